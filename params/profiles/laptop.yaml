@@ -1,0 +1,12 @@
+# Small open models that run on a CPU with no key. Scores are not comparable with the paper's.
+precision: fast
+evaluators:
+  VA: clip-vit-b-32
+  PQ: audiobox-aesthetics
+  AVAlign: null
+  AVSync: onset-motion
+  SC: dinov2-small
+  BC: dinov2-small
+judge:
+  backend: transformers
+  model: HuggingFaceTB/SmolVLM2-256M-Video-Instruct

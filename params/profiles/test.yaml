@@ -1,0 +1,11 @@
+# What the notebooks' stored outputs were made with: fp32 on the CPU, so that they hold on any machine.
+precision: fp32
+device: cpu
+evaluators:
+  PQ: audiobox-aesthetics
+  AVSync: onset-motion
+  SC: dinov2-small
+  BC: dinov2-small
+judge:
+  backend: transformers
+  model: HuggingFaceTB/SmolVLM2-256M-Video-Instruct

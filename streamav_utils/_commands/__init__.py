@@ -1,0 +1,1 @@
+"""One module per `streamav` command, each with `add_arguments(parser)` and `run(args) -> exit code`."""

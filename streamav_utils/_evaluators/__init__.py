@@ -1,0 +1,1 @@
+"""Evaluators: each turns a job into planned observations."""

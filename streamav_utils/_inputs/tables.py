@@ -1,0 +1,121 @@
+"""Tables as people and spreadsheets save them, and CSV that a spreadsheet shows as text."""
+
+import csv
+import io
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+import pandas as pd
+
+from streamav_utils._files import write_text
+from streamav_utils.errors import InputError
+
+MAX_ROWS = 1_000_000
+MAX_TEXT_BYTES = 256 * 2**20
+
+_SEPARATORS = ",;\t|"
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise InputError(f"{path}: larger than the limit of {MAX_TEXT_BYTES // 2**20} MiB")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8 (in Excel, 'CSV UTF-8')") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def column_name(heading: str) -> str:
+    """`Case ID` and `case-id` both become `case_id`."""
+    return re.sub(r"[\s-]+", "_", heading.strip().lower())
+
+
+def read_table(path: Path, required: Collection[str]) -> list[tuple[int, dict[str, str]]]:
+    """Each row's line number and its non-empty cells by `column_name`.
+
+    The header is the first row that holds the required columns under one of the usual separators,
+    so titles above it are passed over, as are empty rows and repeats of the header.
+    """
+    text = read_text(path)
+    found = _find_header(text, required)
+    if found is None:
+        first = next((line for line in text.splitlines() if line.strip()), "")
+        raise InputError(
+            f"{path}: no header row with the columns {', '.join(required)} (it starts {first[:60]!r})"
+        )
+    skipped, separator, header = found
+    if repeated := {name for name in header if name and header.count(name) > 1}:
+        raise InputError(f"{path}: the column {', '.join(sorted(repeated))} appears twice")
+    lines = text.split("\n")[skipped:]
+    reader = csv.reader(
+        io.StringIO("\n".join(lines)), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    rows, problems = [], []
+    try:
+        for cells in reader:
+            line, cells = skipped + reader.line_num, [cell.strip() for cell in cells]
+            if not any(cells) or list(map(column_name, cells)) == header:
+                continue
+            if any(
+                cell and not name
+                for cell, name in zip(cells[1:], [*header, *[""] * len(cells)][1:], strict=False)
+            ):
+                problems.append(
+                    f"{path} line {line}: more cells than columns; quote text that holds {separator!r}"
+                )
+            rows.append(
+                (line, {name: cell for name, cell in zip(header, cells, strict=False) if name and cell})
+            )
+            if len(rows) > MAX_ROWS:
+                raise InputError(f"{path}: more than {MAX_ROWS:,} rows")
+    except csv.Error as error:
+        problems.append(f"{path} line {skipped + reader.line_num}: {error}; check its quotation marks")
+    if problems:
+        raise InputError(*problems)
+    return rows
+
+
+def has_columns(path: Path, required: Collection[str]) -> bool:
+    return _find_header(read_text(path), required) is not None
+
+
+def _find_header(text: str, required: Collection[str]) -> tuple[int, str, list[str]] | None:
+    for number, line in enumerate(text.split("\n", 50)[:50], start=1):
+        for separator in _SEPARATORS:
+            cells = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), [])
+            header = list(map(column_name, cells))
+            if set(required) <= set(header):
+                return number, separator, header
+    return None
+
+
+def parse_number(text: str) -> float:
+    """A number with a decimal point or comma. `1,234` could be either, and is refused."""
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text.strip()):
+        raise ValueError("a comma before three digits is ambiguous; write 1234 or 1.234")
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        raise ValueError("not a number") from None
+
+
+def parse_seconds(text: str) -> float:
+    """Seconds from `90`, `90.5`, `90,5`, `90 s`, `1:30` or `0:01:30`."""
+    fields = re.sub(r"\s*(s|secs?|seconds?)$", "", text.strip().lower()).split(":")
+    return sum(parse_number(field) * 60**place for place, field in enumerate(reversed(fields)))
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Write a table without its index. Text that a spreadsheet would run as a formula gains an apostrophe."""
+
+    def as_text(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+    safe = table.copy()
+    for name in safe.select_dtypes(exclude=["number", "bool"]):
+        safe[name] = safe[name].astype(object).map(as_text)
+    write_text(path, safe.rename(columns=as_text).to_csv(index=False, lineterminator="\n"))

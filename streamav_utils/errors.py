@@ -1,0 +1,46 @@
+"""Why something was not scored, and what is wrong with an input."""
+
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    COMPUTED = "computed"
+    NOT_APPLICABLE = "not_applicable"
+    UNAVAILABLE = "unavailable"
+    GENERATION_FAILURE = "generation_failure"
+    EVALUATOR_FAILURE = "evaluator_failure"
+
+
+class InputError(ValueError):
+    """Unusable input. Holds every problem found, each one line that names its cause."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n".join(self.problems)
+
+
+class Unscored(Exception):
+    """Leaves the observations that needed the work without a value; the message is their reason."""
+
+    status = Status.EVALUATOR_FAILURE
+
+
+class NotApplicable(Unscored):
+    """The rollout has nothing for this metric to measure."""
+
+    status = Status.NOT_APPLICABLE
+
+
+class Unavailable(Unscored):
+    """A model, key or sense is missing. The message says what to do."""
+
+    status = Status.UNAVAILABLE
+
+
+class MediaError(Unscored):
+    """The rollout's media is missing, corrupt or of the wrong length."""
+
+    status = Status.GENERATION_FAILURE

@@ -1,0 +1,49 @@
+"""Sound in order, placed on the video's clock."""
+
+from collections.abc import Generator
+
+import av
+import numpy as np
+
+from streamav_utils.errors import MediaError
+from streamav_utils.media._probe import MediaInfo, open_media
+
+# Containers round timestamps and recorders jitter; only a larger step is a real gap or overlap.
+_JITTER_S = 0.03
+
+
+def sound_blocks(media: MediaInfo) -> Generator[np.ndarray]:
+    """Consecutive (channels, samples) float32 blocks of about a second, from time zero.
+
+    A late start and gaps become silence; what precedes the first frame is dropped.
+    """
+    audio = media.audio
+    assert audio is not None
+    path, origin_s = (media.audio_path, 0.0) if media.audio_path else (media.video_path, media.origin_s)
+    with open_media(path, "corrupt_audio") as container:
+        to_float = av.AudioResampler(format="fltp")
+        held: list[np.ndarray] = []
+        position = released = 0
+        for decoded in container.decode(container.streams[audio.stream]):
+            assert isinstance(decoded, av.AudioFrame)
+            if (decoded.rate, decoded.layout.nb_channels) != (audio.rate, audio.channels):
+                raise MediaError(f"corrupt_audio: the sound of {path.name} changes its rate or channels")
+            gap = 0 if decoded.time is None else round((decoded.time - origin_s) * audio.rate) - position
+            if position and abs(gap) < _JITTER_S * audio.rate:
+                gap = 0
+            samples = [frame.to_ndarray() for frame in to_float.resample(decoded)]
+            if gap > 0 and held:
+                yield np.concatenate(held, axis=1)
+                held, released = [], position
+            while gap > 0:
+                count = min(gap, audio.rate)
+                yield np.zeros((audio.channels, count), np.float32)
+                gap, position, released = gap - count, position + count, released + count
+            for block in samples:
+                held.append(block[:, -gap:])
+                position, gap = position + held[-1].shape[1], min(0, gap + block.shape[1])
+            if position - released >= audio.rate:
+                yield np.concatenate(held, axis=1)
+                held, released = [], position
+        if held:
+            yield np.concatenate(held, axis=1)

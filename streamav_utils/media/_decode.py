@@ -1,0 +1,155 @@
+"""The single pass over a rollout that feeds every tap."""
+
+import math
+from collections import defaultdict
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import av
+import numpy as np
+
+from streamav_utils.errors import MediaError
+from streamav_utils.media._audio import sound_blocks
+from streamav_utils.media._frame import Frame
+from streamav_utils.media._probe import MediaInfo, open_media
+from streamav_utils.timeline import TOLERANCE_S, Span
+
+
+class Sink:
+    """Receives one tap's share of a decode. Hold nothing large before the first call.
+
+    `frames` lists source frame indices in order; a repeated index is delivered again. `sound` is
+    delivered as consecutive (channels, samples) float32 blocks at the source rate, and stops early
+    where the stream does.
+    """
+
+    frames: Sequence[int] | np.ndarray = ()
+    sound: Span | None = None
+
+    def add_frame(self, frame: Frame) -> None:
+        raise NotImplementedError
+
+    def add_sound(self, samples: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def finish(self) -> Any:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Tap:
+    """A request for part of a rollout. Subclasses are frozen dataclasses of plain values.
+
+    Equal taps are read once, and a tap's class name and fields are part of its features' cache keys.
+    """
+
+    def open(self, media: MediaInfo) -> Sink:
+        raise NotImplementedError
+
+
+def read(media: MediaInfo, *taps: Tap) -> list[Any]:
+    """Each tap's result, in the order given."""
+    results = dict(decode(media, taps))
+    return [results[tap] for tap in taps]
+
+
+def decode(media: MediaInfo, taps: Iterable[Tap]) -> Iterator[tuple[Tap, Any]]:
+    """Yield each tap with its result as soon as the decode has passed it. Never seeks."""
+    sinks = {tap: tap.open(media) for tap in dict.fromkeys(taps)}
+    watchers: dict[int, list[Sink]] = defaultdict(list)
+    for sink in sinks.values():
+        for index in sink.frames:
+            watchers[int(index)].append(sink)
+    due = sorted(sinks, key=lambda tap: _end_s(media, sinks[tap]), reverse=True)
+    listeners = _Listeners(media, sinks.values())
+    last = max(watchers, default=-1)
+    with closing(_frames(media)) as frames, closing(listeners):
+        for index, time_s in enumerate(media.frame_times):
+            if not due:
+                return
+            if index <= last:
+                frame = next(frames)
+                for sink in watchers.pop(index, ()):
+                    sink.add_frame(frame)
+            listeners.advance(time_s)
+            while due and _end_s(media, sinks[due[-1]]) <= time_s:
+                tap = due.pop()
+                yield tap, sinks.pop(tap).finish()
+        listeners.advance(math.inf)
+    for tap in reversed(due):
+        yield tap, sinks.pop(tap).finish()
+
+
+def _end_s(media: MediaInfo, sink: Sink) -> float:
+    picture_end = media.frame_times[sink.frames[-1]] if len(sink.frames) else 0.0
+    return max(picture_end, sink.sound.end_s if sink.sound else 0.0)
+
+
+def _frames(media: MediaInfo) -> Generator[Frame]:
+    """One frame for each of `frame_times`. A neighbour stands in for a few that do not decode."""
+    scalers: dict[Any, Any] = {}
+    index, count, missing, frame = 0, len(media.frame_times), 0, None
+
+    def stand_in(gap: int) -> None:
+        nonlocal missing
+        missing += gap
+        if missing / media.fps > TOLERANCE_S:
+            raise MediaError(
+                f"corrupt_media: {media.video_path.name} has frames that cannot be decoded, "
+                f"at {media.frame_times[index]:.1f} s"
+            )
+
+    with open_media(media.video_path) as container:
+        stream = container.streams[media.stream]
+        for decoded in container.decode(stream):
+            assert isinstance(decoded, av.VideoFrame)
+            frame = Frame(decoded, (media.width, media.height), scalers)
+            shown = index
+            while (
+                decoded.time is not None
+                and shown + 1 < count
+                and (
+                    media.frame_times[shown + 1] <= decoded.time - media.origin_s + 0.25 / media.fps
+                    and media.frame_times[shown] < decoded.time - media.origin_s - 0.25 / media.fps
+                )
+            ):
+                shown += 1
+            stand_in(shown - index)
+            for _ in range(shown + 1 - index):
+                yield frame
+            index = shown + 1
+    stand_in(count - index)
+    assert frame is not None  # the probe decoded one
+    for _ in range(count - index):
+        yield frame
+
+
+class _Listeners:
+    """Hands each sink the samples of its span, decoding no further ahead than one block."""
+
+    def __init__(self, media: MediaInfo, sinks: Iterable[Sink]) -> None:
+        self._rate = media.audio.rate if media.audio else 0
+        self._waiting = [
+            (round(sink.sound.start_s * self._rate), round(sink.sound.end_s * self._rate), sink)
+            for sink in sinks
+            if sink.sound and media.audio
+        ]
+        self._blocks = sound_blocks(media)
+        self._position = 0
+
+    def advance(self, time_s: float) -> None:
+        while self._waiting and self._position < time_s * self._rate:
+            block = next(self._blocks, None)
+            if block is None:
+                self._waiting = []
+                return
+            start, self._position = self._position, self._position + block.shape[1]
+            for first, last, sink in self._waiting:
+                if first < self._position and last > start:
+                    sink.add_sound(block[:, max(first - start, 0) : last - start])
+            self._waiting = [entry for entry in self._waiting if entry[1] > self._position]
+
+    def close(self) -> None:
+        self._blocks.close()

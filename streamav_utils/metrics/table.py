@@ -1,0 +1,156 @@
+"""Every metric, defined once. Docs, plots and exports derive from this table."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from streamav_utils.errors import InputError
+
+QUALITY = "Quality and alignment"
+CONTINUITY = "Streaming continuity and efficiency"
+ADHERENCE = "Instruction adherence"
+STABILITY = "Long-horizon stability"
+RESPONSE = "Interactive response"
+RETENTION = "State retention and reuse"
+DENSE = "Dense coverage"
+DIAGNOSTICS = "Diagnostics"
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`direction` names the better end, or is None for a description that has none.
+
+    A metric with `comes_with` is scored whenever that one is. `drift_of` names a drift's base.
+    """
+
+    name: str
+    title: str
+    family: str
+    track: Literal["both", "progressive", "interactive"]
+    direction: Literal["higher", "lower"] | None
+    range: tuple[float, float | None]
+    unit: str = "score"
+    judged: bool = False
+    drift_of: str | None = None
+    comes_with: str | None = None
+
+
+def _by_name(*metrics: Metric) -> dict[str, Metric]:
+    return {metric.name: metric for metric in metrics}
+
+
+def _drift(name: str) -> Metric:
+    base = _INTERVAL[name]
+    low, high = base.range
+    return replace(
+        base,
+        name=f"{name}-D",
+        title=f"{base.title} drift",
+        family=STABILITY,
+        track="progressive",
+        direction="lower",
+        range=(0, None if high is None else high - low),
+        drift_of=name,
+    )
+
+
+def _judged(name: str, title: str, family: str, comes_with: str | None = None) -> Metric:
+    """A judge's score from 1 to 5."""
+    track: Literal["progressive", "interactive"] = "progressive" if family == ADHERENCE else "interactive"
+    return Metric(name, title, family, track, "higher", (1, 5), judged=True, comes_with=comes_with)
+
+
+def _adherence_drift(name: str, title: str) -> Metric:
+    return replace(_judged(name, title, ADHERENCE), direction="lower", range=(0, 4))
+
+
+def _rate(name: str, title: str, family: str, comes_with: str | None = None) -> Metric:
+    return replace(_judged(name, title, family, comes_with), range=(0, 1), unit="rate")
+
+
+def _latency(name: str, title: str, comes_with: str | None = None) -> Metric:
+    score = _judged(name, title, RESPONSE, comes_with)
+    return replace(score, direction="lower", range=(0, None), unit="seconds")
+
+
+_INTERVAL = _by_name(
+    Metric("VA", "Visual aesthetics", QUALITY, "both", "higher", (0, 1)),
+    Metric("VQ", "Visual quality", QUALITY, "both", "higher", (1, 5), judged=True),
+    Metric("PQ", "Production quality", QUALITY, "both", "higher", (1, 10)),
+    Metric("AQ", "Audio quality", QUALITY, "both", "higher", (1, 5), judged=True),
+    Metric("AVAlign", "Audio-video alignment", QUALITY, "both", "higher", (-1, 1)),
+    Metric("AVSync", "Audio-video offset", QUALITY, "both", "lower", (0, 2), "seconds"),
+)
+
+OFFICIAL = _by_name(
+    *_INTERVAL.values(),
+    Metric("NBC", "Native boundary continuity", CONTINUITY, "both", "higher", (0, 100)),
+    Metric("FPS", "Generation speed", CONTINUITY, "both", "higher", (0, None), "frames_per_second"),
+    Metric("TTFC", "Time to first chunk", CONTINUITY, "both", "lower", (0, None), "seconds"),
+    _judged("VIF", "Video instruction fulfilment", ADHERENCE),
+    _judged("AIF", "Audio instruction fulfilment", ADHERENCE),
+    _adherence_drift("VID", "Video instruction drift"),
+    _adherence_drift("AID", "Audio instruction drift"),
+    *map(_drift, ("VA", "VQ", "PQ", "AQ")),
+    Metric("SC", "Subject consistency", STABILITY, "progressive", "higher", (0, 1)),
+    Metric("BC", "Background consistency", STABILITY, "progressive", "higher", (0, 1)),
+    *map(_drift, ("AVAlign", "AVSync")),
+    _judged("VUF", "Video update fulfilment", RESPONSE),
+    _judged("AUF", "Audio update fulfilment", RESPONSE),
+    _judged("PVC", "Visual continuity at updates", RESPONSE),
+    _judged("PAC", "Audio continuity at updates", RESPONSE),
+    _rate("PVUAR", "Visual update achievement", RESPONSE),
+    _rate("PAUAR", "Audio update achievement", RESPONSE),
+    _latency("PVRL", "Visual response latency"),
+    _latency("PARL", "Audio response latency"),
+    _judged("VSR", "Visual state retention", RETENTION),
+    _judged("ASR", "Audio state retention", RETENTION),
+    _judged("HDF", "History-dependency following", RETENTION),
+)
+"""StreamAV-Bench's 32, in the official order."""
+
+SUPPLEMENTARY = _by_name(
+    replace(_judged("PVC-Algorithm", "Detector's part of PVC", RESPONSE, "PVC"), judged=False),
+    replace(_judged("Initial-VIF", "VIF of the opening prompt", ADHERENCE, "VIF"), track="interactive"),
+    replace(_judged("Initial-AIF", "AIF of the opening prompt", ADHERENCE, "AIF"), track="interactive"),
+    _latency("SA-PVRL", "PVRL with unachieved updates at the window's length", "PVRL"),
+    _latency("SA-PARL", "PARL with unachieved updates at the window's length", "PARL"),
+    _rate("Established-A", "Adjacent sources established", RETENTION, "HDF"),
+    _rate("Established-L", "Long-range sources established", RETENTION, "HDF"),
+    _judged("HDF-A", "HDF of adjacent updates", RETENTION, "HDF"),
+    _judged("HDF-L", "HDF of long-range updates", RETENTION, "HDF"),
+    _rate("CA-HDF-A", "HDF-A on 0-1, with unestablished sources at 0", RETENTION, "HDF"),
+    _rate("CA-HDF-L", "HDF-L on 0-1, with unestablished sources at 0", RETENTION, "HDF"),
+)
+"""The paper's appendix measures."""
+
+_DENSE = _by_name(
+    replace(_INTERVAL["AVAlign"], name="AVAlign-Dense", title="AVAlign over every second", family=DENSE),
+    replace(_INTERVAL["AVSync"], name="AVSync-Dense", title="AVSync over every second", family=DENSE),
+)
+
+METRICS = OFFICIAL | SUPPLEMENTARY | _DENSE
+
+
+def family(name: str) -> list[str]:
+    """The names of a family's metrics."""
+    return [metric.name for metric in METRICS.values() if metric.family == name]
+
+
+def select_metrics(names: Iterable[str] | str | None = None) -> list[str]:
+    """Proper names in table order, with the metrics that come with them. None is all but the dense ones."""
+    if names is None:
+        return [name for name in METRICS if name not in _DENSE]
+    typed = [name.strip() for name in (names.split(",") if isinstance(names, str) else names) if name.strip()]
+    known = {name.lower(): name for name in METRICS}
+    problems = [] if typed else ["no metric was named"]
+    for name in typed:
+        if name.lower() not in known:
+            close = difflib.get_close_matches(name.lower(), known, n=1)
+            hint = f"did you mean {known[close[0]]}?" if close else f"choose from {', '.join(METRICS)}"
+            problems.append(f"unknown metric {name!r}; {hint}")
+    if problems:
+        raise InputError(*problems)
+    chosen = {known[name.lower()] for name in typed}
+    return [name for name, metric in METRICS.items() if name in chosen or metric.comes_with in chosen]
