@@ -1,0 +1,167 @@
+"""The toy systems' world: what a prompt can change in it, and how it looks and sounds.
+
+Pictures use integer arithmetic only, so that they are the same on every machine.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+WIDTH, HEIGHT, GROUND = 320, 192, 160
+FPS, RATE = 16, 16000
+RADIUS = 24
+
+_LOOP = 1280
+COLOURS = {"red": (220, 40, 40), "blue": (40, 80, 230), "yellow": (250, 215, 40), "purple": (160, 60, 200)}
+# Sky, hills, ground, plants.
+_SCENES = {
+    "meadow": ((120, 180, 240), (70, 130, 100), (100, 160, 60), (20, 80, 40)),
+    "desert": ((170, 205, 235), (175, 105, 65), (220, 180, 110), (50, 105, 55)),
+}
+# Partials as (hertz, decay seconds).
+_IMPACTS = {
+    "knock": ((190, 0.05), (470, 0.03), (1150, 0.015)),
+    "bell": ((880, 0.22), (1760, 0.14), (2430, 0.08)),
+    "drum": ((85, 0.12), (140, 0.07), (320, 0.03)),
+}
+
+
+@dataclass(frozen=True)
+class World:
+    colour: str = "red"
+    previous_colour: str = "red"
+    shape: str = "ball"
+    scene: str = "meadow"
+    impact: str = "knock"
+    rain: bool = False
+    hum: bool = False
+
+    def following(self, prompt: str) -> "World":
+        """The world after a prompt. Words that it does not know change nothing."""
+        text = prompt.lower()
+
+        def named(words: Iterable[str], otherwise: str) -> str:
+            found = re.findall(rf"\b({'|'.join(words)})s?\b", text)
+            return found[-1] if found else otherwise
+
+        def running(word: str, otherwise: bool) -> bool:
+            return f"{word} stops" not in text if re.search(rf"\b{word}\b", text) else otherwise
+
+        colour = self.previous_colour if "previous colour" in text else named(COLOURS, self.colour)
+        return replace(
+            self,
+            colour=colour,
+            previous_colour=self.colour if colour != self.colour else self.previous_colour,
+            shape=named(("ball", "box"), self.shape),
+            scene=named(_SCENES, self.scene),
+            impact=named(_IMPACTS, self.impact),
+            rain=running("rain", self.rain),
+            hum=running("hum", self.hum),
+        )
+
+
+def _texture(seed: int, cell: int, strength: int) -> np.ndarray:
+    """Smooth (HEIGHT, _LOOP, 1) noise within ±strength that wraps round."""
+    coarse = np.random.RandomState(seed).randint(0, 256, (HEIGHT // cell, _LOOP // cell), np.uint8)
+    wide = Image.fromarray(np.tile(coarse, 3)).resize((3 * _LOOP, HEIGHT), Image.Resampling.BICUBIC)
+    return (np.asarray(wide)[:, _LOOP : 2 * _LOOP, None].astype(np.int16) - 128) * strength // 128
+
+
+@cache
+def _landscape(scene: str) -> np.ndarray:
+    sky, hills, ground, plants = _SCENES[scene]
+    image = Image.new("RGB", (_LOOP, HEIGHT), sky)
+    draw, random = ImageDraw.Draw(image), np.random.RandomState(1)
+    for x in range(0, _LOOP, 80):
+        y, peak = int(random.randint(6, 34)), int(random.randint(62, 90))
+        draw.ellipse((x + 8, y, x + 62, y + 16), (245, 245, 250))
+        draw.polygon([(x - 20, 130), (x + 40, peak), (x + 100, 130)], hills)
+    draw.rectangle((0, 126, _LOOP, HEIGHT), ground)
+    for x in range(20, _LOOP, 40):
+        top = int(random.randint(88, 112))
+        draw.rectangle((x - 2, top + 8, x + 2, 140), plants)
+        if scene == "meadow":
+            draw.polygon([(x - 12, 130), (x, top), (x + 12, 130)], plants)
+        else:
+            draw.line([(x - 9, top + 10), (x - 9, top + 22), (x + 9, top + 22), (x + 9, top + 13)], plants, 4)
+    picture = np.asarray(image).astype(np.int16) + _texture(2, 16, 8)
+    picture[126:] += _texture(3, 4, 36)[126:]
+    return picture.clip(0, 255)
+
+
+@cache
+def _pattern(index: int) -> np.ndarray:
+    """What a drifting scene turns into: blotches, then stripes, checks and rings."""
+    y, x = np.mgrid[:HEIGHT, :_LOOP]
+    wobble = _texture(10 + index, 32, 20)[..., 0]
+    bands = (
+        _texture(9, 16, 127)[..., 0] > 0,
+        (x + y + wobble) // 16 % 2,
+        ((x + wobble // 2) // 20 + y // 20) % 2,
+        ((x % 128 - 64) ** 2 + (y % 96 - 48) ** 2) // 500 % 2,
+    )[index % 4]
+    light, dark = (
+        ((225, 130, 200), (60, 90, 70)),
+        ((250, 160, 40), (90, 30, 120)),
+        ((90, 230, 220), (130, 30, 50)),
+        ((230, 230, 90), (30, 50, 150)),
+    )[index % 4]
+    return np.where(bands[..., None], light, dark).astype(np.int16)
+
+
+def draw(world: World, frame: int, camera: int, height: int, decay: int) -> np.ndarray:
+    """One frame. Each 64 of `decay` is one step from the scene through the patterns."""
+    columns = (camera + np.arange(WIDTH)) % _LOOP
+    step, blend = divmod(decay, 64)
+    picture = (_pattern(step - 1) if step else _landscape(world.scene)).take(columns, axis=1)
+    if blend:
+        picture = (picture * (64 - blend) + _pattern(step).take(columns, axis=1) * blend) // 64
+    image = Image.fromarray((picture * 7 // 8 if world.rain else picture).astype(np.uint8))
+    pen = ImageDraw.Draw(image)
+    own = COLOURS[world.colour]
+    colour = tuple(abs(min(decay, 255) - part) for part in own)
+    wide, tall = RADIUS + min(decay, 256) // 8, RADIUS - min(decay, 256) // 24
+    x, y = WIDTH // 2, GROUND - tall - height
+    pen.ellipse((x - wide, GROUND - 4, x + wide, GROUND + 5), (45, 55, 35))
+    shape = pen.ellipse if (world.shape == "ball") == (step % 2 == 0) else pen.rectangle
+    shape((x - wide, y - tall, x + wide, y + tall), colour, (15, 15, 25), 3)
+    for eye in range(-1 - step, 2 + step, 2):
+        pen.ellipse((x + 8 * eye - 6, y - 10, x + 8 * eye + 6, y + 2), (255, 255, 255))
+        pen.ellipse((x + 8 * eye - 1, y - 6, x + 8 * eye + 4, y - 1), (15, 15, 25))
+    for drop in range(60 if world.rain else 0):
+        left, top = (drop * 97 - frame * 3) % WIDTH, (drop * drop * 31 + frame * 17) % HEIGHT
+        pen.line((left, top, left - 2, top + 11), (225, 232, 245))
+    return np.asarray(image)
+
+
+@cache
+def impact_sound(kind: str) -> np.ndarray:
+    time_s = np.arange(RATE) / RATE
+    ring = sum(np.sin(2 * np.pi * hertz * time_s) * np.exp(-time_s / s) for hertz, s in _IMPACTS[kind])
+    strike = np.random.RandomState(4).uniform(-1, 1, RATE) * np.exp(-time_s / 0.008)
+    return 0.15 * ring + 0.3 * strike
+
+
+@cache
+def _noise(smoothing: int) -> np.ndarray:
+    """31 s of noise with unit variance, duller for more `smoothing`."""
+    noise = np.random.RandomState(smoothing).randint(-1000, 1001, 31 * RATE)
+    for _ in range(2):
+        total = np.cumsum(np.concatenate([noise[-smoothing:], noise]))
+        noise = total[smoothing:] - total[:-smoothing]
+    return noise / round(noise.std())
+
+
+def ambience(world: World, samples: np.ndarray, decay: int) -> np.ndarray:
+    """Wind, with rain, hum and a drifting system's hiss and buzz, at the given sample numbers."""
+    time_s = samples / RATE
+    sound = _noise(24).take(samples, mode="wrap") * (0.02 + 0.006 * np.sin(0.9 * time_s))
+    sound += _noise(2).take(samples, mode="wrap") * (0.025 if world.rain else 0.002)
+    if world.hum:
+        sound += 0.05 * np.sin(2 * np.pi * 110 * time_s) + 0.025 * np.sin(2 * np.pi * 220 * time_s)
+    wear = min(decay, 256) / 256
+    return sound + wear * (0.03 * _noise(1).take(samples, mode="wrap") + 0.04 * (samples % 160 / 80 - 1))
