@@ -70,7 +70,7 @@ class ToyGenerator:
 
 
 def _hops(rng: random.Random) -> Iterator[tuple[int, int, bool]]:
-    """Each frame's height, camera speed and whether it is a landing. No two hops take equally long."""
+    """Each frame's height, camera speed and whether it is a landing. Hops come at irregular times."""
     while True:
         rest, rise, fall, top = (
             rng.randint(2, 14),
