@@ -1,0 +1,1 @@
+"""Rubrics and back ends: a question about some clips goes in, and a validated verdict comes out."""

@@ -1,17 +1,125 @@
-"""The `judge` section of a profile."""
+"""The `judge` section of a profile. docs/judge.md explains each setting."""
 
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from streamav_utils._files import digest
+from streamav_utils.judge._rubrics import load_rubrics
 
 
 class JudgeSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     backend: Literal["gemini", "openai", "transformers"]
-    model: str
-    concurrency: int = 4
+    model: str = Field(min_length=1)
+    revision: str | None = None
+    rubrics: Path | None = None
+    repeats: PositiveInt = 1
+    temperature: NonNegativeFloat | None = None
+
+    # None takes the back end's own ability: see `can`.
+    sees: bool | None = None
+    hears: bool | None = None
+    writes: bool | None = None
+
+    # Gemini and OpenAI-compatible servers.
+    base_url: str | None = None
+    api_key_env: str | None = None
+    concurrency: PositiveInt = 4
+    requests_per_minute: PositiveFloat | None = None
+    timeout_s: PositiveFloat = 180
+    attempts: PositiveInt = 5
+    invalid_attempts: PositiveInt = 3
+    backoff_s: NonNegativeFloat = 2
+    max_cost_usd: NonNegativeFloat | None = None
+    budget: str = "default"
+    usd_per_million_input_tokens: NonNegativeFloat = 0
+    usd_per_million_output_tokens: NonNegativeFloat = 0
+    tokens_per_frame: NonNegativeFloat = 70
+    tokens_per_audio_second: NonNegativeFloat = 32
+    output_tokens_per_call: NonNegativeFloat = 1000
+
+    # Gemini.
+    api_version: str = "v1beta"
+    inline_limit_mib: NonNegativeFloat = 14
+
+    # OpenAI-compatible servers.
+    video_as: Literal["video_url", "frames"] = "video_url"
+    extra_body: dict[str, Any] = {}
+
+    # The in-process judge, and `video_as: frames`.
+    max_frames: int = Field(64, ge=2)
+    frames_per_interval: PositiveInt = 2
+    image_size: int = Field(512, ge=64, multiple_of=64)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.backend == "openai" and not self.base_url:
+            raise ValueError("the openai back end needs base_url, such as http://localhost:8000/v1")
+        if self.base_url:
+            url = urlsplit(self.base_url)
+            if url.scheme not in ("http", "https") or not url.hostname:
+                raise ValueError("base_url must start with http:// or https://")
+            if url.username or url.password or url.query:
+                raise ValueError(
+                    "base_url is saved with the results, so put its key in api_key_env's variable"
+                )
+        if self.api_key_env and not (self.api_key_env.isidentifier() and self.api_key_env.isupper()):
+            raise ValueError("api_key_env is the name of a variable, such as JUDGE_KEY, and not the key")
+        if self.backend == "transformers" and (self.hears or self.writes):
+            raise ValueError("the transformers back end can neither hear nor write")
+        if self.backend == "transformers" and self.repeats > 1:
+            raise ValueError("the transformers back end is deterministic, so repeats must be 1")
+        priced = self.usd_per_million_input_tokens or self.usd_per_million_output_tokens
+        if self.max_cost_usd is not None and not priced:
+            raise ValueError("max_cost_usd needs usd_per_million_input_tokens and _output_tokens")
+        load_rubrics(self.rubrics)
+        return self
+
+    @property
+    def remote(self) -> bool:
+        return self.backend != "transformers"
+
+    def can(self, ability: Literal["sees", "hears", "writes"]) -> bool:
+        """A server may drop sound in silence, so only Gemini is taken to hear unless the profile says so."""
+        own = {"sees": True, "hears": self.backend == "gemini", "writes": self.remote}
+        stated = getattr(self, ability)
+        return own[ability] if stated is None else stated
+
+    def cost_usd(self, input_tokens: float, output_tokens: float) -> float:
+        return (
+            input_tokens * self.usd_per_million_input_tokens
+            + output_tokens * self.usd_per_million_output_tokens
+        ) / 1e6
+
+    def model_identity(self) -> dict[str, Any]:
+        """Which model answers, and in what form it is shown the clips."""
+        identity: dict[str, Any] = {"backend": self.backend, "model": self.model, "revision": self.revision}
+        if self.backend == "openai":
+            # A server may answer to any model name, so its address names the weights unless `revision` does.
+            identity["revision"] = self.revision or str(self.base_url).rstrip("/")
+            identity["max_frames"] = self.max_frames if self.video_as == "frames" else None
+            identity["extra_body"] = self.extra_body
+        if self.backend == "transformers":
+            identity |= self.model_dump(include={"max_frames", "frames_per_interval", "image_size"})
+        return identity
 
     def identity(self) -> dict[str, Any]:
         """The settings that can change a verdict."""
-        return {"backend": self.backend, "model": self.model}
+        return self.model_identity() | {
+            "rubrics": digest(load_rubrics(self.rubrics))[:16],
+            "repeats": self.repeats,
+            "temperature": self.temperature,
+            "abilities": [self.can("sees"), self.can("hears"), self.can("writes")],
+        }

@@ -1,0 +1,84 @@
+"""The rate limit and the spending cap, kept in the cache so that every process using it shares them."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from streamav_utils._files import digest, safe_name, write_json
+from streamav_utils.errors import Unavailable
+from streamav_utils.judge.settings import JudgeSettings
+
+
+class Ledger:
+    def __init__(self, cache_folder: Path, settings: JudgeSettings) -> None:
+        self._settings = settings
+        self._folder = cache_folder / "judge"
+        self._pace = (
+            self._folder / f"pace-{digest([settings.backend, settings.model, settings.base_url])[:12]}.json"
+        )
+        self._spending = self._folder / f"budget-{safe_name(settings.budget)}.json"
+        self.rejected = self._folder / "rejected.jsonl"
+
+    def _locked(self) -> FileLock:
+        return FileLock(self._folder / "ledger.lock")
+
+    def _read(self, path: Path, name: str) -> float:
+        try:
+            return float(json.loads(path.read_text(encoding="utf-8"))[name])
+        except FileNotFoundError:
+            return 0.0
+        except (ValueError, KeyError, TypeError):
+            raise Unavailable(f"{path} is damaged; delete it to start its count again") from None
+
+    @contextmanager
+    def _changing(self, path: Path, name: str) -> Iterator[dict[str, float]]:
+        with self._locked():
+            before = self._read(path, name)
+            state = {"format": 1, name: before}
+            yield state
+            if state[name] != before:
+                write_json(path, state)
+
+    def take_turn(self) -> float:
+        """Zero if a request may go now, which uses the turn; otherwise the seconds until one may."""
+        with self._changing(self._pace, "next_request_at") as state:
+            wait_s = state["next_request_at"] - time.time()
+            if wait_s <= 0 and self._settings.requests_per_minute:
+                state["next_request_at"] = time.time() + 60 / self._settings.requests_per_minute
+        return max(wait_s, 0)
+
+    def hold(self, wait_s: float) -> None:
+        """Keep every caller back, as the server asked of one."""
+        with self._changing(self._pace, "next_request_at") as state:
+            state["next_request_at"] = max(state["next_request_at"], time.time() + wait_s)
+
+    @property
+    def spent_usd(self) -> float:
+        """What capped runs have spent under this budget's name."""
+        return self._read(self._spending, "spent_usd")
+
+    def reserve(self, usd: float) -> None:
+        """Charge a call's estimate before it goes, so that calls in flight, or killed there, count."""
+        cap = self._settings.max_cost_usd
+        if cap is not None:
+            with self._changing(self._spending, "spent_usd") as state:
+                if state["spent_usd"] + usd > cap:
+                    raise Unavailable(
+                        f"the spending cap of ${cap:g} is reached; raise judge.max_cost_usd, or give "
+                        "judge.budget a new name, and run again: finished verdicts are kept"
+                    )
+                state["spent_usd"] += usd
+
+    def adjust(self, usd: float) -> None:
+        if self._settings.max_cost_usd is not None:
+            with self._changing(self._spending, "spent_usd") as state:
+                state["spent_usd"] += usd
+
+    def keep_rejected(self, exchange: dict[str, Any]) -> None:
+        with self._locked(), self.rejected.open("a", encoding="utf-8") as file:
+            file.write(json.dumps({"format": 1} | exchange) + "\n")

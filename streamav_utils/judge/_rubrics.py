@@ -1,0 +1,53 @@
+"""Rubric files: the shipped ones, each replaced by a file of the same name in the profile's folder."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from streamav_utils._inputs.tables import read_text
+from streamav_utils.errors import InputError
+
+SHIPPED = Path(__file__).with_name("rubrics")
+
+_SMALL_MODEL = re.compile(r"^\[small model\][ \t]*$", re.MULTILINE | re.IGNORECASE)
+
+
+class Rubric(NamedTuple):
+    """`text` instructs a judge that writes JSON. `probes` are yes/no questions for one that cannot."""
+
+    version: str
+    text: str
+    probes: dict[str, str]
+
+
+def load_rubrics(folder: Path | None = None) -> dict[str, Rubric]:
+    rubrics = {path.stem: _read(path) for path in SHIPPED.glob("*.txt")}
+    if folder is None:
+        return rubrics
+    names = {name.lower(): name for name in rubrics}
+    files = [path for path in sorted(folder.expanduser().glob("[!.]*")) if path.suffix.lower() == ".txt"]
+    if not files:
+        raise InputError(f"{folder} is not a folder of .txt rubrics; start from a copy of {SHIPPED}")
+    for path in files:
+        if (name := names.get(path.stem.lower())) is None:
+            raise InputError(f"{path} replaces no rubric; the names are {', '.join(sorted(rubrics))}")
+        own, shipped = _read(path), rubrics[name].probes
+        if unknown := own.probes.keys() - shipped.keys():
+            raise InputError(f"{path}: [small model] has no question named {', '.join(sorted(unknown))}")
+        rubrics[name] = own._replace(probes=shipped | own.probes)
+    return rubrics
+
+
+def _read(path: Path) -> Rubric:
+    whole = read_text(path).strip()
+    header = re.match(r"version:[ \t]*(\S.*)\n", whole, re.IGNORECASE)
+    text, *small = _SMALL_MODEL.split(whole[header.end() :] if header else whole)
+    if not text.strip():
+        raise InputError(f"{path} holds no rubric")
+    probes = {}
+    for line in filter(str.strip, "\n".join(small).splitlines()):
+        name, _, question = line.partition(":")
+        if not question.strip():
+            raise InputError(f"{path}: expected `name: question` under [small model], not {line!r}")
+        probes[name.strip()] = question.strip()
+    return Rubric(header[1].strip() if header else "unversioned", text.strip(), probes)
