@@ -21,6 +21,10 @@ class InputError(ValueError):
     def __str__(self) -> str:
         return "\n".join(self.problems)
 
+    def _render_traceback_(self) -> list[str]:
+        """Jupyter shows this in place of a traceback."""
+        return [f"InputError: {problem}" for problem in self.problems]
+
 
 class Unscored(Exception):
     """Leaves the observations that needed the work without a value; the message is their reason."""

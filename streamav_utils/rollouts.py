@@ -4,16 +4,23 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from streamav_utils.cases import Case
+from streamav_utils.errors import InputError
 
 
 @dataclass(frozen=True)
 class ChunkLayout:
-    """Frames in a system's first chunk and in each later one. With `fps`, it holds at that rate only."""
+    """Frames in a system's first chunk and in each later one. `fps` defaults to the video's."""
 
     first: int
     next: int
     fps: float | None = None
+
+    def __post_init__(self) -> None:
+        if min(self.first, self.next) < 1 or (self.fps is not None and not self.fps > 0):
+            raise InputError("a chunk layout's frame counts and frame rate must be positive")
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,17 @@ class Rollout:
     boundaries_s: tuple[float, ...] | None = None
     step: int | None = None
 
+    def boundaries(self, fps: float, duration_s: float) -> np.ndarray | None:
+        """When each chunk after the first begins: as listed, else by its layout, else by the system's name."""
+        if self.boundaries_s is not None:
+            listed = np.unique(self.boundaries_s)
+            return listed[(listed > 0) & (listed < duration_s)]
+        layout = self.chunks or known_layout(self.model_id, fps)
+        if layout is None:
+            return None
+        rate = layout.fps or fps
+        return np.arange(layout.first, np.ceil(duration_s * rate - 1e-6), layout.next) / rate
+
 
 _WAN = ChunkLayout(9, 12, fps=16)
 _KNOWN_LAYOUTS = {
@@ -59,6 +77,7 @@ _KNOWN_LAYOUTS = {
 }
 
 
-def known_layout(model_id: str) -> ChunkLayout | None:
-    """The layout of one of the paper's systems, whatever the name's case and punctuation."""
-    return _KNOWN_LAYOUTS.get(re.sub(r"[^a-z0-9]", "", model_id.lower()))
+def known_layout(model_id: str, fps: float) -> ChunkLayout | None:
+    """The layout of the paper's system with this frame rate and name, whatever its case and punctuation."""
+    layout = _KNOWN_LAYOUTS.get(re.sub(r"[^a-z0-9]", "", model_id.lower()))
+    return layout if layout and layout.fps == round(fps, 2) else None

@@ -6,7 +6,8 @@ import av
 import numpy as np
 
 from streamav_utils.errors import MediaError
-from streamav_utils.media._probe import MediaInfo, open_media
+from streamav_utils.media._probe import MediaInfo, decoded_frames, open_media
+from streamav_utils.timeline import TOLERANCE_S
 
 # Containers round timestamps and recorders jitter; only a larger step is a real gap or overlap.
 _JITTER_S = 0.03
@@ -24,8 +25,7 @@ def sound_blocks(media: MediaInfo) -> Generator[np.ndarray]:
         to_float = av.AudioResampler(format="fltp")
         held: list[np.ndarray] = []
         position = released = 0
-        for decoded in container.decode(container.streams[audio.stream]):
-            assert isinstance(decoded, av.AudioFrame)
+        for decoded in decoded_frames(container, audio.stream):
             if (decoded.rate, decoded.layout.nb_channels) != (audio.rate, audio.channels):
                 raise MediaError(f"corrupt_audio: the sound of {path.name} changes its rate or channels")
             gap = 0 if decoded.time is None else round((decoded.time - origin_s) * audio.rate) - position
@@ -47,3 +47,7 @@ def sound_blocks(media: MediaInfo) -> Generator[np.ndarray]:
                 held, released = [], position
         if held:
             yield np.concatenate(held, axis=1)
+    if position / audio.rate < audio.end_s - TOLERANCE_S:
+        raise MediaError(
+            f"corrupt_audio: {path.name} has sound that cannot be decoded, at {position / audio.rate:.1f} s"
+        )

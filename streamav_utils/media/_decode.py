@@ -2,18 +2,18 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain, repeat
 from typing import Any
 
-import av
 import numpy as np
 
 from streamav_utils.errors import MediaError
 from streamav_utils.media._audio import sound_blocks
 from streamav_utils.media._frame import Frame
-from streamav_utils.media._probe import MediaInfo, open_media
+from streamav_utils.media._probe import MediaInfo, decoded_frames, open_media
 from streamav_utils.timeline import TOLERANCE_S, Span
 
 
@@ -55,7 +55,7 @@ def read(media: MediaInfo, *taps: Tap) -> list[Any]:
     return [results[tap] for tap in taps]
 
 
-def decode(media: MediaInfo, taps: Iterable[Tap]) -> Iterator[tuple[Tap, Any]]:
+def decode(media: MediaInfo, taps: Iterable[Tap]) -> Generator[tuple[Tap, Any]]:
     """Yield each tap with its result as soon as the decode has passed it. Never seeks."""
     sinks = {tap: tap.open(media) for tap in dict.fromkeys(taps)}
     watchers: dict[int, list[Sink]] = defaultdict(list)
@@ -88,42 +88,27 @@ def _end_s(media: MediaInfo, sink: Sink) -> float:
 
 
 def _frames(media: MediaInfo) -> Generator[Frame]:
-    """One frame for each of `frame_times`. A neighbour stands in for a few that do not decode."""
+    """One frame for each of `frame_times`. A neighbour stands in for up to 0.5 s that do not decode."""
     scalers: dict[Any, Any] = {}
-    index, count, missing, frame = 0, len(media.frame_times), 0, None
-
-    def stand_in(gap: int) -> None:
-        nonlocal missing
-        missing += gap
-        if missing / media.fps > TOLERANCE_S:
-            raise MediaError(
-                f"corrupt_media: {media.video_path.name} has frames that cannot be decoded, "
-                f"at {media.frame_times[index]:.1f} s"
-            )
-
+    size, count = (media.width, media.height), len(media.frame_times)
+    index, damaged, frame = 0, 0, None
     with open_media(media.video_path) as container:
-        stream = container.streams[media.stream]
-        for decoded in container.decode(stream):
-            assert isinstance(decoded, av.VideoFrame)
-            frame = Frame(decoded, (media.width, media.height), scalers)
-            shown = index
-            while (
-                decoded.time is not None
-                and shown + 1 < count
-                and (
-                    media.frame_times[shown + 1] <= decoded.time - media.origin_s + 0.25 / media.fps
-                    and media.frame_times[shown] < decoded.time - media.origin_s - 0.25 / media.fps
+        for decoded in chain(decoded_frames(container, media.stream), [None]):
+            if decoded is None:
+                position = count
+            else:
+                frame = Frame(decoded, size, scalers)
+                stamped_s = -math.inf if decoded.time is None else decoded.time - media.origin_s
+                position = max(index, int(np.searchsorted(media.frame_times, stamped_s - 0.5 / media.fps)))
+                damaged += decoded.is_corrupt
+            damaged += position - index
+            if frame is None or damaged / media.fps > TOLERANCE_S:
+                raise MediaError(
+                    f"corrupt_media: {media.video_path.name} has frames that cannot be decoded, "
+                    f"at {media.frame_times[min(index, count - 1)]:.1f} s"
                 )
-            ):
-                shown += 1
-            stand_in(shown - index)
-            for _ in range(shown + 1 - index):
-                yield frame
-            index = shown + 1
-    stand_in(count - index)
-    assert frame is not None  # the probe decoded one
-    for _ in range(count - index):
-        yield frame
+            yield from repeat(frame, position + 1 - index)
+            index = position + 1
 
 
 class _Listeners:

@@ -1,7 +1,7 @@
 """What a file holds, from its packets: headers are often missing or wrong about the length."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from av.stream import Disposition
 from streamav_utils._cache import Cache, Value
 from streamav_utils._files import digest, file_digest
 from streamav_utils.errors import MediaError
-from streamav_utils.timeline import Span
+from streamav_utils.timeline import TOLERANCE_S, Span
 
 MAX_SIDE = 8192
 MAX_DURATION_S = 6 * 3600
@@ -32,7 +32,14 @@ def open_media(path: Path, code: str = "corrupt_media") -> Iterator[InputContain
         with av.open(f"file:{path}", container_options=options, metadata_errors="replace") as container:
             yield container
     except av.FFmpegError as error:
-        raise MediaError(f"{code}: {path.name} cannot be decoded ({error.strerror})") from None
+        raise MediaError(f"{code}: {path.name} cannot be decoded ({error.strerror})") from error
+
+
+def decoded_frames(container: InputContainer, stream: int) -> Iterator[Any]:
+    """A stream's frames in order. Damaged packets are passed over; callers see the gap that they leave."""
+    for packet in container.demux(container.streams[stream]):
+        with suppress(av.InvalidDataError):
+            yield from packet.decode()
 
 
 @dataclass(frozen=True)
@@ -63,6 +70,25 @@ class MediaInfo:
     frame_times: np.ndarray
     keyframes: np.ndarray
     audio: AudioInfo | None
+
+    def notes(self, scored: Span) -> list[str]:
+        """What a reader of the scores should know about this file."""
+        notes, audio = [], self.audio
+        if self.duration_s - scored.end_s > TOLERANCE_S:
+            notes.append(
+                f"the last {self.duration_s - scored.end_s:.1f} s fill no interval and are not scored"
+            )
+        if audio is None:
+            return [*notes, "no sound"]
+        if self.audio_path:
+            notes.append(f"sound from {self.audio_path.name}")
+        if audio.streams > 1:
+            notes.append(f"sound from stream {audio.stream}, one of {audio.streams}")
+        if audio.start_s > 0.05:
+            notes.append(f"the sound starts {audio.start_s:.2f} s after the picture")
+        if self.duration_s - audio.end_s > 0.05:
+            notes.append(f"the sound ends {self.duration_s - audio.end_s:.2f} s before the picture")
+        return notes
 
     def nearest(self, times: Sequence[float] | np.ndarray) -> np.ndarray:
         """The index of the frame nearest to each time; a tie takes the earlier."""

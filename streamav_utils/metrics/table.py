@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from streamav_utils.errors import InputError
+from streamav_utils.metrics._diagnostic_table import ROWS
 
 QUALITY = "Quality and alignment"
 CONTINUITY = "Streaming continuity and efficiency"
@@ -130,7 +131,9 @@ _DENSE = _by_name(
     replace(_INTERVAL["AVSync"], name="AVSync-Dense", title="AVSync over every second", family=DENSE),
 )
 
-METRICS = OFFICIAL | SUPPLEMENTARY | _DENSE
+_DIAGNOSTICS = _by_name(*(Metric(*row[:2], DIAGNOSTICS, "both", *row[2:]) for row in ROWS))
+
+METRICS = OFFICIAL | SUPPLEMENTARY | _DENSE | _DIAGNOSTICS
 
 
 def family(name: str) -> list[str]:

@@ -1,0 +1,237 @@
+"""Turning planned observations into values: the cache first, then one decode for what it lacks."""
+
+import json
+import math
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from streamav_utils._cache import Cache, Value
+from streamav_utils._files import digest
+from streamav_utils._planning import Feature, Job, Planned, Score
+from streamav_utils.errors import MediaError, Status, Unscored
+from streamav_utils.media import Frame, MediaInfo, Sink, Tap, decode
+from streamav_utils.observations import Evaluation, observation_table, series_table
+from streamav_utils.timeline import Span
+
+Outcome = Value | Unscored
+
+# How far the decode may run ahead. Local features hold raw frames; remote ones, small clips.
+_LOCAL_BACKLOG = 3
+_REMOTE_BACKLOG = 64
+
+
+class Workers:
+    """One thread for the models and several for the judge, so that neither waits for the decode."""
+
+    def __init__(self, remote_threads: int) -> None:
+        self._lanes = {
+            False: (ThreadPoolExecutor(1), threading.Semaphore(_LOCAL_BACKLOG)),
+            True: (ThreadPoolExecutor(remote_threads), threading.Semaphore(_REMOTE_BACKLOG + remote_threads)),
+        }
+        self.running: dict[str, Future[Outcome]] = {}
+
+    def submit(self, key: str, feature: Feature, inputs: list[Any], cache: Cache) -> Future[Outcome]:
+        def work() -> Outcome:
+            try:
+                outcome = _attempt(feature.compute, *inputs)
+                if not isinstance(outcome, Unscored):
+                    cache.put(key, outcome)
+                return outcome
+            finally:
+                inputs.clear()
+                backlog.release()
+
+        pool, backlog = self._lanes[feature.remote]
+        backlog.acquire()
+        future = self.running[key] = pool.submit(work)
+        future.add_done_callback(lambda _: self.running.pop(key, None))
+        return future
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        # Calls already sent are paid for, so they finish and reach the cache; queued ones are dropped.
+        for wait in (False, True):
+            for pool, _ in self._lanes.values():
+                pool.shutdown(wait=wait, cancel_futures=True)
+
+
+def damage_key(media: MediaInfo) -> str:
+    return digest(["damage", media.content_hash])
+
+
+def execute(job: Job, planned: Sequence[Planned]) -> Evaluation:
+    judge = job.tools.profile.judge
+    with Workers(judge.concurrency if judge else 1) as workers:
+        return Execution(job, planned, workers).finish()
+
+
+class Execution:
+    """Construction decodes the rollout and queues its features; `finish` waits for them and scores."""
+
+    def __init__(self, job: Job, planned: Sequence[Planned], workers: Workers) -> None:
+        self._job, self._planned, self._workers = job, planned, workers
+        self._cache = job.tools.cache
+        features = {id(feature): feature for item in planned for feature in item.features}
+        self._keys = {identity: feature.key(job.media) for identity, feature in features.items()}
+        self._outcomes: dict[str, Outcome | Future[Outcome]] = {}
+        self._failure: MediaError | None = None
+        try:
+            self._decode(
+                self._missing({self._keys[identity]: feature for identity, feature in features.items()})
+            )
+        except MediaError as failure:
+            self._failure = failure
+            if not isinstance(failure.__cause__, OSError | MemoryError):
+                self._cache.put(damage_key(job.media), {"reason": str(failure)})
+
+    def _missing(self, features: dict[str, Feature]) -> dict[str, Feature]:
+        missing = {}
+        for key, feature in features.items():
+            known = self._workers.running.get(key) or self._cache.get(key)
+            if (
+                known is None
+                and feature.prepare
+                and isinstance(refusal := _attempt(feature.prepare), Unscored)
+            ):
+                self._outcomes[key] = refusal
+            elif known is None:
+                missing[key] = feature
+            else:
+                self._outcomes[key] = known
+        return missing
+
+    def _decode(self, features: dict[str, Feature]) -> None:
+        readers: dict[Tap, list[str]] = defaultdict(list)
+        for key, feature in features.items():
+            for tap in dict.fromkeys(feature.taps):
+                readers[tap].append(key)
+        uses = Counter({tap: len(keys) for tap, keys in readers.items()})
+        ready: dict[Tap, Any] = {}
+
+        def launch(key: str) -> None:
+            feature = features[key]
+            inputs = [ready[tap] for tap in feature.taps]
+            failure = next((item for item in inputs if isinstance(item, Unscored)), None)
+            self._outcomes[key] = failure or self._workers.submit(key, feature, inputs, self._cache)
+            for tap in set(feature.taps):
+                uses[tap] -= 1
+                if not uses[tap]:
+                    del ready[tap]
+
+        for key in [key for key, feature in features.items() if not feature.taps]:
+            launch(key)
+        with closing(decode(self._job.media, map(_Guarded, readers))) as results:
+            for guarded, result in results:
+                assert isinstance(guarded, _Guarded)
+                ready[guarded.tap] = result
+                for key in readers[guarded.tap]:
+                    if all(tap in ready for tap in features[key].taps):
+                        launch(key)
+
+    def done(self) -> bool:
+        return all(outcome.done() for outcome in self._outcomes.values() if isinstance(outcome, Future))
+
+    def finish(self) -> Evaluation:
+        outcomes = {
+            key: item.result() if isinstance(item, Future) else item for key, item in self._outcomes.items()
+        }
+        rows, verdicts = [], {}
+        curves: dict[str, list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
+        for item in self._planned:
+            keys = [self._keys[id(feature)] for feature in item.features]
+            result = self._failure or _score(item, [outcomes[key] for key in keys])
+            kept = {
+                key: value
+                for key, feature in zip(keys, item.features, strict=True)
+                if feature.verdict and isinstance(value := outcomes.get(key), dict)
+            }
+            verdicts.update(kept)
+            rows.append(observation(item.metric, item.part, item.span, item.evaluator, result, list(kept)))
+            for signal, curve in result.series.items() if isinstance(result, Score) else ():
+                curves[signal].append(curve)
+        job = self._job
+        table = observation_table(job.rollout, rows)
+        return Evaluation(job.rollout, job.media, job.timeline, table, series_table(curves), verdicts)
+
+
+def observation(
+    metric: str, part: str, span: Span, evaluator: str, result: Score | Unscored, verdicts: Sequence[str] = ()
+) -> dict[str, Any]:
+    if isinstance(result, Score):
+        value, status, reason, detail = float(result.value), Status.COMPUTED, result.reason, result.detail
+    else:
+        value, status, reason, detail = math.nan, result.status, str(result), {}
+    detail = detail | ({"verdicts": verdicts} if verdicts else {})
+    return {
+        "metric": metric,
+        "part": part,
+        "start_s": span.start_s,
+        "end_s": span.end_s,
+        "value": value,
+        "status": status.value,
+        "reason": reason,
+        "evaluator": evaluator,
+        "detail": json.dumps(detail, ensure_ascii=False, default=lambda array: array.tolist()),
+    }
+
+
+def _score(item: Planned, outcomes: list[Outcome]) -> Score | Unscored:
+    failure = next((outcome for outcome in outcomes if isinstance(outcome, Unscored)), None)
+    result = failure or _attempt(item.score, *outcomes)
+    if isinstance(result, Unscored):
+        return result
+    score = result if isinstance(result, Score) else Score(result)
+    return score if math.isfinite(score.value) else Unscored(f"the evaluator gave {score.value}")
+
+
+def _attempt(work: Callable[..., Any], *inputs: Any) -> Any:
+    """The result, or why there is none: one evaluator's fault must not cost the others their scores."""
+    try:
+        return work(*inputs)
+    except Unscored as why:
+        return type(why)(str(why))  # a copy, since the traceback would keep the frames alive
+    except Exception as error:
+        return Unscored(f"{type(error).__name__}: {' '.join(str(error).split())[:300]}")
+
+
+@dataclass(frozen=True)
+class _Guarded(Tap):
+    """A tap whose failure becomes its result, so that the decode goes on for the others."""
+
+    tap: Tap
+
+    def open(self, media: MediaInfo) -> Sink:
+        return _GuardedSink(_attempt(self.tap.open, media))
+
+
+class _GuardedSink(Sink):
+    def __init__(self, sink: Sink | Unscored) -> None:
+        self._sink = sink
+        if isinstance(sink, Sink):
+            self.frames, self.sound = sink.frames, sink.sound
+
+    def _forward(self, method: str, *inputs: Any) -> Any:
+        result = (
+            _attempt(getattr(self._sink, method), *inputs) if isinstance(self._sink, Sink) else self._sink
+        )
+        if isinstance(result, Unscored):
+            self._sink = result
+        return result
+
+    def add_frame(self, frame: Frame) -> None:
+        self._forward("add_frame", frame)
+
+    def add_sound(self, samples: np.ndarray) -> None:
+        self._forward("add_sound", samples)
+
+    def finish(self) -> Any:
+        return self._forward("finish")

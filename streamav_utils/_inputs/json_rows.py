@@ -1,0 +1,31 @@
+"""JSON records from an array or from one object a line."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from streamav_utils._inputs.tables import MAX_ROWS, read_text
+from streamav_utils.errors import InputError
+
+
+def read_json_rows(path: Path, problems: list[str]) -> list[tuple[str, dict[str, Any]]]:
+    """Each object, with where it is (`FILE line 3`). Whatever is not one is added to `problems`."""
+    text = read_text(path)
+    if text.count("\n") > MAX_ROWS:
+        raise InputError(f"{path}: more than {MAX_ROWS:,} lines")
+    rows: list[tuple[str, Any]] = []
+    whole = text.lstrip().startswith(("[", "{\n"))
+    for number, piece in enumerate([text] if whole else text.split("\n"), start=1):
+        try:
+            value = json.loads(piece) if piece.strip() else []
+        except json.JSONDecodeError as error:
+            problems.append(f"{path} line {number + error.lineno - 1}: not valid JSON ({error.msg})")
+        except RecursionError:
+            problems.append(f"{path} line {number}: nested too deeply")
+        else:
+            if isinstance(value, list):
+                rows += [(f"{path} record {place}", item) for place, item in enumerate(value, start=1)]
+            else:
+                rows.append((f"{path} line {number}", value))
+    problems += [f"{where}: expected a JSON object" for where, row in rows if not isinstance(row, dict)]
+    return [(where, row) for where, row in rows if isinstance(row, dict)]

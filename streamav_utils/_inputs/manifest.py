@@ -1,0 +1,117 @@
+"""The official JSONL manifest, and the same columns as CSV."""
+
+import json
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, PositiveInt, model_validator
+
+from streamav_utils._inputs.case_records import Seconds, Text, TypedTrack
+from streamav_utils._inputs.json_rows import read_json_rows
+from streamav_utils._inputs.params import validate
+from streamav_utils._inputs.tables import column_name, parse_number, parse_seconds, read_table
+from streamav_utils.errors import InputError
+from streamav_utils.rollouts import ChunkLayout, Runtime
+
+_REQUIRED = ("model_id", "case_id", "video_path")
+
+_NUMBER = BeforeValidator(lambda value: parse_number(value) if isinstance(value, str) else value)
+_TIME = BeforeValidator(lambda value: parse_seconds(value) if isinstance(value, str) else value)
+_Count = Annotated[PositiveInt, _NUMBER]
+_Time = Annotated[FiniteFloat, Field(ge=0), _TIME]
+
+
+def _split_list(value: Any) -> Any:
+    """A cell's numbers, as `[1.5, 3]`, `1.5,3` or, with decimal commas, `1,5; 3`."""
+    if not isinstance(value, str):
+        return value
+    text = value.strip("[] ")
+    return re.findall(r"[^;|\s]+" if re.search(r"[;|]|\d\s+\d", text) else r"[^,\s]+", text)
+
+
+class _Runtime(BaseModel):
+    generated_video_frames: _Count
+    generation_time_seconds: Annotated[Seconds, _TIME]
+    time_to_first_chunk_seconds: _Time | None = None
+    time_to_first_chunk_is_proxy: bool = False
+
+    @model_validator(mode="after")
+    def _ordered(self) -> "_Runtime":
+        if (self.time_to_first_chunk_seconds or 0) > self.generation_time_seconds:
+            raise ValueError("the time to first chunk is longer than the generation time")
+        return self
+
+
+class Entry(BaseModel):
+    """One video, before it is matched with its case. Folders give these too."""
+
+    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True, str_strip_whitespace=True)
+
+    model_id: Text
+    case_id: Text
+    video_path: Path
+    audio_path: Path | None = None
+    seed: Text | None = None
+    step: Annotated[int, _NUMBER] | None = None
+    prompt: str | None = None
+    track: TypedTrack = None
+    duration_seconds: Annotated[Seconds, _TIME] | None = None
+    runtime: _Runtime | None = None
+    boundaries_seconds: Annotated[list[_Time] | None, BeforeValidator(_split_list)] = None
+    output_fps: Annotated[Seconds, _NUMBER] | None = None
+    first_chunk_frames: _Count | None = None
+    subsequent_chunk_frames: _Count | None = None
+
+    @model_validator(mode="after")
+    def _whole_layout(self) -> "Entry":
+        if (self.first_chunk_frames is None) != (self.subsequent_chunk_frames is None):
+            raise ValueError("give both first_chunk_frames and subsequent_chunk_frames, or neither")
+        return self
+
+    def layout(self) -> ChunkLayout | None:
+        if self.first_chunk_frames and self.subsequent_chunk_frames:
+            return ChunkLayout(self.first_chunk_frames, self.subsequent_chunk_frames, self.output_fps)
+        return None
+
+    def timing(self) -> Runtime | None:
+        return Runtime(**self.runtime.model_dump()) if self.runtime else None
+
+
+def read_manifest(path: Path, problems: list[str]) -> list[tuple[str, Entry]]:
+    """Each valid row, with where it is. Relative media paths start at the manifest's folder."""
+    rows: list[tuple[str, dict[str, Any]]]
+    if path.suffix.lower() in (".jsonl", ".json"):
+        rows = read_json_rows(path, problems)
+    else:
+        rows = [(f"{path} line {line}", row) for line, row in read_table(path, _REQUIRED)]
+    entries = []
+    for where, row in rows:
+        try:
+            entry = validate(Entry, _fields(row, path.absolute().parent, where), where)
+        except InputError as error:
+            problems += error.problems
+            continue
+        if entry.model_id.startswith(("=", "+", "-", "@")) or not entry.model_id.isprintable():
+            problems.append(f"{where}: model_id may not start with = + - @, or hold control characters")
+        entries.append((where, entry))
+    return entries
+
+
+def _fields(row: dict[str, Any], folder: Path, where: str) -> dict[str, Any]:
+    fields = {
+        re.sub(r"^runtime[._]", "", column_name(name)): value for name, value in row.items() if value != ""
+    }
+    if isinstance(fields.get("runtime"), str):
+        try:
+            fields["runtime"] = json.loads(fields["runtime"])
+        except ValueError:
+            raise InputError(
+                f"{where}: runtime must be a JSON object, or one column for each field"
+            ) from None
+    if timing := {name: fields.pop(name) for name in _Runtime.model_fields if fields.get(name) is not None}:
+        fields["runtime"] = timing
+    for name in ("video_path", "audio_path"):
+        if isinstance(typed := fields.get(name), str):
+            fields[name] = folder / Path(typed.strip().replace("\\", "/")).expanduser()
+    return fields

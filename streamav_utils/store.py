@@ -1,0 +1,318 @@
+"""A results folder: one record for each rollout, and the tables that are merged from them."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from filelock import FileLock
+
+from streamav_utils._files import atomic, digest, safe_name, write_json, write_text
+from streamav_utils._inputs.tables import write_csv
+from streamav_utils.analysis import aggregate
+from streamav_utils.errors import InputError
+from streamav_utils.metrics.table import DIAGNOSTICS, METRICS, family
+from streamav_utils.observations import OBSERVATION_TYPES, SERIES_TYPES, Evaluation, typed_table
+from streamav_utils.rollouts import Rollout
+
+FORMAT_VERSION = 1
+
+_CASE_TYPES = {
+    **dict.fromkeys(["model_id", "track", "case_id", "seed"], "str"),
+    "step": "Int64",
+    **dict.fromkeys(["prompt", "updates", "checklists", "taxonomy", "video_path", "audio_path"], "str"),
+    **dict.fromkeys(["duration_s", "scored_s", "fps"], "float64"),
+    "has_audio": "bool",
+    **dict.fromkeys(["boundaries", "media_note", "profile", "protocol"], "str"),
+    "interval_s": "float64",
+    "paper_protocol": "bool",
+}
+_EVENT_COLUMNS = ["model_id", "case_id", "seed", "kind", "start_s", "end_s", "severity"]
+_LIBRARIES = (
+    *("streamav-utils", "torch", "torchvision", "torchaudio", "av", "numpy", "librosa", "transformers"),
+    *("open-clip-torch", "timm", "dreamsim", "audiobox-aesthetics", "google-genai", "openai"),
+)
+
+
+def _rollout_file(folder: Path, kind: str, model_id: str, case_id: str, seed: str) -> Path:
+    suffix = "parquet" if kind == "series" else "json"
+    return folder / kind / safe_name(model_id) / f"{safe_name(f'{case_id} {seed}')}.{suffix}"
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    """A stored object; empty if there is none. Damaged records count as absent, and are scored again."""
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
+
+
+def _read_series(path: Path) -> pd.DataFrame:
+    try:
+        return pd.read_parquet(path)
+    except (FileNotFoundError, ValueError):
+        return typed_table([], SERIES_TYPES)
+
+
+def _write_parquet(table: pd.DataFrame, path: Path) -> None:
+    with atomic(path) as scratch:
+        table.to_parquet(scratch, index=False, compression="zstd")
+
+
+def _run_facts(folder: Path) -> dict[str, Any]:
+    facts = _read_json(folder / "run.json")
+    if facts.get("format_version", 0) > FORMAT_VERSION:
+        raise InputError(
+            f"{folder} was written by a newer release (format {facts['format_version']}); upgrade"
+        )
+    return {"format_version": FORMAT_VERSION, "systems": {}} | facts
+
+
+class Store:
+    """Writes a results folder. Several processes may share one."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+        _run_facts(self.folder)
+        (self.folder / "records").mkdir(parents=True, exist_ok=True)
+        self._lock = FileLock(self.folder / "records" / ".lock")
+        self._unpublished = self.folder / "records" / ".unpublished"
+
+    def _file(self, kind: str, rollout: Rollout) -> Path:
+        return _rollout_file(self.folder, kind, rollout.model_id, rollout.case.case_id, rollout.seed)
+
+    def systems(self) -> dict[str, dict[str, Any]]:
+        """The parameters that each system was last scored with."""
+        return _run_facts(self.folder)["systems"]
+
+    def begin(self, rollouts: list[Rollout], parameters: dict[str, Any]) -> None:
+        """Record one system's parameters and forget what they supersede.
+
+        That is whatever it was scored with under another `protocol`, and rollouts that have left its `source`.
+        """
+        name, kept = rollouts[0].model_id, {self._file("records", rollout) for rollout in rollouts}
+        with self._lock:
+            facts = _run_facts(self.folder)
+            for path in set((self.folder / "records" / safe_name(name)).glob("[!.]*.json")) - kept:
+                record = _read_json(path)
+                same_protocol = record.get("case", {}).get("protocol") == parameters["protocol"]
+                if record.get("source") == parameters["source"] or not same_protocol:
+                    self._unpublished.touch()
+                    path.unlink()
+            facts["systems"][name] = parameters | {
+                "libraries": {lib: metadata.version(lib) for lib in _LIBRARIES}
+            }
+            write_json(self.folder / "run.json", facts)
+
+    def save(self, evaluation: Evaluation, parameters: dict[str, Any]) -> None:
+        """Store a rollout's observations beside those of its other metrics, unless its inputs have changed."""
+        rollout, media = evaluation.rollout, evaluation.media
+        inputs = asdict(rollout) | {
+            "video_path": media and media.content_hash,
+            "audio_path": None,
+            "step": None,
+        }
+        inputs["case"].pop("taxonomy")
+        fingerprint = digest([parameters["protocol"], inputs])
+        path, series_path = self._file("records", rollout), self._file("series", rollout)
+        with self._lock:
+            previous = _read_json(path)
+            kept = previous if previous.get("fingerprint") == fingerprint else {}
+            observations = _replace(kept.get("observations"), evaluation.observations)
+            stored = _read_series(series_path)
+            older = stored[~stored["signal"].isin(evaluation.series["signal"]) & bool(kept)]
+            series = pd.concat([older, evaluation.series]).sort_values(
+                "signal", kind="stable", ignore_index=True
+            )
+            cited = {
+                key for detail in observations["detail"] for key in json.loads(detail).get("verdicts", ())
+            }
+            record = {
+                "fingerprint": fingerprint,
+                "source": parameters["source"],
+                "case": _case_row(evaluation, parameters, bool(observations["paper_protocol"].any())),
+                "observations": _columns(observations),
+                "events": _events(observations, series),
+            }
+            if record != previous or not series.equals(stored):
+                self._unpublished.touch()
+                _write_parquet(series, series_path)
+                if cited:
+                    verdicts = _read_json(self._file("verdicts", rollout)) | evaluation.verdicts
+                    write_json(
+                        self._file("verdicts", rollout), {k: v for k, v in verdicts.items() if k in cited}
+                    )
+                write_text(path, json.dumps(record, ensure_ascii=False))
+
+    def observations(self, rollouts: Iterable[Rollout]) -> pd.DataFrame:
+        return _merge_observations(_read_json(self._file("records", rollout)) for rollout in rollouts)
+
+    def series(self, rollout: Rollout) -> pd.DataFrame:
+        return _read_series(self._file("series", rollout))
+
+    def verdicts(self, rollout: Rollout) -> dict[str, Any]:
+        return _read_json(self._file("verdicts", rollout))
+
+    def publish(self) -> None:
+        """Merge the records into the tables, if any has changed."""
+        tables = ("cases.parquet", "observations.parquet", "case_scores.csv", "leaderboard.csv")
+        with self._lock:
+            if not self._unpublished.exists() and all((self.folder / name).exists() for name in tables):
+                return
+            records = [
+                record for path in self.folder.glob("records/*/[!.]*.json") if (record := _read_json(path))
+            ]
+            records.sort(
+                key=lambda record: [record["case"][name] for name in ("model_id", "case_id", "seed")]
+            )
+            events = None
+            if any(record["events"] is not None for record in records):
+                events = pd.DataFrame(list(_named_events(records)))
+            cases = typed_table([record["case"] for record in records], _CASE_TYPES)
+            write_tables(self.folder, cases, _merge_observations(records), events)
+            self._unpublished.unlink(missing_ok=True)
+
+
+def _columns(table: pd.DataFrame) -> dict[str, list[Any]]:
+    return table.astype(object).where(table.notna(), None).to_dict("list")
+
+
+def _merge_observations(records: Iterable[dict[str, Any]]) -> pd.DataFrame:
+    columns: dict[str, list[Any]] = {name: [] for name in OBSERVATION_TYPES}
+    for record in records:
+        for name, values in record.get("observations", {}).items():
+            columns[name] += values
+    return typed_table(columns, OBSERVATION_TYPES)
+
+
+def _replace(stored: dict[str, list[Any]] | None, new: pd.DataFrame) -> pd.DataFrame:
+    old = typed_table(stored, OBSERVATION_TYPES)
+    order = {name: place for place, name in enumerate(METRICS)}
+    merged = pd.concat([old[~old["metric"].isin(new["metric"])], new], ignore_index=True)
+    return merged.sort_values("metric", key=lambda names: names.map(order), kind="stable", ignore_index=True)
+
+
+def _events(observations: pd.DataFrame, series: pd.DataFrame) -> list[dict[str, Any]] | None:
+    from streamav_utils.analysis.events import find_events
+
+    computed = observations.loc[observations["status"] == "computed", "metric"]
+    if not computed.isin(family(DIAGNOSTICS)).any():
+        return None
+    return json.loads(find_events(observations, series).to_json(orient="records"))
+
+
+def _named_events(records: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    for record in records:
+        whose = {name: record["case"][name] for name in _EVENT_COLUMNS[:3]}
+        yield from (whose | event for event in record["events"] or ())
+
+
+def _case_row(evaluation: Evaluation, parameters: dict[str, Any], paper_protocol: bool) -> dict[str, Any]:
+    rollout, case, media, timeline = (
+        evaluation.rollout,
+        evaluation.rollout.case,
+        evaluation.media,
+        evaluation.timeline,
+    )
+    boundaries = rollout.boundaries(media.fps, media.duration_s) if media else None
+    return {
+        "model_id": rollout.model_id,
+        "track": case.track,
+        "case_id": case.case_id,
+        "seed": rollout.seed,
+        "step": rollout.step,
+        "prompt": case.prompt,
+        "updates": json.dumps([asdict(update) for update in case.updates], ensure_ascii=False),
+        "checklists": json.dumps(case.checklists, ensure_ascii=False),
+        "taxonomy": json.dumps(case.taxonomy, ensure_ascii=False),
+        "video_path": rollout.video_path and str(rollout.video_path.absolute()),
+        "audio_path": rollout.audio_path and str(rollout.audio_path.absolute()),
+        "duration_s": media and media.duration_s,
+        "scored_s": timeline and timeline.whole.end_s,
+        "fps": media and media.fps,
+        "has_audio": bool(media and media.audio),
+        "boundaries": json.dumps([] if boundaries is None else boundaries.round(4).tolist()),
+        "media_note": "; ".join(media.notes(timeline.whole)) if media and timeline else "",
+        "profile": parameters["profile"]["name"],
+        "protocol": parameters["protocol"],
+        "interval_s": parameters["interval"],
+        "paper_protocol": paper_protocol,
+    }
+
+
+def write_tables(
+    folder: str | Path, cases: pd.DataFrame, observations: pd.DataFrame, events: pd.DataFrame | None = None
+) -> None:
+    """Write a results folder's tables. `events` is None where no diagnostic was computed."""
+    folder = Path(folder)
+    scores = aggregate.case_scores(observations)
+    write_json(folder / "run.json", _run_facts(folder))
+    _write_parquet(cases, folder / "cases.parquet")
+    _write_parquet(observations, folder / "observations.parquet")
+    write_csv(scores, folder / "case_scores.csv")
+    write_csv(aggregate.leaderboard(scores), folder / "leaderboard.csv")
+    write_csv(aggregate.system_scores(scores), folder / "coverage.csv")
+    if events is None:
+        for name in ("events.csv", "events.parquet"):
+            (folder / name).unlink(missing_ok=True)
+    else:
+        events = events.reindex(columns=list(dict.fromkeys([*_EVENT_COLUMNS, *events.columns])))
+        _write_parquet(events, folder / "events.parquet")
+        write_csv(events, folder / "events.csv")
+
+
+@dataclass(frozen=True)
+class Results:
+    """The tables of one or more results folders. `cases` gains the column `folder`."""
+
+    cases: pd.DataFrame
+    observations: pd.DataFrame
+    events: pd.DataFrame
+
+    def _file(self, kind: str, model_id: str, case_id: str, seed: str) -> Path:
+        cases = self.cases
+        row = cases[(cases["model_id"] == model_id) & (cases["case_id"] == case_id) & (cases["seed"] == seed)]
+        if row.empty:
+            raise InputError(
+                f"no rollout of case {case_id!r} with seed {seed!r} by {model_id!r} in these results"
+            )
+        return _rollout_file(Path(row["folder"].iloc[0]), kind, model_id, case_id, seed)
+
+    def series(self, model_id: str, case_id: str, seed: str = "0") -> pd.DataFrame:
+        """A rollout's curves, as `signal, time_s, value`."""
+        return _read_series(self._file("series", model_id, case_id, seed))
+
+    def verdicts(self, model_id: str, case_id: str, seed: str = "0") -> dict[str, Any]:
+        """A rollout's judge requests and replies, by the keys in its observations' `detail`."""
+        return _read_json(self._file("verdicts", model_id, case_id, seed))
+
+
+def load_results(*folders: str | Path) -> Results:
+    """Read and join results folders. A rollout may be in only one of them."""
+    cases, observations, events = [], [], []
+    for folder in dict.fromkeys(Path(folder).expanduser().resolve() for folder in folders):
+        _run_facts(folder)
+        if (folder / "records" / ".unpublished").exists():
+            Store(folder).publish()
+        try:
+            cases.append(pd.read_parquet(folder / "cases.parquet").assign(folder=str(folder)))
+            observations.append(pd.read_parquet(folder / "observations.parquet"))
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            raise InputError(
+                f"{folder} holds no readable results; `streamav score SOURCE --out` writes them"
+            ) from None
+        if (folder / "events.parquet").exists():
+            events.append(pd.read_parquet(folder / "events.parquet"))
+    joined = pd.concat(cases, ignore_index=True)
+    twice = joined[joined.duplicated(["model_id", "case_id", "seed"], keep=False)]
+    if len(twice):
+        raise InputError(
+            f"{twice['model_id'].iloc[0]!r} has the case {twice['case_id'].iloc[0]!r} in more than one folder "
+            f"({', '.join(twice['folder'].unique())}); score each run under its own system name or seed"
+        )
+    found = [table for table in events if len(table)]
+    all_events = pd.concat(found, ignore_index=True) if found else pd.DataFrame(columns=_EVENT_COLUMNS)
+    return Results(joined, pd.concat(observations, ignore_index=True), all_events)
