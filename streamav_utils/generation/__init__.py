@@ -1,7 +1,7 @@
 """Making rollouts: the streaming protocol, and the recipes that run a system from its YAML file."""
 
-from streamav_utils.generation._run import generate
+from streamav_utils.generation._plan import Plan, generate, plan
 from streamav_utils.generation._streaming import Chunk, Recording, StreamingGenerator, record
 from streamav_utils.generation._toy import ToyGenerator
 
-__all__ = ["Chunk", "Recording", "StreamingGenerator", "ToyGenerator", "generate", "record"]
+__all__ = ["Chunk", "Plan", "Recording", "StreamingGenerator", "ToyGenerator", "generate", "plan", "record"]
