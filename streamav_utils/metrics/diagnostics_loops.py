@@ -1,0 +1,68 @@
+"""Loops: the picture or sound repeats an earlier stretch, almost exactly, for two seconds or more."""
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from streamav_utils.metrics.diagnostics import Event, grade, runs
+from streamav_utils.metrics.diagnostics_picture import Picture
+from streamav_utils.metrics.diagnostics_sound import Audio
+
+LONGEST_PERIOD_S = 60.0
+
+_SHORTEST_PERIOD_S, _WINDOW_S = 0.7, 1.0
+
+
+def picture_loops(picture: Picture) -> list[Event]:
+    ticks = np.arange(picture.edges[0], picture.edges[-1] - picture.frame_s / 4, picture.frame_s)
+    shown = np.searchsorted(picture.times, ticks + picture.frame_s / 4) - 1
+    return _loops(picture.tiles[shown], picture.frame_s, liveliest_still=0.3, mismatch=0.1, what="picture")
+
+
+def sound_loops(audio: Audio) -> list[Event]:
+    """Compares each spectrum's shape, not its level: the same drum struck in time over fresh noise is none."""
+    shapes = audio.spectra - audio.spectra.mean(axis=1, keepdims=True)
+    return _loops(shapes, audio.spectrum_s, liveliest_still=1.0, mismatch=0.3, what="sound")
+
+
+def _loops(
+    rows: np.ndarray, step_s: float, liveliest_still: float, mismatch: float, what: str
+) -> list[Event]:
+    """Each second is matched with every earlier one, and its error weighed against its own variation.
+
+    Something still therefore never loops, and a slow pan is further from its past than from its mean.
+    """
+    size, shortest = max(4, round(_WINDOW_S / step_s)), max(4, round(_SHORTEST_PERIOD_S / step_s))
+    starts = np.arange(shortest, len(rows) - size + 1, size)
+    errors = []
+    for start in starts:
+        window = rows[start : start + size].astype(np.float32)
+        past = rows[max(0, start - round(LONGEST_PERIOD_S / step_s)) : start + size - shortest]
+        centre = window.mean(axis=0)
+        lively = (window - centre).std() > liveliest_still
+        errors.append(_errors(window - centre, past - centre)[::-1] if lively else np.full(1, np.inf))
+    events: list[Event] = []
+    # A window repeats if, at one lag, its next does too.
+    lags = [_shared_lag(one, other, mismatch) for one, other in zip(errors, errors[1:], strict=False)]
+    for first, last in runs(np.array([lag is not None for lag in lags]), bridge=2):
+        period_s = (min(lag for lag in lags[first:last] if lag is not None) + shortest) * step_s
+        start_s, end_s = starts[first] * step_s, (starts[last] + size) * step_s
+        note = f"the {what} repeats that of {period_s:.1f} s before"
+        events.append(Event("loop", start_s, end_s, grade(end_s - start_s, 10), note))
+    return events
+
+
+def _errors(window: np.ndarray, past: np.ndarray) -> np.ndarray:
+    """The squared distance of a centred window from each stretch of the past, over its own variation."""
+    size, count = len(window), len(past) - len(window) + 1
+    products = window @ past.T
+    row, item = products.strides
+    matched = as_strided(products, (size, count), (row + item, item), writeable=False).sum(axis=0)
+    totals = np.concatenate([[0], np.einsum("ij,ij->i", past, past).cumsum(dtype=np.float64)])
+    return 1 + (totals[size:] - totals[:-size] - 2 * matched) / np.square(window).sum()
+
+
+def _shared_lag(one: np.ndarray, other: np.ndarray, mismatch: float) -> int | None:
+    count = min(len(one), len(other))
+    worse = np.maximum(one[:count], other[:count])
+    matches = runs(worse < mismatch)
+    return matches[0][0] + int(worse[slice(*matches[0])].argmin()) if matches else None

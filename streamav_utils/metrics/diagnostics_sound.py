@@ -1,0 +1,196 @@
+"""Faults in the sound: dropouts, clicks, clipping and jumps of loudness.
+
+Levels are in decibels relative to full scale. Only librosa's framing and filter bank are used,
+because its other modules spend many seconds compiling at their first import.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from streamav_utils.metrics.diagnostics import Event, around, grade, runs
+
+FLOOR_DB = -110.0
+
+_BANDS, _TOP_HZ = 32, 8000
+_FULL_SCALE = 0.97
+_NOTHING_DB, _INAUDIBLE_DB, _QUIETEST_CLICK_DB = -90.0, -70.0, -55.0
+_FALL_DB, _ISOLATION_DB, _JUMP_DB = 20.0, 9.5, 9.0
+_SHORTEST_SILENCE_S, _SHORT_END_S = 3.0, 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Audio:
+    """Signals for each hop of about 2 ms, and a (bands,) mel spectrum in decibels for each `spectrum_s`."""
+
+    hop_s: float
+    spectrum_s: float
+    power: np.ndarray
+    peak: np.ndarray
+    sharp_peak: np.ndarray
+    clipped: np.ndarray
+    spectra: np.ndarray
+
+    def hops(self, seconds: float) -> int:
+        return max(1, round(seconds / self.hop_s))
+
+    def levels(self, step_s: float) -> tuple[np.ndarray, float]:
+        """The level in each step, and the step's exact length."""
+        return decibels(_pooled(self.power, self.hops(step_s))), self.hops(step_s) * self.hop_s
+
+
+def decibels(power: np.ndarray) -> np.ndarray:
+    return 10 * np.log10(np.maximum(power, 10 ** (FLOOR_DB / 10)))
+
+
+def _pooled(values: np.ndarray, count: int) -> np.ndarray:
+    starts = np.arange(0, len(values), count)
+    return np.add.reduceat(values, starts, dtype=np.float32) / np.diff(starts, append=len(values))
+
+
+def hop_signals(samples: np.ndarray, hop: int) -> dict[str, np.ndarray]:
+    """`Audio`'s signals for (channels, 2 + hops * hop) samples, of which two come before the first hop.
+
+    Peaks are squared, like powers. `sharp` is the second difference, in which a click stands out
+    from the low notes that carry most of a sound's power. `clipped` is the share at full scale.
+    """
+    plain = np.square(samples[:, 2:]).reshape(len(samples), -1, hop)
+    sharp = np.square(np.diff(samples, 2)).reshape(plain.shape)
+    return {
+        "power": plain.mean(axis=0).mean(axis=1),
+        "peak": plain.max(axis=0).max(axis=1),
+        "sharp_peak": sharp.max(axis=0).max(axis=1),
+        "clipped": (plain > _FULL_SCALE**2).any(axis=0).mean(axis=1, dtype=np.float32).astype(np.float16),
+    }
+
+
+def spectra(mono: np.ndarray, rate: int, window: int, stride: int) -> np.ndarray:
+    """The (windows, bands) mel spectra of every whole window."""
+    import librosa
+    from scipy.fft import next_fast_len, rfft
+
+    size = next_fast_len(window, real=True)
+    taper, bank = _filters(rate, window, size)
+    frames = librosa.util.frame(mono, frame_length=window, hop_length=stride, axis=0)
+    power = np.square(np.abs(rfft(frames * taper, size)[:, : len(bank)]))
+    return decibels(power @ bank).astype(np.float16)
+
+
+@cache
+def _filters(rate: int, window: int, size: int) -> tuple[np.ndarray, np.ndarray]:
+    import librosa
+
+    bank = librosa.filters.mel(sr=rate, n_fft=size, n_mels=_BANDS, fmax=min(_TOP_HZ, rate / 2), norm=None)
+    taper = np.hanning(window).astype(np.float32)
+    return taper / taper.sum(), bank.T[: int(_TOP_HZ / rate * size) + 1].copy()
+
+
+def dropouts(audio: Audio) -> list[Event]:
+    """The level falls off a cliff, to nothing or to well below the quietest of the sound around it.
+
+    A pause in speech fades, and stops at the room's own noise. A gap in the last half second is
+    let pass, since sound streams often end a little early.
+    """
+    levels, step_s = audio.levels(0.01)
+    near = around(levels, 7)
+    before, after = np.median(near[:, 4:7], axis=1), near[:, 11:].max(axis=1)
+    cliffs = (before - after > _FALL_DB) & (before > _INAUDIBLE_DB)
+    events, last = [], 3
+    for index in np.flatnonzero(cliffs[: -round(_SHORT_END_S / step_s)]):
+        if index < last:
+            continue
+        halfway = min((before[index] + after[index]) / 2, after[index] + _FALL_DB)
+        first = index + int((levels[index : index + 8] < before[index] - _FALL_DB / 2).argmax())
+        back = levels[index + 8 :] > halfway
+        stop = index + 8 + int(back.argmax() if back.any() else len(back))
+        if _is_gap(levels, first, stop):
+            last = stop
+            start_s, end_s = first * step_s, last * step_s
+            events.append(Event("dropout", start_s, end_s, grade(end_s - start_s, 2)))
+    return events
+
+
+def _is_gap(levels: np.ndarray, first: int, last: int) -> bool:
+    floor = np.median(levels[first:last])
+    if floor < _NOTHING_DB:
+        return True
+    # A voice takes longer than 20 ms to fall this far. After a slower fall, look further for as quiet a moment.
+    edge = levels[first - 2 : first + 3]
+    reach, margin_db = (50, 10) if (edge[:-2] - edge[2:]).max() > 28 else (250, 15)
+    context = np.concatenate([levels[max(0, first - reach) : first - 1], levels[last + 2 :][:reach]])
+    context = context[context > _NOTHING_DB]
+    return bool(len(context) and floor < np.quantile(context, 0.1) - margin_db)
+
+
+def silences(audio: Audio) -> list[Event]:
+    """Three seconds or more with nothing audible, however they began."""
+    levels, step_s = audio.levels(0.1)
+    spans = [(first * step_s, last * step_s) for first, last in runs(levels < _INAUDIBLE_DB)]
+    return [Event("silence", a, b, grade(b - a, 10)) for a, b in spans if b - a >= _SHORTEST_SILENCE_S]
+
+
+def clicks(audio: Audio) -> list[Event]:
+    """A peak of at most 10 ms, far over the local level and over every other peak within 50 ms.
+
+    A knock or a drum rings on after its peak, and is not one.
+    """
+    from scipy.ndimage import maximum_filter1d
+
+    guard, reach, wide = audio.hops(0.01), audio.hops(0.05), audio.hops(0.25)
+    isolation = np.zeros(len(audio.peak), np.float32)
+    for peaks in (audio.peak, audio.sharp_peak):
+        side = maximum_filter1d(np.pad(peaks, reach, constant_values=np.inf), reach - guard)
+        shift = (reach + guard) // 2 + 1
+        rivals = np.maximum(side[reach - shift :][: len(peaks)], side[reach + shift :][: len(peaks)])
+        np.maximum(isolation, decibels(peaks) - decibels(rivals), out=isolation)
+    events = []
+    for first, last in runs(isolation > _ISOLATION_DB, bridge=guard):
+        earlier, later = audio.power[max(0, first - wide) : first - guard], audio.power[last + guard :][:wide]
+        peak_db = decibels(audio.peak[first - 1 : last + 1].max())
+        over_db = peak_db - decibels(np.concatenate([earlier, later]).mean())
+        ring_db = decibels(later[:guard].mean()) - decibels(earlier[-reach:].mean())
+        alone_db = isolation[first:last].max()
+        if peak_db > _QUIETEST_CLICK_DB and over_db > 13 and over_db + alone_db > 27 and ring_db < alone_db:
+            start_s, end_s = first * audio.hop_s, last * audio.hop_s
+            events.append(
+                Event("click", start_s, end_s, grade(over_db, 40), f"{over_db:.0f} dB over its level")
+            )
+    return events
+
+
+def clipping(audio: Audio) -> list[Event]:
+    """Tenths of a second in which over 1% of the samples are at full scale, two or more near together."""
+    share, step_s = _pooled(audio.clipped, audio.hops(0.1)), audio.hops(0.1) * audio.hop_s
+    return [
+        Event("clipping", first * step_s, last * step_s, grade(share[first:last].mean(), 0.2))
+        for first, last in runs(share > 0.01, bridge=5)
+        if last - first > 1
+    ]
+
+
+def loudness_jumps(audio: Audio) -> list[Event]:
+    """A sudden step, after which the quiet, usual and loud moments of 2 s all differ by 9 dB or more."""
+    levels, step_s = audio.levels(0.1)
+    reach = round(2 / step_s)
+    if len(levels) <= 2 * reach:
+        return []
+    spread = np.quantile(sliding_window_view(levels, reach), [0.1, 0.5, 0.9], axis=1)
+    earlier, later = spread[:, :-reach], spread[:, reach:]
+    sign = np.sign(later[1] - earlier[1])
+    lasting = (sign * (later - earlier)).min(axis=0)
+    sudden = sign * (levels[reach + 1 :][: len(sign)] - levels[reach - 2 :][: len(sign)])
+    audible = np.minimum(earlier[1], later[1]) > _INAUDIBLE_DB
+    events = []
+    for first, last in runs((lasting > _JUMP_DB) & (sudden > _JUMP_DB) & audible, bridge=reach):
+        best = first + np.argmax((sudden + lasting)[first:last])
+        start_s, size = (best + reach) * step_s, later[1, best] - earlier[1, best]
+        events.append(
+            Event("loudness_jump", start_s, start_s + step_s, grade(abs(size), 30), f"{size:+.0f} dB")
+        )
+    return events
+
+
+def is_silent(audio: Audio) -> bool:
+    return bool(audio.levels(0.1)[0].max() < _INAUDIBLE_DB)

@@ -1,0 +1,1 @@
+"""Evaluator validity: put known faults into clean videos, and see which metrics notice."""

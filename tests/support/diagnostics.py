@@ -1,0 +1,72 @@
+"""Diagnosing a file without the scorer, and scattering faults through a clip to count those found."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from streamav_utils.media import probe, read
+from streamav_utils.media._signals import PictureSignals, SoundSignals
+from streamav_utils.metrics.diagnostics_findings import Schedule, diagnose_picture, diagnose_sound
+from streamav_utils.timeline import Span
+from streamav_utils.validity import faults
+
+PICTURE_KINDS, SOUND_KINDS = ("freeze", "black", "flash"), ("dropout", "click")
+ONSET_TOLERANCE_S = 0.25
+
+
+def diagnose(path, **schedule):
+    """Each finding on the whole of a file, as one interval unless `intervals` says otherwise."""
+    media = probe(path)
+    whole = Span(0.0, media.duration_s)
+    known = Schedule(**{"intervals": [whole]} | schedule)
+    picture, *audio = read(media, PictureSignals(whole), *[SoundSignals(whole)] * bool(media.audio))
+    return diagnose_picture(picture, known) | (diagnose_sound(audio[0], known) if audio else {})
+
+
+def events_of(findings):
+    return sorted(
+        (event for finding in findings.values() for event in finding.events), key=lambda e: e.start_s
+    )
+
+
+def scatter_picture_faults(clip, random):
+    """Half of the faults are the smallest that must be found. Returns the clip and (kind, start_s) pairs."""
+    truth, time_s, turn = [], random.uniform(0.5, 1), random.integers(3)
+    while time_s < clip.duration_s - 1.5:
+        kind, time_s = PICTURE_KINDS[turn % 3], round(time_s * clip.fps) / clip.fps
+        shortest_s = {"freeze": 0.5, "black": 0.25, "flash": 2 / clip.fps}[kind]
+        length_s = np.ceil(shortest_s * random.choice([1, 1, 1.5, 2]) * clip.fps - 1e-6) / clip.fps
+        clip = getattr(faults, kind)(clip, Span(time_s, time_s + length_s))
+        truth.append((kind, time_s))
+        time_s, turn = time_s + length_s + random.uniform(0.8, 1.4), turn + 1
+    return clip, truth
+
+
+def scatter_sound_faults(clip, random):
+    """Faults go only where there is sound (over -60 dB). The level is lowered to leave room for clicks."""
+    clean = replace(clip, sound=clip.sound * 0.3)
+    clip, truth, time_s, turn = clean, [], random.uniform(0.5, 1), random.integers(2)
+    while time_s < clip.duration_s - 1.1:
+        kind, level = SOUND_KINDS[turn % 2], faults.local_level(clean, time_s)
+        if level < 1e-3:
+            time_s += 0.2
+            continue
+        if kind == "dropout":
+            length_s = random.choice([0.1, 0.1, 0.2, 0.5])
+            clip = faults.dropout(clip, Span(time_s, time_s + length_s))
+        else:
+            length_s = random.choice([0, 0.0005, 0.002, 0.005])
+            clip = faults.click(clip, Span(time_s, time_s + length_s), random.choice([20, 20, 25, 30]))
+        truth.append((kind, time_s))
+        time_s, turn = time_s + length_s + random.uniform(0.6, 1.2), turn + 1
+    return clip, truth
+
+
+def tally(truth, events, kind):
+    """How many were injected, reported and matched. Each fault matches one event at most."""
+    injected = [start_s for name, start_s in truth if name == kind]
+    reported = [event.start_s for event in events if event.kind == kind]
+    matched = sum(
+        any(abs(start_s - time_s) <= ONSET_TOLERANCE_S for time_s in reported) for start_s in injected
+    )
+    return {"kind": kind, "injected": len(injected), "reported": len(reported), "matched": matched}
