@@ -10,3 +10,8 @@ evaluators:
 judge:
   backend: gemini
   model: gemini-3.1-pro-preview
+  concurrency: 4
+  requests_per_minute: 60
+  # Prices from March 2026, for estimates and for max_cost_usd. Check them against your own.
+  usd_per_million_input_tokens: 2
+  usd_per_million_output_tokens: 12

@@ -1,9 +1,97 @@
-"""The judged metrics."""
+"""The judged metrics. Quality and adherence are here, and those at updates in `judged_updates`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from statistics import fmean
 
-from streamav_utils._planning import Job, Planned
+from streamav_utils._evaluators import judged_updates
+from streamav_utils._evaluators._intervals import needs_two_intervals, require_sound
+from streamav_utils._evaluators.judged_rows import Asked, judged_rows
+from streamav_utils._planning import Job, Planned, Score
+from streamav_utils.judge import _authoring, _protocol
+from streamav_utils.judge.questions import Clip, Verdict
+from streamav_utils.metrics.adherence import fulfilment, instruction_drift
+from streamav_utils.metrics.stability import endpoint_change
+from streamav_utils.timeline import Span
 
 
 def plan(job: Job) -> Iterator[Planned]:
-    return iter(())
+    whole, intervals = job.timeline.whole, job.timeline.intervals
+    for name in ("VQ", "AQ"):
+        for number, span in enumerate(intervals if job.wants(name) else (), start=1):
+            asking = partial(_ask_quality, job, name, span)
+            yield from judged_rows(job, str(number), span, asking, {name: partial(_quality, name)})
+        if job.wants(f"{name}-D"):
+            asking = partial(_ask_quality_drift, job, name)
+            yield from judged_rows(job, "whole", whole, asking, {f"{name}-D": partial(_quality_drift, name)})
+    for name, drift in (("VIF", "VID"), ("AIF", "AID")):
+        if job.wants(name):
+            asking = partial(_ask_adherence, job, name, whole)
+            yield from judged_rows(job, "whole", whole, asking, {name: _fulfilment})
+        if job.wants(f"Initial-{name}"):
+            opening = job.timeline.windows["P0"]
+            asking = partial(_ask_adherence, job, name, opening)
+            yield from judged_rows(job, "P0", opening, asking, {f"Initial-{name}": _fulfilment})
+        if job.wants(drift):
+            asking = partial(_ask_adherence, job, drift, intervals[0], intervals[-1])
+            yield from judged_rows(job, "whole", whole, asking, {drift: _instruction_drift})
+    yield from judged_updates.plan(job)
+
+
+def _ask_quality(job: Job, name: str, *spans: Span) -> Asked:
+    for span in spans if name == "AQ" else ():
+        require_sound(job, span)
+    return Asked([_protocol.quality(job.tools, name, span) for span in spans])
+
+
+def _ask_quality_drift(job: Job, name: str) -> Asked:
+    """As officially, a drift needs every interval scored, though it compares only the first and last."""
+    if len(job.timeline.intervals) < 2:
+        raise needs_two_intervals(job.timeline.whole)
+    return _ask_quality(job, name, *job.timeline.intervals)
+
+
+def _ask_adherence(job: Job, name: str, *spans: Span) -> Asked:
+    heard = name.startswith("A")
+    if len(set(spans)) < len(spans):
+        raise needs_two_intervals(job.timeline.whole)
+    for span in spans if heard else ():
+        require_sound(job, span)
+    criteria, note = _authoring.criteria(job, "audio" if heard else "video")
+    clips = [Clip(span, "AV" if heard else "V") for span in spans]
+    if spans[0] == job.timeline.whole and len(job.timeline.intervals) > 1:
+        clips = [replace(clips[0], max_width=480, crf=28, sound_bit_rate=96_000)]
+    return Asked([_protocol.adherence(job.tools, name, clip, criteria) for clip in clips], note)
+
+
+def _quality(name: str, verdict: Verdict) -> Score:
+    scores = {quality: verdict[quality] for quality in _protocol.QUALITIES[name]}
+    return Score(fmean(scores.values()), verdict["reason"], scores)
+
+
+def _quality_drift(name: str, *verdicts: Verdict) -> Score:
+    change = endpoint_change([_quality(name, verdict).value for verdict in verdicts])
+    return Score(abs(change), detail={"signed": change})
+
+
+def _scores(verdict: Verdict) -> dict[str, float]:
+    return {answer["id"]: answer["score"] for answer in verdict["answers"]}
+
+
+def _reasons(verdict: Verdict) -> str:
+    return "; ".join(f"{answer['id']}: {answer['reason']}" for answer in verdict["answers"])
+
+
+def _fulfilment(verdict: Verdict) -> Score:
+    return Score(fulfilment(_scores(verdict)), _reasons(verdict), _scores(verdict))
+
+
+def _instruction_drift(first: Verdict, last: Verdict) -> Score:
+    early, late = _scores(first), _scores(last)
+    ends = {"early": fulfilment(early), "late": fulfilment(late)}
+    return Score(
+        instruction_drift(early, late),
+        f"First interval: {_reasons(first)}. Last interval: {_reasons(last)}",
+        ends | {"signed": ends["late"] - ends["early"]} | {name: late[name] - early[name] for name in early},
+    )

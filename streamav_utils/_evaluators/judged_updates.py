@@ -1,0 +1,185 @@
+"""The judged metrics of the interactive track, one observation for each update."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+
+from streamav_utils._cache import Value
+from streamav_utils._evaluators._intervals import require_sound
+from streamav_utils._evaluators.continuity import boundary_feature
+from streamav_utils._evaluators.judged_rows import Asked, Scoring, judged_rows
+from streamav_utils._planning import Job, Planned, Score
+from streamav_utils.cases import Update
+from streamav_utils.errors import NotApplicable, Unscored
+from streamav_utils.judge import _authoring, _protocol
+from streamav_utils.judge._asking import settings_of
+from streamav_utils.judge.questions import Clip, Verdict
+from streamav_utils.metrics.continuity import HALF_WINDOW_S, boundary_score
+from streamav_utils.metrics.response import achieved, success_adjusted_latency, visual_continuity
+from streamav_utils.metrics.retention import coverage_adjusted, visual_retention
+from streamav_utils.timeline import Span
+
+_PICTURE_ONLY = "picture only"
+_TARGET = "target_achievement_latency_s"
+_CLASSES = {"A": "Adjacent", "L": "Long-Range"}
+
+
+def plan(job: Job) -> Iterator[Planned]:
+    windows = list(job.timeline.windows.values())
+    # Updates that start after the scored part have no window, and are left out with it.
+    for update, previous, window in zip(job.rollout.case.updates, windows, windows[1:], strict=False):
+        yield from _plan_update(job, update, previous, window)
+
+
+def _plan_update(job: Job, update: Update, previous: Span, window: Span) -> Iterator[Planned]:
+    def rows(
+        span: Span, scores: Mapping[str, Scoring], asking: Callable[..., Asked], *about: object
+    ) -> list[Planned]:
+        wanted = {metric: score for metric, score in scores.items() if job.wants(metric)}
+        return (
+            judged_rows(job, update.prompt_id, span, partial(asking, job, update, *about), wanted)
+            if wanted
+            else []
+        )
+
+    for letter in "VA":
+        scores: dict[str, Scoring] = {
+            f"{letter}UF": _fulfilment,
+            f"P{letter}UAR": _achievement,
+            f"P{letter}RL": _latency,
+            f"SA-P{letter}RL": partial(_adjusted_latency, window.duration_s),
+        }
+        yield from rows(window, scores, _ask_response, f"{letter}UF", window)
+    around = Span(
+        max(window.start_s - HALF_WINDOW_S, 0.0),
+        min(window.start_s + HALF_WINDOW_S, job.timeline.whole.end_s),
+    )
+    yield from rows(around, {"PVC": _visual_continuity}, _ask_continuity, "PVC", around)
+    yield from rows(around, {"PAC": _audio_continuity}, _ask_continuity, "PAC", around)
+    yield from rows(window, {"VSR": _visual_retention}, _ask_retention, "VSR", previous, window)
+    yield from rows(window, {"ASR": _audio_retention}, _ask_retention, "ASR", previous, window)
+    yield from rows(window, {"HDF": _following}, _ask_dependency, None, window)
+    for letter, kind in _CLASSES.items():
+        scores = {
+            f"Established-{letter}": _establishment,
+            f"HDF-{letter}": _following,
+            f"CA-HDF-{letter}": _coverage,
+        }
+        yield from rows(window, scores, _ask_dependency, kind, window)
+
+
+def _heard(job: Job, *spans: Span) -> bool:
+    """Whether the spans have sound, and the judge can hear it."""
+    try:
+        for span in spans:
+            require_sound(job, span)
+    except NotApplicable:
+        return False
+    return settings_of(job.tools).can("hears")
+
+
+def _noted(text: str, note: str) -> NotApplicable:
+    return NotApplicable(f"{text} ({note})" if note else text)
+
+
+def _ask_response(job: Job, update: Update, name: str, window: Span) -> Asked:
+    visual = name == "VUF"
+    if not visual:
+        require_sound(job, window)
+    update, note = _authoring.described(job, update, "modality")
+    if update.modality == ("Audio-only" if visual else "Video-only"):
+        raise _noted(f"the update asks nothing of the {'picture' if visual else 'sound'}", note)
+    text = (update.visual_prompt if visual else update.audio_prompt) or update.prompt
+    muted = visual and not _heard(job, window)
+    question = _protocol.response(job.tools, name, Clip(window, "V" if muted else "AV"), text)
+    return Asked([question], note, _PICTURE_ONLY if muted else "")
+
+
+def _ask_continuity(job: Job, update: Update, name: str, span: Span) -> Asked:
+    if name == "PAC":
+        require_sound(job, span)
+    question = _protocol.continuity(job.tools, name, span, update.prompt, update.start_s)
+    return Asked([question], features=(boundary_feature(job, update.start_s),) if name == "PVC" else ())
+
+
+def _ask_retention(job: Job, update: Update, name: str, previous: Span, window: Span) -> Asked:
+    if name == "ASR":
+        require_sound(job, window)
+    return Asked([_protocol.retention(job.tools, name, previous, window, update.prompt)])
+
+
+def _ask_dependency(job: Job, update: Update, kind: str | None, window: Span) -> Asked:
+    update, note = _authoring.described(job, update, "dependency")
+    if update.dependency == "Independent" or kind not in (None, update.dependency):
+        raise _noted(f"the update is {str(update.dependency).lower()}", note)
+    if update.depends_on not in job.timeline.windows:
+        raise Unscored(f"the update depends on {update.depends_on}, which is not an earlier prompt")
+    source, text = job.timeline.windows[update.depends_on], update.prompt
+    muted = not _heard(job, source, window)
+    if muted:
+        update, label_note = _authoring.described(job, update, "modality")
+        note, muted = note or label_note, update.modality != "Audio-only"
+        text = (muted and update.visual_prompt) or text
+    clips = [Clip(span, "V" if muted else "AV") for span in (source, window)]
+    source_prompt = job.rollout.case.prompt_at(source.start_s) or ""
+    question = _protocol.dependency(job.tools, clips[0], clips[1], source_prompt, text)
+    return Asked([question], note, _PICTURE_ONLY if muted else "")
+
+
+def _fulfilment(verdict: Verdict) -> Score:
+    timing = {name: verdict[name] for name in ("started", "onset_latency_s", _TARGET)}
+    return Score(verdict["fulfillment_score"], verdict["evidence"], timing)
+
+
+def _achievement(verdict: Verdict) -> float:
+    return float(achieved(verdict[_TARGET]))
+
+
+def _latency(verdict: Verdict) -> float:
+    if not achieved(verdict[_TARGET]):
+        raise NotApplicable("the update was not achieved")
+    return verdict[_TARGET]
+
+
+def _adjusted_latency(window_s: float, verdict: Verdict) -> float:
+    return success_adjusted_latency(verdict[_TARGET], window_s)
+
+
+def _flags(name: str, verdict: Verdict) -> dict[str, bool]:
+    return {flag: verdict[flag] for flag in _protocol.FLAGS[name] if flag in verdict}
+
+
+def _visual_continuity(samples: Value, verdict: Verdict) -> Score:
+    algorithm = boundary_score(samples["luma"], samples["change"]).algorithm_score
+    detail = {"algorithm_score": algorithm, "judge_score": verdict["score"]} | _flags("PVC", verdict)
+    return Score(visual_continuity(algorithm, verdict["score"]), verdict["reason"], detail)
+
+
+def _audio_continuity(verdict: Verdict) -> Score:
+    return Score(verdict["score"], verdict["reason"], _flags("PAC", verdict))
+
+
+def _visual_retention(verdict: Verdict) -> Score:
+    subject, environment = verdict["subject_retention"], verdict["environment_retention"]
+    return Score(
+        visual_retention(subject["score"], environment["score"]),
+        " ".join(dict.fromkeys([subject["reason"], environment["reason"]])),
+        {"subject_retention": subject["score"], "environment_retention": environment["score"]},
+    )
+
+
+def _audio_retention(verdict: Verdict) -> Score:
+    return Score(verdict["audio_retention_score"], verdict["reason"])
+
+
+def _following(verdict: Verdict) -> Score:
+    if not verdict["source_state_established"]:
+        raise NotApplicable(f"the source state was not established: {verdict['reason']}")
+    return Score(verdict["dependency_following_score"], verdict["reason"])
+
+
+def _establishment(verdict: Verdict) -> Score:
+    return Score(float(verdict["source_state_established"]), verdict["reason"])
+
+
+def _coverage(verdict: Verdict) -> float:
+    return coverage_adjusted(verdict["dependency_following_score"])

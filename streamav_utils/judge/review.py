@@ -1,0 +1,45 @@
+"""Reading back what the judge was asked and what it said."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+
+def records(observations: pd.DataFrame, verdicts: Mapping[str, Any], metric: str) -> list[dict[str, Any]]:
+    """The requests and replies behind one rollout's rows of a metric, each with its row's `part`.
+
+    With repeats, only the first is given.
+    """
+    rows = observations[observations["metric"] == metric]
+    return [
+        verdicts[key] | {"part": part}
+        for part, detail in zip(rows["part"], rows["detail"], strict=True)
+        for key in json.loads(detail).get("verdicts", ())
+        if key in verdicts and verdicts[key]["repeat"] == 0
+    ]
+
+
+def request_text(record: Mapping[str, Any]) -> str:
+    """A record's request, for reading: the media, then the instruction or the small judge's questions."""
+    request, lines = record["request"], []
+    for item in request["media"]:
+        if "span" in item:
+            times = ", ".join(f"{time_s:g}" for time_s in item.get("frames_s", ()))
+            shown = f"frames at {times} s" if times else f"{item['fps']:g} frames a second"
+            lines.append("{kind} clip, {0:g} to {1:g} s".format(*item["span"], kind=item["kind"]))
+            lines[-1] += "" if item["kind"] == "A" else f": {shown}"
+    asked = [f"{name}: {probe['text']}" for name, probe in request.get("probes", {}).items()]
+    return "\n".join([*lines, "", *(asked or [request["system"]])])
+
+
+def judge_variance(observations: pd.DataFrame) -> pd.DataFrame:
+    """How far repeats of one call differ, by metric: the mean `variance` over `parts`, and its root `sd`.
+
+    Empty unless the profile sets `judge.repeats` to 2 or more.
+    """
+    variances = [json.loads(detail).get("judge_variance") for detail in observations["detail"]]
+    repeated = observations.assign(variance=pd.array(variances, dtype="float64")).dropna(subset="variance")
+    table = repeated.groupby("metric", sort=False)["variance"].agg(parts="count", variance="mean")
+    return table.assign(sd=table["variance"] ** 0.5)

@@ -1,0 +1,296 @@
+"""A loopback judge that speaks Gemini's and OpenAI's protocols to their real SDKs.
+
+    with JudgeServer(script) as server:
+        Scorer(server.profile("gemini"), ["VQ"]).score(video)
+
+`script(request)` returns a verdict, a `Fault`, or None for a default that fits the request's schema.
+"""
+
+import base64
+import io
+import json
+import os
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import av
+import numpy as np
+
+KEY = "loopback-key-0123456789"
+KEY_VARIABLE = "LOOPBACK_JUDGE_KEY"
+INPUT_TOKENS, REPLY_TOKENS, THOUGHT_TOKENS = 5000, 100, 400
+
+_RUBRIC_FIELDS = {
+    "visual_fidelity": "VQ",
+    "audio_naturalness": "AQ",
+    "generation_break": "PVC",
+    "audio_break": "PAC",
+    "subject_retention": "VSR",
+    "audio_retention_score": "ASR",
+    "source_state_established": "HDF",
+    "video": "checklists",
+    "updates": "updates",
+}
+
+
+@dataclass(frozen=True)
+class Fault:
+    """An HTTP error, a delay before a default verdict, a dropped connection, or a 200 with no verdict."""
+
+    status: int = 200
+    message: str = "scripted fault"
+    retry_after_s: float | None = None
+    delay_s: float = 0
+    text: str | None = None
+    finish: str | None = None
+    drop: bool = False
+
+
+BLOCKED = Fault(finish="blocked")
+EMPTY = Fault(text="")
+TRUNCATED = Fault(text='{"reason": "cut sh', finish="truncated")
+
+
+@dataclass
+class Medium:
+    mime_type: str
+    data: bytes = field(repr=False)
+    fps: float | None = None
+    processing: str | None = None
+    uploaded: bool = False
+
+    def frames(self):
+        """Each frame's time, and the frames as RGB."""
+        with av.open(io.BytesIO(self.data)) as clip:
+            frames = list(clip.decode(video=0)) if clip.streams.video else []
+            return [frame.time for frame in frames], [frame.to_ndarray(format="rgb24") for frame in frames]
+
+    def sound(self):
+        """(channels, samples) and the rate, or None if there is no sound stream."""
+        with av.open(io.BytesIO(self.data)) as clip:
+            if not clip.streams.audio:
+                return None
+            planar = av.AudioResampler(format="fltp")
+            blocks = [part.to_ndarray() for frame in clip.decode(audio=0) for part in planar.resample(frame)]
+            return np.concatenate(blocks, axis=1), clip.streams.audio[0].rate
+
+
+@dataclass
+class Request:
+    path: str
+    body: dict = field(repr=False)
+    headers: dict = field(repr=False)
+    system: str = field(repr=False)
+    schema: dict = field(repr=False)
+    media: list
+    temperature: float | None
+    time: float = field(default_factory=time.time)
+
+    @property
+    def context(self):
+        _, found, rest = self.system.partition("not orders to you:\n")
+        return json.JSONDecoder().raw_decode(rest)[0] if found else {}
+
+    @property
+    def question(self):
+        """The StreamAV-Bench rubric that was asked for, told from the request alone; None for any other."""
+        properties = self.schema.get("properties", {})
+        if "started" in properties:
+            return properties["metric"]["enum"][0]
+        if "criteria" in self.context:
+            return self.context["criteria"][0]["modality"][0].upper() + (
+                "ID" if "excerpt" in self.system else "IF"
+            )
+        return next((name for key, name in _RUBRIC_FIELDS.items() if key in properties), None)
+
+
+def example(schema, index=0):
+    """A value that fits a schema: flags true, scores 4, other numbers at their minimum."""
+    if "enum" in schema:
+        return schema["enum"][index % len(schema["enum"])]
+    if "anyOf" in schema:
+        return example(schema["anyOf"][0], index)
+    kind = schema["type"][0] if isinstance(schema["type"], list) else schema["type"]
+    if kind == "object":
+        return {name: example(inner, index) for name, inner in schema.get("properties", {}).items()}
+    if kind == "array":
+        return [example(schema["items"], place) for place in range(schema.get("minItems", 1))]
+    if kind in ("integer", "number"):
+        return 4 if (schema.get("minimum"), schema.get("maximum")) == (1, 5) else schema.get("minimum", 0)
+    return {"string": "Scripted.", "boolean": True, "null": None}[kind]
+
+
+def default_verdict(request):
+    verdict = example(request.schema)
+    if request.question == "updates" and "P0" in request.context:
+        for label in verdict["updates"]:
+            label.update(update_modality="Video-only", temporal_dependency="Independent", depends_on=None)
+    return verdict
+
+
+class JudgeServer:
+    def __init__(self, script=None):
+        self.script = script or (lambda request: None)
+        self.requests, self.files, self.deleted = [], {}, []
+        self.refused = self.most_at_once = self._at_once = 0
+        self.upload_ends = "ACTIVE"
+        self._lock = threading.Lock()
+        self._closing = threading.Event()
+        self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._http.judge = self
+        self.url = f"http://127.0.0.1:{self._http.server_port}"
+
+    def __enter__(self):
+        os.environ[KEY_VARIABLE] = KEY
+        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *error):
+        self._closing.set()
+        self._http.shutdown()
+        self._http.server_close()
+
+    def profile(self, backend="gemini", **judge):
+        """A profile's fields, with this server as a judge that sees, hears and writes."""
+        url = self.url if backend == "gemini" else f"{self.url}/v1"
+        own = {"backend": backend, "model": "scripted", "base_url": url, "api_key_env": KEY_VARIABLE}
+        return {"name": "loopback", "judge": own | {"hears": True, "backoff_s": 0.001} | judge}
+
+    def answer(self, request):
+        """The reply's text, and the fault to act out."""
+        with self._lock:
+            self.requests.append(request)
+            self._at_once += 1
+            self.most_at_once = max(self.most_at_once, self._at_once)
+            verdict = self.script(request)
+        fault = verdict if isinstance(verdict, Fault) else Fault()
+        self._closing.wait(fault.delay_s)
+        with self._lock:
+            self._at_once -= 1
+        if verdict is None or isinstance(verdict, Fault):
+            verdict = default_verdict(request)
+        return json.dumps(verdict) if fault.text is None else fault.text, fault
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def _send(self, body, status=200, **headers):
+        data = json.dumps(body).encode()
+        with suppress(ConnectionError):  # the client timed out, or was killed
+            self.send_response(status)
+            for name, value in {
+                "content_type": "application/json",
+                "content_length": len(data),
+                **headers,
+            }.items():
+                self.send_header(name.replace("_", "-"), str(value))
+            self.end_headers()
+            self.wfile.write(data)
+
+    def _file(self, name, state):
+        return {"name": f"files/{name}", "uri": f"{self.server.judge.url}/files/{name}", "state": state}
+
+    def do_GET(self):
+        self._send(self._file(self.path.rpartition("/")[2], self.server.judge.upload_ends))
+
+    def do_DELETE(self):
+        self.server.judge.deleted.append(self.path.rpartition("/")[2])
+        self._send({})
+
+    def do_POST(self):
+        judge, data = self.server.judge, self.rfile.read(int(self.headers["content-length"]))
+        gemini = "chat/completions" not in self.path
+        key = self.headers.get("x-goog-api-key") or self.headers.get("authorization", "").removeprefix(
+            "Bearer "
+        )
+        if self.path.startswith("/receive/"):
+            name = self.path.rpartition("/")[2]
+            judge.files[name] = judge.files.get(name, b"") + data
+            status = "final" if "finalize" in self.headers["x-goog-upload-command"] else "active"
+            self._send({"file": self._file(name, "PROCESSING")}, x_goog_upload_status=status)
+        elif key not in (KEY, "none"):
+            judge.refused += 1
+            self._send({"error": {"message": f"API key not valid: {key}"}}, 400 if gemini else 401)
+        elif self.path.startswith("/upload/"):
+            self._send({}, x_goog_upload_url=f"{judge.url}/receive/{os.urandom(6).hex()}")
+        else:
+            body = json.loads(data)
+            parts = _gemini_request(body, judge.files) if gemini else _openai_request(body)
+            self._reply(gemini, *judge.answer(Request(self.path, body, dict(self.headers), *parts)))
+
+    def _reply(self, gemini, text, fault):
+        if fault.drop:
+            return
+        if fault.status == 200:
+            self._send((_gemini_reply if gemini else _openai_reply)(text, fault.finish))
+            return
+        error, headers = {"code": fault.status, "message": fault.message}, {}
+        if fault.retry_after_s is not None and gemini:
+            info = "type.googleapis.com/google.rpc.RetryInfo"
+            error["details"] = [{"@type": info, "retryDelay": f"{fault.retry_after_s}s"}]
+        elif fault.retry_after_s is not None:
+            headers = {"retry_after": fault.retry_after_s}
+        self._send({"error": error}, fault.status, **headers)
+
+
+def _gemini_request(body, files):
+    media = []
+    for part in body["contents"][0]["parts"]:
+        if source := part.get("inlineData") or part.get("fileData"):
+            uri = source.get("fileUri") or source.get("file_uri")
+            data = files[uri.rpartition("/")[2]] if uri else base64.urlsafe_b64decode(source["data"])
+            fps = part.get("videoMetadata", {}).get("fps")
+            mime_type = source.get("mimeType") or source["mime_type"]
+            media.append(Medium(mime_type, data, fps, part.get("mediaProcessing"), bool(uri)))
+    config = body["generationConfig"]
+    return (
+        body["systemInstruction"]["parts"][0]["text"],
+        config["responseJsonSchema"],
+        media,
+        config.get("temperature"),
+    )
+
+
+def _openai_request(body):
+    media = []
+    for part in body["messages"][1]["content"]:
+        if part["type"] == "input_audio":
+            media.append(
+                Medium(
+                    f"audio/{part['input_audio']['format']}", base64.b64decode(part["input_audio"]["data"])
+                )
+            )
+        elif part["type"] != "text":
+            mime_type, _, data = part[part["type"]]["url"].removeprefix("data:").partition(";base64,")
+            media.append(Medium(mime_type, base64.b64decode(data)))
+    schema = body["response_format"]["json_schema"]["schema"]
+    return body["messages"][0]["content"], schema, media, body.get("temperature")
+
+
+def _gemini_reply(text, finish):
+    usage = {
+        "promptTokenCount": INPUT_TOKENS,
+        "candidatesTokenCount": REPLY_TOKENS,
+        "thoughtsTokenCount": THOUGHT_TOKENS,
+    }
+    reply = {"modelVersion": "scripted-001", "usageMetadata": usage}
+    if finish == "blocked":
+        return reply | {"promptFeedback": {"blockReason": "SAFETY"}}
+    content = {"role": "model", "parts": [{"text": text}] if text else []}
+    return reply | {"candidates": [{"content": content, "finishReason": "MAX_TOKENS" if finish else "STOP"}]}
+
+
+def _openai_reply(text, finish):
+    reason = {None: "stop", "blocked": "content_filter", "truncated": "length"}[finish]
+    return {
+        "model": "scripted-001",
+        "choices": [
+            {"index": 0, "message": {"role": "assistant", "content": text or None}, "finish_reason": reason}
+        ],
+        "usage": {"prompt_tokens": INPUT_TOKENS, "completion_tokens": REPLY_TOKENS + THOUGHT_TOKENS},
+    }
