@@ -2,7 +2,6 @@
 
 import argparse
 import shlex
-import sys
 from pathlib import Path
 
 
@@ -32,10 +31,7 @@ def run(args: argparse.Namespace) -> int:
         return 0
     plan.check()
     batch.run_notebook("02_generate", parameters, plan.out / "02_generate.ipynb", show_output=True)
-    status = plan.status()
-    for row in status[status.status == "failed"].itertuples():
-        print(f"{row.case_id} (seed {row.seed}) failed: {row.reason}; see {row.log}", file=sys.stderr)
-    counts = status.status.value_counts()
+    counts = plan.status().status.value_counts()
     print(f"{plan.system.name}: " + ", ".join(f"{count} {state}" for state, count in counts.items()))
     if "made" in counts:
         print(f"Next: streamav score {shlex.quote(str(plan.manifest))} --out DIR")

@@ -1,6 +1,7 @@
 """What a system would run for a set of cases; running what is missing; the manifest."""
 
 import json
+import sys
 import textwrap
 from collections import Counter
 from collections.abc import Iterable
@@ -10,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 from filelock import FileLock
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from streamav_utils._files import write_json, write_text
 from streamav_utils._inputs.case_files import case_record, load_cases
@@ -81,9 +82,10 @@ class Plan:
         problems = recipe.to_fill_in() if any(r.remaining()[0][0] is recipe for r in unmade) else []
         needed = [maker for rollout in self._due() for maker, _ in rollout.remaining()]
         if recipe.foley and any(maker is recipe.foley for maker in needed):
-            shared = (self.system.recipe or {})["foley"]
-            where = f" (in the file {shared}; `foley: null` leaves videos silent)" * isinstance(shared, str)
-            problems += [problem + where for problem in recipe.foley.unfilled("recipe.foley")]
+            shared, unfilled = (self.system.recipe or {})["foley"], recipe.foley.unfilled("recipe.foley")
+            problems += [f"in {shared}'s file, {p}" if isinstance(shared, str) else p for p in unfilled]
+            if unfilled and not isinstance(recipe, ExistingRecipe):
+                problems.append("or set `foley: null` for silent videos; Foley can be added to them later")
         return [f"{self.system.name}: {problem}" for problem in problems]
 
     def describe(self, limit: int | None = None) -> str:
@@ -133,11 +135,10 @@ class Plan:
             problems.append(f"{self.out} cannot be a folder: a file is in its place")
         elif (self.manifest.exists() or (self.out / "cases").exists()) and not self._marker.is_file():
             problems.append(f"{self.out} holds a manifest or cases that were not generated; choose another")
-        elif (
-            self._marker.is_file()
-            and (owner := json.loads(self._marker.read_bytes())["system"]) != self.system.name
-        ):
-            problems.append(f"{self.out} holds the rollouts of {owner}; choose another folder")
+        elif self._marker.is_file():
+            owner = json.loads(self._marker.read_bytes())["system"]
+            if owner != self.system.name:
+                problems.append(f"{self.out} holds the rollouts of {owner}; choose another folder")
         if problems:
             raise InputError(*problems)
 
@@ -164,6 +165,9 @@ class Plan:
             due = self._due()
             for rollout in tqdm(due, desc=self.system.name, unit="video", disable=not due):
                 rollout.run()
+                if failure := rollout.failure():
+                    job = rollout.remaining()[0][1]
+                    tqdm.write(f"{job.case.case_id} (seed {job.seed}): {failure}; see {job.log}", sys.stderr)
                 rows[id(rollout)] = self._row(rollout)
                 write_text(self.manifest, "".join(rows.values()))
         return self.status()

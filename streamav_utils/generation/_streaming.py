@@ -35,7 +35,8 @@ class Chunk:
 class StreamingGenerator(Protocol):
     """A loaded model. One that makes sound also has `sample_rate`.
 
-    For a case with a `reference_image` or `reference_video`, `stream` gets its path by that keyword.
+    For a case with a `reference_image` or `reference_video`, `stream` gets its path by that keyword;
+    it yields only what follows a reference video.
     """
 
     fps: float
@@ -77,7 +78,7 @@ def record(generator: StreamingGenerator, case: Case, path: str | Path, *, seed:
         raise InputError(f"case {case.case_id} switches prompts, and the generator has no `update` method")
     starts: list[float] = []
     switches: list[float] = []
-    made, first_s = 0, 0.0
+    made, heard, first_s = 0, 0, 0.0
     with atomic(Path(path)) as scratch, ExitStack() as stack:
         began = time.perf_counter()
         chunks = iter(generator.stream(case.prompt, seed, **references(case)))
@@ -102,14 +103,15 @@ def record(generator: StreamingGenerator, case: Case, path: str | Path, *, seed:
                 raise InputError(f"chunk {len(starts)} has (size, channels) {shape}, after {first_shape}")
             writer.add_frames(frames[: wanted - made])
             if sound is not None:
+                heard += sound.shape[1]
                 writer.add_sound(sound[:, : max(0, round(wanted / fps * rate) - writer.samples)])
             starts.append(made / fps)
             made += len(frames)
         if not made or made / fps < duration_s - TOLERANCE_S:
             raise InputError(f"the stream ended after {made / fps:.2f} s of {duration_s:g} s")
-        if first_shape[1] and abs(writer.samples / rate - writer.frames / fps) > TOLERANCE_S:
+        if first_shape[1] and abs(heard / rate - made / fps) > TOLERANCE_S:
             raise InputError(
-                f"{writer.samples / rate:.2f} s of sound came with {writer.frames / fps:.2f} s of video; "
+                f"{heard / rate:.2f} s of sound came with {made / fps:.2f} s of video; "
                 "check the generator's `sample_rate` and `fps`"
             )
     return Recording(Runtime(made, spent_s, first_s), tuple(starts[1:]), tuple(switches))

@@ -1,0 +1,160 @@
+"""The harness, the documented wrapper and the toys."""
+
+import itertools
+import re
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from support.stand_ins import case
+
+from streamav_utils import Scorer, generation
+from streamav_utils._inputs.case_files import load_cases
+from streamav_utils._inputs.sources import load_rollouts
+from streamav_utils.errors import InputError
+from streamav_utils.generation import Chunk, ToyGenerator, _streaming, record
+from streamav_utils.media import Frames, Sound, probe, read
+from streamav_utils.rollouts import Runtime
+from streamav_utils.timeline import Span
+
+ROOT = Path(__file__).parents[2]
+PICTURES = np.zeros((10, 16, 16, 3), np.uint8)
+
+
+class Scripted:
+    """Ten frames a second in chunks of 3, 7, 7..., as grey as its prompt says. It moves its own clock."""
+
+    fps, sample_rate, now = 10, 8000, 100.0
+
+    def stream(self, prompt, seed):
+        self.level, self.now = int(prompt), self.now + 2
+        for count in itertools.chain([3], itertools.repeat(7)):
+            self.now += 0.5
+            yield Chunk(PICTURES[:count] + self.level, np.full((2, count * 800), self.level / 256))
+
+    def update(self, prompt):
+        self.level, self.now = int(prompt), self.now + 0.25
+
+
+def test_switches_boundaries_and_timing(tmp_path, monkeypatch):
+    generator = Scripted()
+    monkeypatch.setattr(_streaming, "time", SimpleNamespace(perf_counter=lambda: generator.now))
+
+    def slow_writing(writer, frames, write=_streaming.VideoWriter.add_frames):
+        generator.now += 1000
+        write(writer, frames)
+
+    monkeypatch.setattr(_streaming.VideoWriter, "add_frames", slow_writing)
+    recording = record(generator, case("I", 3, "64", "128", "192"), tmp_path / "v.mp4")
+
+    assert recording.boundaries_s == (0.3, 1.0, 1.7, 2.4)
+    assert recording.switches_s == (1.0, 2.4)
+    assert recording.runtime == Runtime(31, 2 + 5 * 0.5 + 2 * 0.25, 2.5)
+    frames, sound = read(probe(tmp_path / "v.mp4"), Frames(range(30)), Sound(Span(0, 9)))
+    levels = np.repeat([64, 128, 192], [10, 14, 6])
+    assert frames.mean(axis=(1, 2, 3)) == pytest.approx(levels, abs=2)
+    assert np.array_equal(sound, np.tile(np.repeat(levels / 256, 800), (2, 1)))
+
+
+@pytest.mark.parametrize(
+    ("chunks", "message"),
+    [
+        ([], "ended after 0.00 s"),
+        ([Chunk(PICTURES)], "ended after 1.00 s of 2 s"),
+        ([PICTURES], "must yield Chunk"),
+        ([Chunk(PICTURES / 255)], "uint8, not"),
+        ([Chunk(PICTURES.transpose(0, 3, 1, 2))], "uint8, not"),
+        ([Chunk(PICTURES[:, :15])], "even width and height"),
+        ([Chunk(PICTURES), Chunk(PICTURES[:, :8])], "chunk 1 has"),
+        ([Chunk(PICTURES, np.zeros((8000, 2)))], "channels, samples"),
+        ([Chunk(PICTURES, np.full(8000, np.nan))], "NaN"),
+        ([Chunk(PICTURES, np.zeros(4000))] * 2, "1.00 s of sound came with 2.00 s of video"),
+        ([Chunk(PICTURES, np.zeros(24000))] * 2, "6.00 s of sound came with 2.00 s of video"),
+    ],
+)
+def test_a_wrong_stream_is_explained_and_leaves_no_file(chunks, message, tmp_path):
+    generator = SimpleNamespace(fps=10, sample_rate=8000, stream=lambda prompt, seed: chunks)
+    with pytest.raises(InputError, match=message):
+        record(generator, case("P", 2, "a"), tmp_path / "v.mp4")
+    assert list(tmp_path.iterdir()) == []
+
+
+MODEL = """
+from types import SimpleNamespace
+import numpy as np
+
+loads = []
+
+def tensor(array):
+    return SimpleNamespace(cpu=lambda: SimpleNamespace(numpy=lambda: array))
+
+def step(state, prompt):
+    frames = np.full((8, 16, 16, 3), int(prompt), np.uint8)
+    return tensor(frames), tensor(np.zeros((1, 8000))), state
+
+def load(checkpoint):
+    loads.append(checkpoint)
+    return SimpleNamespace(start=lambda seed: seed, step=step)
+"""
+
+
+def test_the_wrapper_in_the_docs(tmp_path, monkeypatch):
+    page = (ROOT / "docs/generation.md").read_text()
+    for name, language in (("wrapper.py", "python"), ("mine.yaml", "yaml")):
+        (tmp_path / name).write_text(re.search(rf"```{language}\n(.*?)```", page, re.DOTALL)[1])
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    cases = [case("bad", 1, "no number"), case("good", 2, "50", "150")]
+    assert "did not load: ModuleNotFoundError" in generation.plan("mine.yaml", cases, "out").run().reason[1]
+
+    (tmp_path / "my_model.py").write_text(MODEL)
+    sys.path_importer_cache.clear()
+    status = generation.plan("mine.yaml", cases, "out").run()
+    assert sys.modules.pop("my_model").loads == ["weights.pt"]
+    assert status.status.tolist() == ["failed", "made"] and "ValueError" in status.reason[0]
+    rollout = load_rollouts("out").rollouts[1]
+    assert rollout.boundaries_s == (0.5, 1, 1.5)
+    assert 0 < rollout.runtime.time_to_first_chunk_seconds < rollout.runtime.generation_time_seconds
+    assert not rollout.runtime.time_to_first_chunk_is_proxy
+    (frames,) = read(probe(rollout.video_path), Frames((15, 16)))
+    assert frames.mean(axis=(1, 2, 3)) == pytest.approx([50, 150], abs=2)
+
+
+def test_a_toy_depends_on_its_seed_alone(tmp_path):
+    for name, seed in (("a", 0), ("b", 0), ("c", 1)):
+        record(ToyGenerator(drift=True, glitches=True), case("P", 4, "rain"), tmp_path / name, seed=seed)
+    a, b, c = ((tmp_path / name).read_bytes() for name in "abc")
+    assert a == b != c
+
+
+@pytest.mark.parametrize(("delay_s", "last_red"), [(0, 20), (2, 52)])
+def test_a_toy_answers_when_it_should(delay_s, last_red, tmp_path):
+    record(ToyGenerator(delay_s=delay_s), case("I", 4, "a red ball", "blue", every=1), tmp_path / "v.mp4")
+    (frames,) = read(probe(tmp_path / "v.mp4"), Frames(range(64)))
+    red = (frames[..., 0] > frames[..., 1].astype(int) + 100).sum(axis=(1, 2)) > 500
+    assert np.flatnonzero(red).tolist() == list(range(last_red + 1))
+
+
+def test_toy_cases_cover_every_kind_of_update():
+    for asked in load_cases(ROOT / "params/scenarios/toy").cases.values():
+        assert asked.duration_s == 30 and all(asked.checklists["audio"].values())
+        if asked.updates:
+            assert [update.start_s for update in asked.updates] == [5, 10, 15, 20, 25]
+            assert len({u.modality for u in asked.updates}) == len({u.dependency for u in asked.updates}) == 3
+
+
+@pytest.mark.reference
+def test_each_toy_is_worst_at_its_own_fault(tmp_path):
+    scorer = Scorer("test", ["NBC", "SC", "AVSync"], interval=5)
+    asked = load_cases(ROOT / "params/scenarios/toy").cases["P-0001"]
+    scores = []
+    for name in ("toy-steady", "toy-drifting", "toy-glitchy"):
+        generation.plan(name, [asked], tmp_path / name).run()
+        (evaluation,) = scorer.evaluate(load_rollouts(tmp_path / name).rollouts)
+        scores.append(evaluation.observations.groupby("metric").value.mean())
+    steady, drifting, glitchy = scores
+    assert min(steady.NBC, drifting.NBC) > 99 > 95 > glitchy.NBC
+    assert min(steady.SC, glitchy.SC) - drifting.SC > 0.05
+    assert steady.AVSync < 0.1 < drifting.AVSync
