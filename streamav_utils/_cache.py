@@ -1,8 +1,9 @@
 """Features and verdicts on disk, by a key over everything that can change them."""
 
+import hashlib
+import io
 import json
 import os
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -18,25 +19,32 @@ _JSON = "__json__"
 
 
 class Cache:
+    """An entry is the SHA-256 of a NumPy archive, followed by that archive."""
+
     def __init__(self, folder: str | Path | None = None) -> None:
         folder = folder or os.environ.get("STREAMAV_CACHE") or platformdirs.user_cache_path("streamav")
         self.folder = Path(folder).expanduser().resolve()
 
     def _path(self, key: str) -> Path:
-        return self.folder / "v1" / key[:2] / f"{key}.npz"
+        return self.folder / "v1" / key[:2] / f"{key}.entry"
 
     def get(self, key: str) -> Value | None:
         """The stored value. An entry that fails its checksum counts as absent, and is made again."""
         try:
-            with self._path(key).open("rb") as file, np.load(file) as archive:
-                value = dict(archive)
-            return json.loads(value.pop(_JSON).tobytes()) | value
-        except (FileNotFoundError, zipfile.BadZipFile, EOFError, KeyError, ValueError, NotImplementedError):
+            data = self._path(key).read_bytes()
+        except FileNotFoundError:
             return None
+        checksum, archive = data[:32], data[32:]
+        if hashlib.sha256(archive).digest() != checksum:
+            return None
+        value = dict(np.load(io.BytesIO(archive)))
+        return json.loads(value.pop(_JSON).tobytes()) | value
 
     def put(self, key: str, value: Value) -> None:
         arrays: dict[str, Any] = {name: item for name, item in value.items() if isinstance(item, np.ndarray)}
         plain = json.dumps({name: item for name, item in value.items() if name not in arrays})
         arrays[_JSON] = np.frombuffer(plain.encode(), np.uint8)
+        archive = io.BytesIO()
+        np.savez(archive, allow_pickle=False, **arrays)
         with atomic(self._path(key)) as scratch:
-            np.savez(scratch, allow_pickle=False, **arrays)
+            scratch.write_bytes(hashlib.sha256(archive.getvalue()).digest() + archive.getvalue())

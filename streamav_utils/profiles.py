@@ -24,6 +24,18 @@ class Evaluators(BaseModel):
     BC: Literal["vbench-long", "dinov2-small"] | None = None
 
 
+class LongAVEvaluators(BaseModel):
+    """LongAV-Compass's models. `image_clip` serves the corrected ImgAlign, and `clip` the other CLIP scores."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    clip: Literal["xlm-roberta-clip-vit-b-32", "clip-vit-b-32"] | None = None
+    image_clip: Literal["clip-vit-l-14", "clip-vit-b-32"] | None = None
+    identity: Literal["dinov2-small"] | None = None
+    agreement: Literal["imagebind-huge"] | None = None
+    rubrics: Path | None = None
+
+
 class Profile(BaseModel):
     """`precision` is `official` (upstream's), `fast` (bf16 where that is quicker, PQ aside) or a type."""
 
@@ -31,6 +43,7 @@ class Profile(BaseModel):
 
     name: str
     evaluators: Evaluators = Evaluators()
+    longav: LongAVEvaluators = LongAVEvaluators()
     judge: JudgeSettings | None = None
     precision: Literal["official", "fast", "fp32", "bf16", "fp16"] = "official"
     device: str = "auto"
@@ -38,7 +51,7 @@ class Profile(BaseModel):
     weights: Path | None = None
 
     def identity(self) -> dict[str, Any]:
-        """The settings that can change a score; device, batch size, prices and limits cannot."""
+        """The settings that can change a StreamAV-Bench score; device, batch size, prices and limits cannot."""
         return {
             "evaluators": self.evaluators.model_dump(),
             "precision": self.precision,

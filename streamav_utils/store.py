@@ -62,21 +62,27 @@ def _write_parquet(table: pd.DataFrame, path: Path) -> None:
         table.to_parquet(scratch, index=False, compression="zstd")
 
 
-def _run_facts(folder: Path) -> dict[str, Any]:
+def _run_facts(folder: Path, benchmark: str) -> dict[str, Any]:
     facts = _read_json(folder / "run.json")
     if facts.get("format_version", 0) > FORMAT_VERSION:
         raise InputError(
             f"{folder} was written by a newer release (format {facts['format_version']}); upgrade"
         )
-    return {"format_version": FORMAT_VERSION, "systems": {}} | facts
+    if facts.get("benchmark", benchmark) != benchmark:
+        raise InputError(
+            f"{folder} holds {facts['benchmark']} results, not {benchmark}'s; use another folder"
+        )
+    return {"format_version": FORMAT_VERSION, "benchmark": benchmark, "systems": {}} | facts
 
 
 class Store:
     """Writes a results folder. Several processes may share one."""
 
+    benchmark = "StreamAV-Bench"
+
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
-        _run_facts(self.folder)
+        _run_facts(self.folder, self.benchmark)
         (self.folder / "records").mkdir(parents=True, exist_ok=True)
         self._lock = FileLock(self.folder / "records" / ".lock")
         self._unpublished = self.folder / "records" / ".unpublished"
@@ -86,7 +92,7 @@ class Store:
 
     def systems(self) -> dict[str, dict[str, Any]]:
         """The parameters that each system was last scored with."""
-        return _run_facts(self.folder)["systems"]
+        return _run_facts(self.folder, self.benchmark)["systems"]
 
     def begin(self, rollouts: list[Rollout], parameters: dict[str, Any]) -> None:
         """Record one system's parameters and forget what they supersede.
@@ -95,7 +101,7 @@ class Store:
         """
         name, kept = rollouts[0].model_id, {self._file("records", rollout) for rollout in rollouts}
         with self._lock:
-            facts = _run_facts(self.folder)
+            facts = _run_facts(self.folder, self.benchmark)
             for path in set((self.folder / "records" / safe_name(name)).glob("[!.]*.json")) - kept:
                 record = _read_json(path)
                 same_protocol = record.get("case", {}).get("protocol") == parameters["protocol"]
@@ -172,8 +178,13 @@ class Store:
             if any(record["events"] is not None for record in records):
                 events = pd.DataFrame(list(_named_events(records)))
             cases = typed_table([record["case"] for record in records], _CASE_TYPES)
-            write_tables(self.folder, cases, _merge_observations(records), events)
+            self._write_tables(cases, _merge_observations(records), events)
             self._unpublished.unlink(missing_ok=True)
+
+    def _write_tables(
+        self, cases: pd.DataFrame, observations: pd.DataFrame, events: pd.DataFrame | None
+    ) -> None:
+        write_tables(self.folder, cases, observations, events)
 
 
 def _columns(table: pd.DataFrame) -> dict[str, list[Any]]:
@@ -249,7 +260,7 @@ def write_tables(
     """Write a results folder's tables. `events` is None where no diagnostic was computed."""
     folder = Path(folder)
     scores = aggregate.case_scores(observations)
-    write_json(folder / "run.json", _run_facts(folder))
+    write_json(folder / "run.json", _run_facts(folder, Store.benchmark))
     _write_parquet(cases, folder / "cases.parquet")
     _write_parquet(observations, folder / "observations.parquet")
     write_csv(scores, folder / "case_scores.csv")
@@ -290,13 +301,13 @@ class Results:
         return _read_json(self._file("verdicts", model_id, case_id, seed))
 
 
-def load_results(*folders: str | Path) -> Results:
+def load_results(*folders: str | Path, kind: type[Store] = Store) -> Results:
     """Read and join results folders. A rollout may be in only one of them."""
     cases, observations, events = [], [], []
     for folder in dict.fromkeys(Path(folder).expanduser().resolve() for folder in folders):
-        _run_facts(folder)
+        _run_facts(folder, kind.benchmark)
         if (folder / "records" / ".unpublished").exists():
-            Store(folder).publish()
+            kind(folder).publish()
         try:
             cases.append(pd.read_parquet(folder / "cases.parquet").assign(folder=str(folder)))
             observations.append(pd.read_parquet(folder / "observations.parquet"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -32,9 +33,10 @@ def _curves(span: Span, rate: int, sound: np.ndarray, motion: Value) -> Value:
     import librosa
 
     mono = librosa.resample(sound.mean(axis=0), orig_sr=rate, target_sr=_SAMPLE_RATE)
-    onsets = librosa.onset.onset_strength(
-        y=mono, sr=_SAMPLE_RATE, hop_length=_SAMPLE_RATE // RATE_HZ, n_fft=512, n_mels=64
-    )
+    frames: dict[str, Any] = {"sr": _SAMPLE_RATE, "hop_length": _SAMPLE_RATE // RATE_HZ, "n_fft": 512}
+    # Perceived loudness, not decibels, in which faint sounds would count as much as impacts.
+    loudness = librosa.feature.melspectrogram(y=mono, n_mels=64, **frames) ** 0.3
+    onsets = librosa.onset.onset_strength(S=loudness, **frames)
     return {
         "onsets": onsets,
         "falls": motion_fall(motion["times"] - span.start_s, motion["change"], len(onsets)),

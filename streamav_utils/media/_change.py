@@ -20,12 +20,20 @@ _WIDTH = 160
 
 @dataclass(frozen=True)
 class BoundaryWindow(Tap):
-    """The detector's `times`, `luma` and `change` for a span, sampled as ffmpeg's fps filter does (PVC)."""
+    """The detector's `times`, `luma` and `change` for a span, sampled as ffmpeg's fps filter does (PVC).
+
+    `via_fps` resamples to that rate first, as LongAV-Compass does, which repeats frames if it is under 8.
+    """
 
     span: Span
+    via_fps: float | None = None
 
     def open(self, media: MediaInfo) -> Sink:
-        frames = media.resampled(self.span, SAMPLE_FPS)
+        frames = media.resampled(self.span, self.via_fps or SAMPLE_FPS)
+        if self.via_fps:
+            step = self.via_fps / SAMPLE_FPS
+            middles = (np.arange(max(1, int(len(frames) / step + 0.5))) + 0.5) * step
+            frames = frames[np.ceil(middles).astype(int).clip(max=len(frames)) - 1]
         times = self.span.start_s + np.arange(len(frames)) / SAMPLE_FPS
         return _ChangeSink(frames, times, _JpegRoundTrip(media))
 

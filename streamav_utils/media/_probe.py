@@ -122,7 +122,7 @@ def probe(
     video = Path(video_path).resolve()
     sidecar = Path(audio_path).resolve() if audio_path else None
     content_hash = digest([_hash(video, "video"), sidecar and _hash(sidecar, "audio")])
-    key = digest(["probe", 1, content_hash])
+    key = digest(["probe", 2, content_hash])
     facts = cache.get(key) if cache else None
     if facts is None:
         facts = _scan_video(video)
@@ -203,7 +203,9 @@ def _regularise(times: np.ndarray, rate: float, tick: float) -> tuple[np.ndarray
     grid = np.arange(len(times)) / rate
     if np.abs(times - grid).max() <= min(tick, 0.25 / rate) + _EPSILON_S or times[-1] == 0:
         return grid, rate
-    return times, float((len(times) - 1) / times[-1])
+    mean_rate = float((len(times) - 1) / times[-1])
+    # A dropped frame or two does not change a video's rate.
+    return times, rate if abs(mean_rate / rate - 1) < 0.02 else mean_rate
 
 
 def _scan_audio(path: Path, origin_s: float, code: str = "corrupt_media") -> AudioInfo | None:

@@ -12,7 +12,7 @@ MAX_OFFSET_S = 2.0
 WEAK_BELOW = 0.25
 RIVAL_ABOVE = 0.85
 
-_SMOOTHING_S = 0.04
+_SMOOTHING_S = 0.02
 _RIVAL_DISTANCE_S = 0.25
 
 
@@ -34,11 +34,14 @@ class Offset(NamedTuple):
 
 
 def motion_fall(frame_times: np.ndarray, change: np.ndarray, length: int) -> np.ndarray:
-    """How much motion drops at each frame, at RATE_HZ. `change[i]` is between frames i and i + 1."""
+    """How much motion drops at each frame, at RATE_HZ. `change[i]` is between frames i and i + 1.
+
+    The root of the drop is taken, so that one large stop does not outvote the rest.
+    """
     if len(change) < 2:
         return np.zeros(length)
     speed = change / np.maximum(np.diff(frame_times), 1e-3)
-    fall = np.maximum(speed[:-1] - speed[1:], 0)
+    fall = np.sqrt(np.maximum(speed[:-1] - speed[1:], 0))
     return np.interp(np.arange(length) / RATE_HZ, frame_times[1:-1], fall, left=0, right=0)
 
 
@@ -48,7 +51,7 @@ def estimate_offset(onsets: np.ndarray, falls: np.ndarray) -> Offset | None:
         return None
     heard, seen = _standardise(onsets), _standardise(falls)
     reach = min(round(MAX_OFFSET_S * RATE_HZ), len(heard) // 2)
-    correlations = np.correlate(np.pad(seen, reach), heard, "valid") / len(heard)
+    correlations = _correlations(heard, seen, reach)
     offsets_s = np.arange(-reach, reach + 1) / RATE_HZ
     best = int(correlations.argmax())
     rivals = correlations[np.abs(offsets_s - offsets_s[best]) > _RIVAL_DISTANCE_S]
@@ -61,8 +64,24 @@ def estimate_offset(onsets: np.ndarray, falls: np.ndarray) -> Offset | None:
     )
 
 
+def _correlations(heard: np.ndarray, seen: np.ndarray, reach: int) -> np.ndarray:
+    """Pearson's r on the part that overlaps at each lag, discounted as that part shrinks."""
+
+    def total(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return np.correlate(np.pad(second, reach), first, "valid")
+
+    ones = np.ones(len(heard))
+    count = total(ones, ones)
+    heard_mean, seen_mean = total(heard, ones) / count, total(ones, seen) / count
+    covariance = total(heard, seen) / count - heard_mean * seen_mean
+    variances = (total(heard**2, ones) / count - heard_mean**2) * (
+        total(ones, seen**2) / count - seen_mean**2
+    )
+    return covariance / np.sqrt(np.maximum(variances, 1e-6)) * np.sqrt(count / len(heard))
+
+
 def _standardise(curve: np.ndarray) -> np.ndarray:
-    # Frames place an impact only to within tens of milliseconds, so both curves are blurred by that much.
+    # Frames place an impact only to within tens of milliseconds, so both curves are blurred a little.
     width = _SMOOTHING_S * RATE_HZ
     kernel = np.exp(-0.5 * (np.arange(-3 * width, 3 * width + 1) / width) ** 2)
     smooth = np.convolve(np.pad(curve - curve.mean(), len(kernel) // 2), kernel, "valid")

@@ -1,7 +1,7 @@
 """Every metric, defined once. Docs, plots and exports derive from this table."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -141,19 +141,21 @@ def family(name: str) -> list[str]:
     return [metric.name for metric in METRICS.values() if metric.family == name]
 
 
-def select_metrics(names: Iterable[str] | str | None = None) -> list[str]:
+def select_metrics(
+    names: Iterable[str] | str | None = None, table: Mapping[str, Metric] = METRICS
+) -> list[str]:
     """Proper names in table order, with the metrics that come with them. None is all but the dense ones."""
     if names is None:
-        return [name for name in METRICS if name not in _DENSE]
+        return [name for name in table if name not in _DENSE]
     typed = [name.strip() for name in (names.split(",") if isinstance(names, str) else names) if name.strip()]
-    known = {name.lower(): name for name in METRICS}
+    known = {name.lower(): name for name in table}
     problems = [] if typed else ["no metric was named"]
     for name in typed:
         if name.lower() not in known:
             close = difflib.get_close_matches(name.lower(), known, n=1)
-            hint = f"did you mean {known[close[0]]}?" if close else f"choose from {', '.join(METRICS)}"
+            hint = f"did you mean {known[close[0]]}?" if close else f"choose from {', '.join(table)}"
             problems.append(f"unknown metric {name!r}; {hint}")
     if problems:
         raise InputError(*problems)
     chosen = {known[name.lower()] for name in typed}
-    return [name for name, metric in METRICS.items() if name in chosen or metric.comes_with in chosen]
+    return [name for name, metric in table.items() if name in chosen or metric.comes_with in chosen]

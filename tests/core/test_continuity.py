@@ -1,4 +1,5 @@
 import json
+import math
 
 import numpy as np
 import pytest
@@ -28,7 +29,7 @@ def test_the_detectors_limits():
 
 def with_blackout(fps):
     frames = moving_frames(10, fps)
-    frames[5 * fps : round(5.5 * fps)] = 0
+    frames[5 * fps : math.ceil(5.5 * fps)] = 0
     return frames
 
 
@@ -38,7 +39,7 @@ def nbc(path, **fields):
     return evaluation.observations.iloc[0], evaluation.series
 
 
-@pytest.mark.parametrize("fps", [15, 16, 24, 25, 30])
+@pytest.mark.parametrize("fps", [12, 16, 24, 25, 30])
 def test_irregular_boundaries_score_alike_at_any_frame_rate(tmp_path, fps):
     """Half a second of black is 4 samples and 3 duplicates; 1 s and 9 s lack a whole window."""
     video = write_video(tmp_path / "a.mp4", with_blackout(fps), fps)

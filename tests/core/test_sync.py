@@ -19,7 +19,7 @@ def spikes(times_s, seconds=6):
 def test_early_sound_is_a_positive_offset():
     offset = estimate_offset(spikes(IMPACTS_S - 0.3), spikes(IMPACTS_S))
     assert (offset.offset_s, offset.ambiguity) == (0.3, "")
-    assert offset.peak == pytest.approx(1, abs=0.02)
+    assert offset.peak == pytest.approx((570 / 600) ** 0.5, abs=1e-3)
 
 
 def test_a_steady_beat_and_unrelated_curves_are_ambiguous():
@@ -31,8 +31,8 @@ def test_a_steady_beat_and_unrelated_curves_are_ambiguous():
 
 def test_the_fall_is_at_the_frame_where_motion_stops():
     falls = motion_fall(np.arange(5) / 10, np.array([0.2, 0.2, 0.0, 0.3]), 50)
-    assert (falls.argmax(), falls.max()) == (20, pytest.approx(2.0))
-    assert falls[30] == pytest.approx(0)
+    assert (falls.argmax(), falls.max()) == (20, pytest.approx(2**0.5))
+    assert falls[30] == pytest.approx(0, abs=1e-6)
 
 
 def test_silence_has_no_offset(tmp_path):
@@ -52,6 +52,5 @@ def test_known_shifts_of_real_impacts_are_recovered(shared, tmp_path, early_s):
     )
     ffmpeg("-i", source, "-c:v", "copy", "-af", shift, "-t", 6, tmp_path / "shifted.mp4")
     row = Scorer("laptop", ["AVSync"]).score(tmp_path / "shifted.mp4").iloc[0]
-    print(row["detail"])
     assert json.loads(row["detail"])["offset_s"] == pytest.approx(early_s, abs=0.1)
     assert row["value"] == pytest.approx(abs(early_s), abs=0.1)

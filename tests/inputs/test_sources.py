@@ -137,7 +137,8 @@ HEADER = (
         ),
         (
             "m.CSV",
-            f'\ufeffMy runs;;\r\n\r\n{HEADER.replace(",", ";")}\r\n;;;\r\n m ;x;v\\x.mp4;3;480;32,5;1,5;"2,5; 4";9;12\r\n',
+            f"\ufeffMy runs;;\r\n\r\n{HEADER.replace(',', ';')}\r\n;;;\r\n"
+            ' m ;x;v\\x.mp4;3;480;32,5;1,5;"2,5; 4";9;12\r\n',
         ),
     ],
 )
