@@ -20,21 +20,21 @@ class Rubric(NamedTuple):
     probes: dict[str, str]
 
 
-def load_rubrics(folder: Path | None = None) -> dict[str, Rubric]:
-    rubrics = {path.stem: _read(path) for path in SHIPPED.glob("*.txt")}
+def load_rubrics(folder: Path | None = None, shipped: Path = SHIPPED) -> dict[str, Rubric]:
+    rubrics = {path.stem: _read(path) for path in shipped.glob("*.txt")}
     if folder is None:
         return rubrics
     names = {name.lower(): name for name in rubrics}
     files = [path for path in sorted(folder.expanduser().glob("[!.]*")) if path.suffix.lower() == ".txt"]
     if not files:
-        raise InputError(f"{folder} is not a folder of .txt rubrics; start from a copy of {SHIPPED}")
+        raise InputError(f"{folder} is not a folder of .txt rubrics; start from a copy of {shipped}")
     for path in files:
         if (name := names.get(path.stem.lower())) is None:
             raise InputError(f"{path} replaces no rubric; the names are {', '.join(sorted(rubrics))}")
-        own, shipped = _read(path), rubrics[name].probes
-        if unknown := own.probes.keys() - shipped.keys():
+        own, standard = _read(path), rubrics[name].probes
+        if unknown := own.probes.keys() - standard.keys():
             raise InputError(f"{path}: [small model] has no question named {', '.join(sorted(unknown))}")
-        rubrics[name] = own._replace(probes=shipped | own.probes)
+        rubrics[name] = own._replace(probes=standard | own.probes)
     return rubrics
 
 

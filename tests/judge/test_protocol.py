@@ -26,8 +26,8 @@ def received(medium):
     sound, spans, fps = medium.sound(), set(), None
     if frames:
         fps = round(1 / (times[1] - times[0]))
-        start = round(second_seen(frames[0]) / 2) * 2  # grey levels are good to within one
-        assert second_seen(frames[-1]) == pytest.approx(start + len(frames) / fps - 1, abs=1.5)
+        start = second_seen(frames[0])
+        assert second_seen(frames[-1]) == start + len(frames) / fps - 1
         spans.add((start, len(frames) / fps))
     if sound:
         samples, rate = sound
@@ -143,7 +143,7 @@ def test_the_paper_profile_is_redirected_and_called_as_officially(server, tmp_pa
 def test_a_server_can_be_sent_frames(server, video):
     Scorer(server.profile("openai", video_as="frames", max_frames=3), ["VQ"]).score(video)
     (request,) = server.requests
-    assert [second_seen(m.frames()[1][0]) for m in request.media] == pytest.approx([0, 6, 11], abs=1.5)
+    assert [second_seen(m.frames()[1][0]) for m in request.media] == [0, 6, 11]
     assert request.body["messages"][1]["content"][-2]["text"] == "At 11.50 s:"
 
 

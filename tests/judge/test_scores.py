@@ -25,7 +25,7 @@ def interval(request):
     medium = request.media[-1]
     if sound := medium.sound():
         return second_heard(sound[0][:, : sound[1] // 2], sound[1]) // 2
-    return round(second_seen(medium.frames()[1][0]) / 2)
+    return second_seen(medium.frames()[1][0]) // 2
 
 
 def answers(**scores):

@@ -33,20 +33,24 @@ def interactive(step_s=30):
 
 @cache
 def _clock(seconds, fps, size):
-    frames = np.empty((seconds * fps, size[1], size[0], 3), np.uint8)
-    frames[:] = (30 + np.arange(len(frames)) // fps)[:, None, None, None]
+    frames = np.full((seconds * fps, size[1], size[0], 3), 128, np.uint8)
+    sixteens, units = divmod(np.arange(len(frames))[:, None, None, None] // fps, 16)
+    frames[:, : size[1] // 4, : size[0] // 2] = 30 + 12 * sixteens
+    frames[:, : size[1] // 4, size[0] // 2 :] = 30 + 12 * units
     pitch = 300 + 10 * (np.arange(seconds * RATE) // RATE)
     return frames, 0.3 * np.sin(2 * np.pi * np.cumsum(pitch) / RATE)
 
 
 def clock_video(path, seconds, fps=8, size=(64, 48), sound=True, **options):
-    """During second s, the picture's grey level is 30 + s and the tone is 300 + 10 s Hz."""
+    """During second s, two grey patches show s in base 16, and the tone is 300 + 10 s Hz."""
     frames, samples = _clock(seconds, fps, size)
     return write_video(path, frames, fps, samples if sound else None, RATE, **options)
 
 
 def second_seen(frame):
-    return float(frame.mean()) - 30
+    height, width, _ = frame.shape
+    sixteens, units = (round((frame[height // 8, x].mean() - 30) / 12) for x in (width // 4, 3 * width // 4))
+    return 16 * sixteens + units
 
 
 def second_heard(samples, rate):
