@@ -10,3 +10,7 @@ evaluators:
 judge:
   backend: transformers
   model: HuggingFaceTB/SmolVLM2-256M-Video-Instruct
+longav:
+  clip: clip-vit-b-32
+  image_clip: clip-vit-b-32
+  identity: dinov2-small

@@ -16,3 +16,8 @@ judge:
   hears: true
   extra_body:
     modalities: [text]
+longav:
+  clip: xlm-roberta-clip-vit-b-32
+  image_clip: clip-vit-l-14
+  identity: dinov2-small
+  agreement: imagebind-huge

@@ -15,3 +15,8 @@ judge:
   # Prices from March 2026, for estimates and for max_cost_usd. Check them against your own.
   usd_per_million_input_tokens: 2
   usd_per_million_output_tokens: 12
+longav:
+  clip: xlm-roberta-clip-vit-b-32
+  image_clip: clip-vit-l-14
+  identity: dinov2-small
+  agreement: imagebind-huge

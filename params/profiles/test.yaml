@@ -11,3 +11,5 @@ judge:
   model: HuggingFaceTB/SmolVLM2-256M-Video-Instruct
   # Under the 512 that the model was trained on: three times as fast, and a worse judge.
   image_size: 320
+longav:
+  identity: dinov2-small
