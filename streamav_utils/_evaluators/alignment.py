@@ -1,0 +1,5 @@
+"""Plans alignment."""
+
+
+def plan(job):
+    return []

@@ -1,0 +1,108 @@
+"""SC and BC: VBench-Long's four encoders, or DINOv2-small for both."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from streamav_utils._cache import Value
+from streamav_utils._planning import Feature, Job, Planned, Score, unscored
+from streamav_utils.errors import NotApplicable
+from streamav_utils.media._views import View, Views
+from streamav_utils.metrics.consistency import CLIP_FRAMES, FPS, SlowFast, clip_starts, slow_fast
+from streamav_utils.models._catalogue import DINOV2_SMALL, VBENCH_LONG, models_for
+from streamav_utils.models._model import Handle, all_or_none, handle
+from streamav_utils.timeline import Span
+
+SMALL_VIEW = View(256, "pillow")
+VBENCH_VIEWS = {
+    "SC": (View(224, "bilinear", crop=False), View(256, "bicubic-antialiased")),
+    "BC": (View(224, "bicubic"), View(None, "bicubic-antialiased")),
+}
+_SMALL_TOKENS = {"SC": "class_token", "BC": "patch_mean"}
+_FRAMES_AT_ONCE = 60
+
+
+def plan(job: Job) -> Iterator[Planned]:
+    whole = job.timeline.whole
+    for metric in ("SC", "BC"):
+        if not (job.wants(metric) and (models := models_for(job.tools.profile, metric))):
+            continue
+        evaluator = " + ".join(handle(job.tools, model).evaluator for model in models)
+        indices = _sampled(job, whole)
+        if len(indices) <= CLIP_FRAMES:
+            why = f"too short: two clips need 2.5 s, and {whole.duration_s:g} s is scored"
+            yield unscored(metric, whole, evaluator, NotApplicable(why))
+        elif models == (DINOV2_SMALL,):
+            features = tuple(small_embeddings(job, span) for span in job.timeline.intervals)
+            yield Planned(
+                metric, "whole", whole, evaluator, features, partial(_score_small, metric, len(indices))
+            )
+        else:
+            yield _plan_vbench(job, metric, evaluator, indices)
+
+
+def small_embeddings(job: Job, span: Span) -> Feature:
+    """DINOv2-small on a span's frames at 2 fps. The value has `times`, `class_token` and `patch_mean`."""
+    indices = _sampled(job, span)
+    times = job.media.frame_times[indices]
+
+    def split(tokens: np.ndarray) -> Value:
+        return {"times": times, "class_token": tokens[:, 0], "patch_mean": tokens[:, 1]}
+
+    return handle(job.tools, DINOV2_SMALL).feature(
+        "tokens", [Views(tuple(indices), SMALL_VIEW)], lambda run, pictures: split(run(pictures))
+    )
+
+
+def _sampled(job: Job, span: Span) -> np.ndarray:
+    """A span's share of the whole video's 2 fps frames, so that scores do not depend on the interval."""
+    return job.media.resampled(Span(*(math.ceil(edge * FPS - 1e-6) / FPS for edge in span)), FPS)
+
+
+def _score_small(metric: str, count: int, *intervals: Value) -> Score:
+    times, tokens = (_joined(intervals, name)[:count] for name in ("times", _SMALL_TOKENS[metric]))
+    return _as_score(metric, times, slow_fast(tokens))
+
+
+def _plan_vbench(job: Job, metric: str, evaluator: str, indices: np.ndarray) -> Planned:
+    fast, slow, table = (handle(job.tools, model) for model in VBENCH_LONG[metric])
+    fast_view, slow_view = VBENCH_VIEWS[metric]
+    frames = _embeddings(fast, fast_view, indices)
+    first_frames = _embeddings(slow, slow_view, indices[clip_starts(len(indices))])
+
+    def score(*values: Value) -> Score:
+        halves = values[: len(frames)], values[len(frames) : -1]
+        within, across = (_joined(half, "embeddings") for half in halves)
+        return _as_score(
+            metric, job.media.frame_times[indices], slow_fast(within, across, values[-1]["table"])
+        )
+
+    features = all_or_none([*frames, *first_frames, table.feature("table", [], dict)])
+    return Planned(metric, "whole", job.timeline.whole, evaluator, tuple(features), score)
+
+
+def _embeddings(encoder: Handle, view: View, indices: np.ndarray) -> list[Feature]:
+    def class_tokens(output: np.ndarray) -> Value:
+        return {"embeddings": output[:, 0] if output.ndim == 3 else output}
+
+    return [
+        encoder.feature(
+            "vbench", [Views(tuple(piece), view)], lambda run, pictures: class_tokens(run(pictures))
+        )
+        for piece in np.split(indices, range(_FRAMES_AT_ONCE, len(indices), _FRAMES_AT_ONCE))
+    ]
+
+
+def _joined(values: tuple[Value, ...], name: str) -> np.ndarray:
+    return np.concatenate([value[name] for value in values])
+
+
+def _as_score(metric: str, times: np.ndarray, result: SlowFast) -> Score:
+    starts = times[clip_starts(len(times))]
+    return Score(
+        result.score,
+        detail={"fast": result.fast, "slow": result.slow, "mapped_slow": result.mapped_slow},
+        series={metric: (starts, result.in_clip), f"{metric}-slow": (starts[1:], result.across_clips)},
+    )

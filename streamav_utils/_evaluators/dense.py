@@ -1,0 +1,5 @@
+"""Plans dense."""
+
+
+def plan(job):
+    return []

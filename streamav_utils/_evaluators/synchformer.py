@@ -1,0 +1,5 @@
+"""Plans synchformer."""
+
+
+def plan(job):
+    return []

@@ -1,0 +1,82 @@
+"""Running a network on a device, in batches, at a precision."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import nn
+
+from streamav_utils.errors import Unavailable, Unscored
+
+_TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def device_type(setting: str) -> str:
+    if setting != "auto":
+        return setting.partition(":")[0].lower()
+    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def choose_device(setting: str) -> torch.device:
+    try:
+        return torch.empty(0, device=device_type(setting) if setting == "auto" else setting.lower()).device
+    except (RuntimeError, AssertionError, ImportError):
+        raise Unavailable(
+            f"there is no device {setting!r} here; set the profile's `device` to auto, cpu, mps, cuda or cuda:N"
+        ) from None
+
+
+def has_native_bf16(setting: str) -> bool:
+    kind = device_type(setting)
+    if kind == "cuda":
+        return torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
+    return kind == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+@contextmanager
+def undisturbed() -> Iterator[None]:
+    """Load a model without drawing on the caller's random numbers or showing its libraries' warnings."""
+    with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
+        yield
+
+
+class Runner:
+    """A lower precision means autocast: matrix products are narrow, norms and residual sums fp32."""
+
+    def __init__(self, network: nn.Module, device: torch.device, precision: str, batch_size: int) -> None:
+        self.network = network.eval().requires_grad_(False).float()
+        self.device, self.batch_size = device, batch_size
+        self._type = _TYPES[precision]
+        for layer in network.modules():
+            # Autocast would otherwise cast these again for every batch.
+            if isinstance(layer, nn.Linear):
+                layer.to(self._type)
+        network.to(device)
+
+    def __call__(self, *inputs: np.ndarray, forward: Callable[..., torch.Tensor] | None = None) -> np.ndarray:
+        """The network, or `forward`, over the inputs' first axis, as float32."""
+        outputs: list[np.ndarray] = []
+        done, count = 0, len(inputs[0])
+        while done < count:
+            size = min(self.batch_size, count - done)
+            try:
+                outputs.append(self._batch(forward or self.network, [x[done : done + size] for x in inputs]))
+                done += size
+            except RuntimeError as error:
+                # MPS raises a plain RuntimeError.
+                if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
+                    raise
+                if size == 1:
+                    raise Unscored(
+                        f"{self.device} ran out of memory on a single input; score fewer --metrics at a "
+                        "time, or set the profile's `device` to cpu"
+                    ) from None
+                self.batch_size = size // 2
+        return np.concatenate(outputs)
+
+    def _batch(self, forward: Callable[..., torch.Tensor], inputs: list[np.ndarray]) -> np.ndarray:
+        narrow = self._type != torch.float32
+        with torch.inference_mode(), torch.autocast(self.device.type, self._type if narrow else None, narrow):
+            return forward(*(torch.tensor(x, device=self.device) for x in inputs)).float().cpu().numpy()

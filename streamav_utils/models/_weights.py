@@ -1,0 +1,168 @@
+"""Finding, fetching and verifying a weights file."""
+
+import hashlib
+import json
+import os
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from streamav_utils._cache import Cache
+from streamav_utils._files import atomic, digest, write_json
+from streamav_utils.errors import Unavailable
+
+_CONNECT_S, _READ_S = 5, 60
+
+
+@dataclass(frozen=True)
+class Weights:
+    """One file, called `file` in a weights folder.
+
+    `source` is a URL, or a hub (repository, revision, file). `checksum` is `algorithm:digits`, with as
+    many digits as are known.
+    """
+
+    file: str
+    source: str | tuple[str, str, str]
+    checksum: str | None
+    size_mb: float
+    licence: str
+
+    @property
+    def url(self) -> str:
+        if isinstance(self.source, str):
+            return self.source
+        return "https://huggingface.co/{}/resolve/{}/{}".format(*self.source)
+
+    @property
+    def terms(self) -> str:
+        size = f"{self.size_mb:,.0f} MB" if self.size_mb >= 1 else f"{self.size_mb * 1000:.0f} kB"
+        return f"{size}, {self.licence}"
+
+
+def download_folder() -> Path:
+    return platformdirs.user_cache_path("streamav") / "weights"
+
+
+class Library:
+    """Where weights are sought: the user's `folder` or `$STREAMAV_WEIGHTS`, then earlier downloads."""
+
+    def __init__(self, folder: Path | None, cache: Cache) -> None:
+        named = folder or os.environ.get("STREAMAV_WEIGHTS")
+        self.folder = Path(named).expanduser() if named else None
+        self._cache = cache
+
+    def find(self, weights: Weights) -> Path | None:
+        """The file, if it is on this machine."""
+        if found := self._in_folders(weights):
+            return found
+        if isinstance(weights.source, str):
+            return None
+        from huggingface_hub import try_to_load_from_cache
+
+        repository, revision, name = weights.source
+        cached = try_to_load_from_cache(repository, name, revision=revision)
+        return Path(cached) if isinstance(cached, str) else None
+
+    def substitute(self, weights: Weights) -> str | None:
+        """The hash of a user's file that stands where the official one should; else None."""
+        path = self._in_folders(weights)
+        return self._hash(path, "sha256") if path and not self._is_official(weights, path) else None
+
+    def fetch(self, weights: Weights) -> Path:
+        """The file, downloaded if need be. Raises `Unavailable` with what to do."""
+        if found := self._in_folders(weights):
+            return found
+        if self.folder and not self.folder.is_dir():
+            raise Unavailable(f"the weights folder {self.folder} does not exist; correct its name")
+        path = self.find(weights) or self._download(weights)
+        if weights.checksum and not self._is_official(weights, path):
+            raise Unavailable(f"{weights.file} fails its checksum; delete {path.resolve()} and run again")
+        return path
+
+    def copy(self, weights: Weights, folder: Path) -> None:
+        """Fetch a file and put it in a folder, for a machine that has no network."""
+        path, target = self.fetch(weights), folder / weights.file
+        if target.exists() and self._hash(target, "sha256") == self._hash(path, "sha256"):
+            return
+        if not weights.checksum and not self.substitute(weights):
+            self._vouch(weights, path, target)
+        with atomic(target) as scratch:
+            shutil.copyfile(path, scratch)
+
+    def _in_folders(self, weights: Weights) -> Path | None:
+        paths = (folder / weights.file for folder in (self.folder, download_folder()) if folder)
+        return next((path for path in paths if path.is_file()), None)
+
+    def _download(self, weights: Weights) -> Path:
+        print(f"Fetching {weights.file} ({weights.terms})", file=sys.stderr, flush=True)
+        try:
+            if isinstance(weights.source, str):
+                return self._download_url(weights)
+            from huggingface_hub import hf_hub_download
+
+            repository, revision, name = weights.source
+            return Path(hf_hub_download(repository, name, revision=revision))
+        except Exception as error:  # each HTTP client has its own family of errors
+            cause = error if isinstance(error, Unavailable) else _cause(error)
+            raise Unavailable(
+                f"{weights.file} could not be downloaded ({cause}); save {weights.url} under that name in "
+                "a folder, or run `streamav weights --to FOLDER` on another machine, and set "
+                "STREAMAV_WEIGHTS to the folder"
+            ) from None
+
+    def _download_url(self, weights: Weights) -> Path:
+        import pooch
+
+        path = download_folder() / weights.file
+        get = pooch.HTTPDownloader(weights.size_mb >= 1, chunk_size=1 << 20, timeout=(_CONNECT_S, _READ_S))
+        with atomic(path) as scratch:
+            get(weights.url, str(scratch), None)
+            if not weights.checksum:
+                self._vouch(weights, scratch, path)
+            elif not self._is_official(weights, scratch):
+                raise Unavailable("what arrived fails its checksum")
+        return path
+
+    def _vouch(self, weights: Weights, content: Path, path: Path) -> None:
+        """Where no hash is published, a receipt beside the file says that it came from the source."""
+        write_json(_receipt(path), self._receipt_for(weights, content))
+
+    def _receipt_for(self, weights: Weights, path: Path) -> dict[str, object]:
+        return {"format_version": 1, "url": weights.url, "sha256": self._hash(path, "sha256")}
+
+    def _is_official(self, weights: Weights, path: Path) -> bool:
+        if weights.checksum:
+            algorithm, digits = weights.checksum.split(":")
+            return self._hash(path, algorithm).startswith(digits)
+        try:
+            return json.loads(_receipt(path).read_bytes()) == self._receipt_for(weights, path)
+        except (OSError, ValueError):
+            return False
+
+    def _hash(self, path: Path, algorithm: str) -> str:
+        """Gigabytes are read once: no write to a file leaves its change time as it was."""
+        stat = path.stat()
+        key = digest([algorithm, str(path.resolve()), stat.st_ino, stat.st_size, stat.st_ctime_ns])
+        if (known := self._cache.get(key)) is None:
+            with path.open("rb") as file:
+                known = {"hash": hashlib.file_digest(file, algorithm).hexdigest()}
+            self._cache.put(key, known)
+        return known["hash"]
+
+
+def _receipt(path: Path) -> Path:
+    return path.with_name(f"{path.name}.source.json")
+
+
+def _cause(error: BaseException) -> str:
+    """Short, and free of the URLs of proxies, which can hold credentials."""
+    for link in (error, error.__cause__):
+        if status := getattr(getattr(link, "response", None), "status_code", None):
+            return f"HTTP {status}"
+    if isinstance(error, OSError) and isinstance(error.errno, int):
+        return os.strerror(error.errno)
+    return "the host cannot be reached, or the transfer broke off"
