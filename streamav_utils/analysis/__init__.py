@@ -1,0 +1,1 @@
+"""Aggregation, statistics, plots and the report. Reads stored tables only."""

@@ -1,0 +1,61 @@
+"""95% intervals for means, by resampling cases.
+
+The case is the unit: intervals, updates and seeds of one case are not independent, so average them
+first. The interval is the percentile bootstrap's, stretched about the mean by
+`sqrt(n / (n - 1)) * t(n - 1) / z`. That factor is 1.01 for 160 cases, and for a handful it makes up
+for the percentile interval being far too narrow.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import special
+
+DRAWS = 2000
+_TAILS = (0.025, 0.975)
+_BLOCK = 500
+
+
+def resampled_means(values: ArrayLike, *, draws: int = DRAWS, seed: int = 0) -> np.ndarray:
+    """Means of `draws` resamples of the rows. Columns, if there are any, share each resample."""
+    values = np.asarray(values, dtype=float)
+    count, generator, means = len(values), np.random.default_rng(seed), []
+    for start in range(0, draws, _BLOCK):
+        size = min(_BLOCK, draws - start)
+        picks = generator.integers(count, size=(size, count)) + count * np.arange(size)[:, None]
+        times_picked = np.bincount(picks.ravel(), minlength=size * count).reshape(size, count)
+        means.append(times_picked.astype(float) @ values / count)
+    return np.concatenate(means)
+
+
+def mean_interval(values: ArrayLike, *, draws: int = DRAWS, seed: int = 0) -> np.ndarray:
+    """(low, high) for the mean of the rows, of each column if there are several. NaN below two rows."""
+    values = np.asarray(values, dtype=float)
+    count = len(values)
+    if count < 2:
+        return np.full((2, *values.shape[1:]), np.nan)
+    mean = values.mean(axis=0)
+    stretch = np.sqrt(count / (count - 1)) * special.stdtrit(count - 1, _TAILS[1]) / special.ndtri(_TAILS[1])
+    deviations = resampled_means(values - mean, draws=draws, seed=seed)
+    return mean + stretch * np.quantile(deviations, _TAILS, axis=0)
+
+
+def mean_intervals(table: pd.DataFrame, by: Sequence[str], value: str = "value") -> pd.DataFrame:
+    """Per group of a table with one row per case: the mean as `value`, `low`, `high` and `cases`.
+
+    Missing values are left out, and `cases` counts the rest. A group's result depends on its own
+    values alone, not on their order or on the other groups.
+    """
+    groups = table.groupby(list(by), sort=False, observed=True, dropna=False)
+    summary = groups[value].agg(value="mean", cases="count").reset_index()
+    values, group = table[value].to_numpy(dtype=float, na_value=np.nan), groups.ngroup().to_numpy()
+    scored = ~np.isnan(values)
+    ordered = values[scored][np.lexsort((values[scored], group[scored]))]
+    counts = summary["cases"].to_numpy(dtype=int)
+    starts, bounds = np.cumsum(counts) - counts, np.full((2, len(summary)), np.nan)
+    for count in np.unique(counts[counts > 1]):
+        alike = counts == count
+        bounds[:, alike] = mean_interval(ordered[starts[alike] + np.arange(count)[:, None]])
+    return summary.assign(low=bounds[0], high=bounds[1])[[*by, "value", "low", "high", "cases"]]

@@ -1,0 +1,208 @@
+"""Scores by kind of case or update, alone and with the other factors held fixed.
+
+`breakdown` and `regress` take any table of `model_id`, `case_id`, `metric`, `value` and factor columns.
+It may have several rows for a case, such as one for each update.
+"""
+
+import json
+import warnings
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from streamav_utils.analysis._text import some
+from streamav_utils.analysis.bootstrap import mean_intervals
+from streamav_utils.analysis.comparison import holm
+
+_UPDATE_COLUMNS = ["case_id", "part", "start_s", "window_end_s", "prompt", "depends_on"]
+_SPARE_CASES = 5
+_FEWEST_IN_LEVEL = 3
+# The paper's levels, from simple to complex. Others follow in alphabetical order.
+_LEVELS = (
+    *("single", "multi", "dense", "atomic", "relational", "concurrent"),
+    *("single-source", "multi-source", "overlapping", "independent", "adjacent", "long-range"),
+    *("video-only", "audio-only", "joint audio-video"),
+)
+
+
+def _labels(taxonomy: dict[str, object], reserved: Iterable[str]) -> dict[str, str]:
+    """Values as text. A key that would hide one of our columns gains the prefix `taxonomy.`."""
+    taken = {"model_id", "track", "seed", "metric", "value", *reserved}
+    texts = {
+        key: ", ".join(map(str, value)) if isinstance(value, list) else value
+        for key, value in taxonomy.items()
+    }
+    return {
+        f"taxonomy.{key}" if key in taken else key: str(text).strip()
+        for key, text in texts.items()
+        if text is not None and str(text).strip()
+    }
+
+
+def case_table(cases: pd.DataFrame) -> pd.DataFrame:
+    """`case_id` and one column for each taxonomy key."""
+    rows = [
+        {"case_id": case_id} | _labels(json.loads(taxonomy) or {}, ["case_id"])
+        for case_id, taxonomy in cases[["case_id", "taxonomy"]].drop_duplicates().to_numpy()
+    ]
+    return pd.DataFrame(rows).groupby("case_id").first().reset_index()
+
+
+def update_table(cases: pd.DataFrame, *, per_rollout: bool = False) -> pd.DataFrame:
+    """One row for each scored update: its window, text, `modality`, `dependency` and taxonomy keys.
+
+    `part` is its prompt id, as in the observations.
+    """
+    schedule = ["case_id", "updates", "scored_s"]
+    usable = cases.dropna(subset="scored_s")
+    rows = []
+    for number, (case_id, text, scored_s) in enumerate(usable[schedule].drop_duplicates().to_numpy()):
+        updates = [update for update in json.loads(text) if update["start_s"] < scored_s]
+        for update, end_s in zip(
+            updates, [*(later["start_s"] for later in updates[1:]), scored_s], strict=False
+        ):
+            row = {"schedule": number, "case_id": case_id, "part": update["prompt_id"], "window_end_s": end_s}
+            row |= {
+                name: update.get(name)
+                for name in ("start_s", "prompt", "depends_on", "modality", "dependency")
+            }
+            rows.append(row | _labels(update.get("taxonomy") or {}, row))
+    table = pd.DataFrame(
+        rows, columns=None if rows else ["schedule", *_UPDATE_COLUMNS, "modality", "dependency"]
+    )
+    if per_rollout:
+        numbers = usable.groupby(schedule, sort=False).ngroup()
+        return usable[["model_id", "seed"]].assign(schedule=numbers).merge(table).drop(columns="schedule")
+    return table.drop(columns="schedule").drop_duplicates(["case_id", "part"], ignore_index=True)
+
+
+def find_factors(table: pd.DataFrame, keys: Sequence[str] | str) -> tuple[list[str], str]:
+    """The columns that `keys` name, and a sentence on those that are missing, with the keys found.
+
+    A key also matches the end of one nested key, as `scene` does `labels.scene`.
+    """
+    ours = _UPDATE_COLUMNS if "part" in table and "window_end_s" in table else ["case_id"]
+    present = [column for column in table if column not in ours and table[column].notna().any()]
+    found, missing = [], []
+    for key in (key.strip() for key in (keys.split(",") if isinstance(keys, str) else keys)):
+        matches = [key] if key in present else [column for column in present if column.endswith(f".{key}")]
+        found += matches if len(matches) == 1 else []
+        missing += [] if len(matches) == 1 else [key]
+    available = f"The keys found are {some(present, 40)}." if present else "No keys were found."
+    return list(dict.fromkeys(found)), f"No labels for {', '.join(missing)}. {available}" if missing else ""
+
+
+def _ordered(levels: Iterable[object]) -> list[str]:
+    def place(level: str) -> tuple[int, str]:
+        plain = level.lower().replace("_", "-")
+        return _LEVELS.index(plain) if plain in _LEVELS else len(_LEVELS), level.zfill(
+            12
+        ) if level.isdigit() else level
+
+    return sorted(set(map(str, levels)), key=place)
+
+
+def _level_with_systems(table: pd.DataFrame) -> pd.DataFrame:
+    """Shift each system to the mean of all, so that a case is not marked down for who was scored on it."""
+    table = table.dropna(subset="value")
+    case_means = table.groupby(["metric", "model_id", "case_id"])["value"].mean()
+    means = case_means.groupby(["metric", "model_id"]).mean()
+    shift = (means - means.groupby("metric").transform("mean")).rename("_shift")
+    return table.assign(value=table["value"] - table.join(shift, on=["metric", "model_id"])["_shift"])
+
+
+def breakdown(table: pd.DataFrame, factors: Sequence[str], *, per_system: bool = False) -> pd.DataFrame:
+    """The mean at each `level` of each `factor`, with its interval over `cases`.
+
+    Rows are averaged within a case first. Without `per_system`, so are the systems.
+    """
+    by = ["model_id", "metric"] if per_system else ["metric"]
+    scored = table.dropna(subset="value") if per_system else _level_with_systems(table)
+    pieces = []
+    for factor in factors:
+        rows = scored[["model_id", "metric", "case_id", "value"]].assign(level=scored[factor]).dropna()
+        means = rows.groupby(["model_id", "metric", "level", "case_id"], sort=False)["value"].mean()
+        if not per_system:
+            means = means.groupby(["metric", "level", "case_id"], sort=False).mean()
+        summary = mean_intervals(means.reset_index(), [*by, "level"]).astype({"level": str})
+        places = summary["level"].map(_ordered(summary["level"]).index)
+        pieces.append(summary.iloc[np.argsort(places.to_numpy(), kind="stable")].assign(factor=factor))
+    columns = [*by, "factor", "level", "value", "low", "high", "cases"]
+    if not pieces:
+        return pd.DataFrame(columns=columns)
+    joined, metrics = pd.concat(pieces)[columns], list(table["metric"].unique())
+    return joined.sort_values(
+        "metric", key=lambda names: names.map(metrics.index), kind="stable", ignore_index=True
+    )
+
+
+def regress(table: pd.DataFrame, factors: Sequence[str]) -> pd.DataFrame:
+    """Each level's difference from its factor's `reference`, `alone` and with the other factors fixed.
+
+    The second is `value`, from least squares on the mean over systems. Where a case has several rows,
+    named by `part`, errors are clustered by case. `p_holm` corrects over one metric's levels, and
+    `note` says why a row has no estimate.
+    """
+    columns = [
+        "metric",
+        "factor",
+        "level",
+        "reference",
+        "alone",
+        "value",
+        "low",
+        "high",
+        "p_holm",
+        "cases",
+        "note",
+    ]
+    unit = ["case_id", *(["part"] if "part" in table else [])]
+    scored = _level_with_systems(table)
+    groups = scored.groupby(["metric", *unit], sort=False)
+    rows = groups[list(factors)].first().join(groups["value"].mean()).reset_index()
+    fits = [
+        _regress(units, factors).assign(metric=metric) for metric, units in rows.groupby("metric", sort=False)
+    ]
+    fits = [fit for fit in fits if len(fit)]
+    return (
+        pd.concat(fits, ignore_index=True).reindex(columns=columns) if fits else pd.DataFrame(columns=columns)
+    )
+
+
+def _regress(rows: pd.DataFrame, factors: Sequence[str]) -> pd.DataFrame:
+    terms, design = [], [np.ones(len(rows))]
+    for factor in factors:
+        labels = rows[factor].astype(object).fillna("unlabelled").astype(str)
+        means, cases = rows["value"].groupby(labels).mean(), rows["case_id"].groupby(labels).nunique()
+        levels = _ordered(labels)
+        reference = next((level for level in levels if cases[level] >= _FEWEST_IN_LEVEL), levels[0])
+        for level in (level for level in levels if level != reference):
+            terms.append((factor, level, reference, means[level] - means[reference], cases[level]))
+            design.append((labels == level).to_numpy(dtype=float))
+    table = pd.DataFrame(terms, columns=["factor", "level", "reference", "alone", "cases"])
+    needed, count = len(design) + _SPARE_CASES, rows["case_id"].nunique()
+    if table.empty or count < needed:
+        return table.assign(note=f"a regression on these factors needs {needed} cases, and has {count}")
+    if rows["value"].round(12).nunique() == 1:
+        return table.assign(note="the score is constant")
+    from statsmodels.regression.linear_model import OLS
+
+    matrix = np.column_stack(design)
+    clustered = {"cov_type": "cluster", "cov_kwds": {"groups": pd.factorize(rows["case_id"])[0]}}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # levels that always go together are reported below
+        fit = OLS(rows["value"].to_numpy(), matrix).fit(
+            use_t=True, **(clustered if count < len(rows) else {})
+        )
+        estimates = np.column_stack([fit.params, fit.conf_int(), fit.pvalues])[1:]
+    separable = np.isclose(np.diag(np.linalg.pinv(matrix) @ matrix), 1)[1:]
+    table["note"] = np.select(
+        [~separable, table["cases"] < _FEWEST_IN_LEVEL],
+        ["always goes with another factor's levels, so the two cannot be separated", "too few cases"],
+        "",
+    )
+    estimates[table["note"] != ""] = np.nan
+    return table.assign(
+        value=estimates[:, 0], low=estimates[:, 1], high=estimates[:, 2], p_holm=holm(estimates[:, 3])
+    )

@@ -1,0 +1,81 @@
+"""The paper's results (Liu et al., arXiv 2608.26336), and a study's place beside them."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from streamav_utils.analysis.study import Study
+from streamav_utils.metrics.table import METRICS
+
+_TABLES = Path(__file__).parent / "_paper"
+CREDIT = "Published values are from Liu et al., arXiv 2608.26336."
+
+
+def published_scores() -> pd.DataFrame:
+    """Tables 2, A3, A5 and A6 as `model_id`, `paradigm`, `metric`, `value`."""
+    main = pd.read_csv(_TABLES / "table2_main.csv").drop(columns="access")
+    table = main.merge(pd.read_csv(_TABLES / "tablesA3_A5_A6_diagnostics.csv"), on="system")
+    table = table.rename(columns={"system": "model_id"}).melt(["model_id", "paradigm"], var_name="metric")
+    return table.dropna().reset_index(drop=True)
+
+
+def published_horizons() -> pd.DataFrame:
+    """Table A7 as `track`, `metric`, `horizon_s`, `value`."""
+    table = pd.read_csv(_TABLES / "tableA7_horizons.csv").melt(["track", "metric"], var_name="horizon_s")
+    return table.astype({"horizon_s": float})
+
+
+def published_alignment() -> dict[str, float]:
+    """Table 3: the Spearman correlation of each metric with people's win rates."""
+    return dict(pd.read_csv(_TABLES / "table3_human_alignment.csv").to_numpy())
+
+
+def comparable(study: Study) -> pd.DataFrame:
+    """The `model_id` and `metric` pairs whose every value is under the paper's protocol."""
+    pairs = study.computed.groupby(["model_id", "metric"])["paper_protocol"].all()
+    return pairs[pairs.astype(bool) & (not study.simulated)].reset_index()[["model_id", "metric"]]
+
+
+def wholly_comparable(study: Study) -> set[str]:
+    """The metrics that are under the paper's protocol for every system that has them."""
+    metrics = study.computed.groupby("metric")["paper_protocol"].all()
+    return set() if study.simulated else set(metrics.index[metrics.astype(bool)])
+
+
+def beside_published(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
+    """The comparable rows of a summary, then the paper's for those metrics, with `source` telling which."""
+    paper = published_scores()
+    own = summary.merge(comparable(study)).dropna(subset="value")
+    own = own[own["metric"].isin(paper["metric"])].assign(source="this study")
+    paper = paper[paper["metric"].isin(own["metric"])].assign(source="published")
+    return pd.concat([own, paper.assign(model_id=paper["model_id"] + " (published)")], ignore_index=True)
+
+
+def comparison_notes(study: Study) -> list[str]:
+    """What a reader must know before setting this study against the paper."""
+    metrics = [METRICS[name] for name in comparable(study)["metric"].unique()]
+    if study.simulated:
+        return ["Simulated values are never placed beside the paper's."]
+    if not metrics:
+        return [
+            "No value here is under the paper's protocol (the unmodified paper profile, on 180 s in 30 s "
+            "intervals), so none is placed beside the paper's 13 systems."
+        ]
+    notes = [CREDIT]
+    if not study.official_cases:
+        count = study.cases["case_id"].nunique()
+        notes.append(f"These {count} cases are not the official 320, so a gap may come from the prompts.")
+    if any(metric.judged for metric in metrics):
+        notes.append(
+            "The judge's rubric wording differs from the official one, which may shift judged metrics."
+        )
+    if any(metric.name in ("FPS", "TTFC") for metric in metrics):
+        notes.append("FPS and TTFC depend on the hardware; the paper used NVIDIA H800 GPUs.")
+    return notes
+
+
+def leaders(summary: pd.DataFrame) -> pd.DataFrame:
+    """The rows that hold each metric's best value. Tied systems all lead."""
+    sign = summary["metric"].map(lambda name: {"higher": 1, "lower": -1, None: None}[METRICS[name].direction])
+    adjusted = (summary["value"] * sign.astype(float)).round(12)
+    return summary[adjusted == adjusted.groupby(summary["metric"]).transform("max")]

@@ -1,0 +1,174 @@
+"""The leaderboard's tables: means with their uncertainty, laid out as in the paper."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from streamav_utils.analysis._text import cell_text
+from streamav_utils.analysis.aggregate import rollout_scores, system_scores
+from streamav_utils.analysis.bootstrap import mean_intervals
+from streamav_utils.analysis.comparison import rank_intervals
+from streamav_utils.analysis.published import leaders
+from streamav_utils.analysis.study import Study
+from streamav_utils.metrics.table import METRICS, OFFICIAL, SUPPLEMENTARY
+
+_KEY = ["model_id", "metric"]
+_APPENDIX = {
+    "Initial world (Table A3)": ["Initial-VIF", "Initial-AIF"],
+    "Achievement and latency (Table A4)": ["PVUAR", "PVRL", "PAUAR", "PARL"],
+    "Source establishment and conditional HDF (Table A5)": [
+        "Established-A",
+        "Established-L",
+        "HDF-A",
+        "HDF-L",
+    ],
+    "Success- and coverage-adjusted (Table A6)": ["SA-PVRL", "SA-PARL", "CA-HDF-A", "CA-HDF-L"],
+    "Algorithmic part of PVC": ["PVC-Algorithm"],
+}
+
+
+def heading(name: str) -> str:
+    """A metric's name with an arrow towards its better end."""
+    return name + {"higher": " ↑", "lower": " ↓", None: ""}[METRICS[name].direction]
+
+
+def in_order(
+    table: pd.DataFrame, systems: Sequence[str], by: Sequence[str] = ("metric", "model_id")
+) -> pd.DataFrame:
+    """Rows sorted by the metric table's order and that of `systems`."""
+    places = {"metric": list(METRICS), "model_id": list(systems)}
+    numbers = {column: {name: place for place, name in enumerate(names)} for column, names in places.items()}
+    ordered = table.sort_values(list(by), key=lambda column: column.map(numbers[column.name]), kind="stable")
+    return ordered.reset_index(drop=True)
+
+
+def rows_of(table: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
+    """The rows of these metrics, in this order."""
+    places = table["metric"].map({name: place for place, name in enumerate(metrics)}).to_numpy(dtype=float)
+    return table.iloc[np.argsort(places, kind="stable")[: np.sum(~np.isnan(places))]].reset_index(drop=True)
+
+
+def file_name(title: str) -> str:
+    """`Initial world (Table A3)` becomes `initial_world`."""
+    return re.sub(r"\W+", "_", title.partition(" (")[0].lower())
+
+
+def summarise(study: Study) -> pd.DataFrame:
+    """Per system and metric: the mean, its interval (kept within the metric's range), coverage and rank."""
+    intervals = mean_intervals(study.scores, _KEY)[[*_KEY, "low", "high"]]
+    table = system_scores(study.scores)[[*_KEY, "value", "scored", "expected"]].merge(intervals)
+    ranks = rank_intervals(study.scores).astype(dict.fromkeys(["rank", "best_rank", "worst_rank"], "Int64"))
+    table = table.merge(ranks, how="left", on=_KEY)
+    metrics = [METRICS[name] for name in table["metric"]]
+    floor, ceiling = np.array([metric.range for metric in metrics], dtype=float).reshape(-1, 2).T
+    table["low"] = table["low"].clip(lower=np.fmin(floor, table["value"]))
+    table["high"] = table["high"].clip(upper=np.maximum(ceiling, table["value"]))
+    table["direction"] = [metric.direction for metric in metrics]
+    table["unit"] = [metric.unit for metric in metrics]
+    return in_order(table, study.systems)
+
+
+def family_tables(metrics: Sequence[str]) -> dict[str, list[str]]:
+    """The metrics of each family's table. Motion joins SC and BC, which a frozen video wins."""
+    tables: dict[str, list[str]] = {}
+    for name in metrics:
+        if name not in SUPPLEMENTARY:
+            tables.setdefault(METRICS[name].family, []).append(name)
+    for names in tables.values():
+        if "Motion" in metrics and (
+            consistency := [names.index(name) for name in ("SC", "BC") if name in names]
+        ):
+            names.insert(max(consistency) + 1, "Motion")
+    return tables
+
+
+def appendix_tables(metrics: Sequence[str]) -> dict[str, list[str]]:
+    """The metrics of each of the paper's Tables A3 to A6 that has any."""
+    tables = {title: [name for name in names if name in metrics] for title, names in _APPENDIX.items()}
+    return {title: names for title, names in tables.items() if names}
+
+
+def headline_metrics(metrics: Sequence[str]) -> list[str]:
+    """Those of the 32 that are present, with Motion beside SC and BC; failing that, whatever is."""
+    tables = [names for names in family_tables(metrics).values() if names[0] in OFFICIAL]
+    return [name for names in tables for name in names] or list(metrics)
+
+
+def layout(summary: pd.DataFrame, metrics: Sequence[str]) -> dict[str, pd.DataFrame]:
+    """`table`, `shown` and `bold` for `Section.table`: a row per system, a column per metric.
+
+    A cell holds the mean, then whichever of its interval, coverage and rank the summary has.
+    """
+    table = rows_of(summary, metrics)
+    values = table.groupby("metric")["value"]
+    cells = table.assign(
+        text=[_cell(row) for row in table.assign(rivals=values.transform("count") > 1).to_dict("records")],
+        best=table.index.isin(leaders(table).index) & (values.transform("nunique") > 1),
+    )
+    systems, names = summary["model_id"].unique(), table["metric"].unique()
+    shown, bold = (
+        cells.pivot(index="model_id", columns="metric", values=column).reindex(index=systems, columns=names)
+        for column in ("text", "best")
+    )
+    shown.columns = [f"{heading(name)}\n{METRICS[name].unit.replace('_', ' ')}" for name in names]
+    shown, bold = (
+        shown.rename_axis("System").reset_index(),
+        bold.eq(True).reset_index().assign(model_id=False),
+    )
+    return {"table": table, "shown": shown if len(table) else shown[:0], "bold": bold}
+
+
+def _cell(row: dict) -> str:
+    lines = [cell_text(row["value"])]
+    if pd.notna(row.get("low")):
+        lines.append(f"[{cell_text(row['low'])}, {cell_text(row['high'])}]")
+    if pd.notna(row.get("expected")):
+        lines.append(f"{row['scored']:.0f}/{row['expected']:.0f} cases")
+    if row["rivals"] and pd.notna(row.get("rank")):
+        lines[-1] += f", rank {'–'.join(dict.fromkeys(str(row[end]) for end in ('best_rank', 'worst_rank')))}"
+    return "\n".join(lines)
+
+
+def verdicts(comparisons: pd.DataFrame) -> pd.DataFrame:
+    """For each system in `comparison.compare`'s table, the metrics under each verdict."""
+    rows = []
+    for system, own in comparisons.groupby("model_id", sort=False):
+        named = {verdict: ", ".join(rows["metric"]) for verdict, rows in own.groupby("verdict")}
+        nearest = own.dropna(subset="cases_needed").nsmallest(3, "cases_needed")
+        needs = ", ".join(f"{name} {count}" for name, count in nearest[["metric", "cases_needed"]].to_numpy())
+        undecided = int((~own["verdict"].isin(["better", "worse"])).sum())
+        rows.append(
+            (system, named.get("better"), named.get("worse"), f"{undecided} of {len(own)}", needs or None)
+        )
+    return pd.DataFrame(
+        rows, columns=["System", "Better on", "Worse on", "Undecided", "Cases to settle the closest"]
+    )
+
+
+def seed_spread(study: Study) -> pd.DataFrame:
+    """The pooled standard deviation between a case's seeds, beside that between cases."""
+    repeated = study.cases.loc[study.cases.duplicated(["model_id", "case_id"]), "model_id"]
+    rollouts = rollout_scores(study.observations[study.observations["model_id"].isin(repeated)])
+    by_case = rollouts.groupby([*_KEY, "case_id"])["value"].agg(["mean", "var", "count"])
+    by_case = by_case[by_case["count"] > 1]
+    freedom = by_case["count"] - 1
+    pooled = (by_case["var"] * freedom).groupby(_KEY).sum() / freedom.groupby(_KEY).sum()
+    groups = by_case.groupby(_KEY)
+    table = groups.agg(case_sd=("mean", "std"), seeds=("count", "mean"), cases=("count", "size"))
+    table.insert(0, "seed_sd", pooled**0.5)
+    return in_order(table.reset_index(), study.systems)
+
+
+def by_step(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
+    """The summary's rows for checkpoints, with `step` and `run`. Empty below two different steps.
+
+    Names that are equal but for their step's digits form a run. If no two are, all form one.
+    """
+    steps = study.cases.groupby("model_id")["step"].max().dropna().astype(int).reset_index()
+    names = pd.Series(["".join(name.rsplit(str(step), 1)) for name, step in steps.to_numpy()], dtype=str)
+    names = names.str.replace(r"(?<=\D)0+$", "", regex=True)
+    steps["run"] = "" if names.is_unique else names
+    table = summary.merge(steps).dropna(subset="value")
+    return table if steps["step"].nunique() > 1 else table[:0]
