@@ -15,7 +15,7 @@ import numpy as np
 from streamav_utils._cache import Cache, Value
 from streamav_utils._files import digest
 from streamav_utils._planning import Feature, Job, Planned, Score
-from streamav_utils.errors import MediaError, Status, Unscored
+from streamav_utils.errors import MediaError, Status, Stopped, Unscored
 from streamav_utils.media import Frame, MediaInfo, Sink, Tap, decode
 from streamav_utils.observations import Evaluation, observation_table, series_table
 from streamav_utils.timeline import Span
@@ -170,6 +170,7 @@ def observation(
         value, status, reason, detail = float(result.value), Status.COMPUTED, result.reason, result.detail
     else:
         value, status, reason, detail = math.nan, result.status, str(result), {}
+        detail |= {"stopped": True} if isinstance(result, Stopped) else {}
     detail = detail | ({"verdicts": verdicts} if verdicts else {})
     return {
         "metric": metric,

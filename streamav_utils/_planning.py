@@ -69,6 +69,7 @@ class Planned:
     evaluator: str
     features: tuple[Feature, ...]
     score: Callable[..., Score | float]
+    refusal: Unscored | None = None
 
 
 def unscored(metric: str, span: Span, evaluator: str, why: Unscored, part: str = "whole") -> Planned:
@@ -77,7 +78,7 @@ def unscored(metric: str, span: Span, evaluator: str, why: Unscored, part: str =
     def refuse() -> Score:
         raise type(why)(str(why))
 
-    return Planned(metric, part, span, evaluator, (), refuse)
+    return Planned(metric, part, span, evaluator, (), refuse, why)
 
 
 class Tools:

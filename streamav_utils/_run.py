@@ -15,7 +15,8 @@ from streamav_utils._files import digest
 from streamav_utils._inputs.sources import Source, load_rollouts
 from streamav_utils.analysis import aggregate
 from streamav_utils.cases import Track
-from streamav_utils.errors import InputError, MediaError
+from streamav_utils.errors import InputError, MediaError, Unscored
+from streamav_utils.judge._authoring import save_written_cases
 from streamav_utils.media import MediaInfo
 from streamav_utils.metrics.table import METRICS
 from streamav_utils.rollouts import Rollout
@@ -87,6 +88,7 @@ class Run:
             self._begin()
             self._evaluate(self.rollouts, names)
             self._store.publish()
+            self._keep_written_cases()
         observations = self._store.observations(self.rollouts)
         return observations[observations["metric"].isin(names)].reset_index(drop=True)
 
@@ -97,6 +99,22 @@ class Run:
         evaluations = self.scorer.evaluate(rollouts, names)
         for evaluation in tqdm(evaluations, self.system.name, len(rollouts), unit="video", file=sys.stderr):
             self._store.save(evaluation, self._parameters)
+
+    def _keep_written_cases(self) -> None:
+        if path := save_written_cases(
+            self.scorer._tools, [rollout.case for rollout in self.rollouts], self.out
+        ):
+            print(
+                f"The judge's model wrote checklists for {self.system.name}'s prompts. Edit {path}, and pass it as --cases."
+            )
+
+    def _abandon(self, rollouts: list[Rollout], why: Unscored) -> None:
+        """Store what has no result as failed, so that it still counts as expected."""
+        for rollout in rollouts:
+            stored = set(self._store.observations([rollout])["metric"])
+            evaluation = self.scorer._failed(rollout, self.scorer.metrics, why)
+            if stored.isdisjoint(evaluation.observations["metric"]):
+                self._store.save(evaluation, self._parameters)
 
     def summary(self, observations: pd.DataFrame, decimals: int = 2) -> pd.DataFrame:
         """Each metric's mean over cases, its coverage and evaluator, and why any case is unscored or flagged."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from streamav_utils._files import atomic, bundled, safe_name
-from streamav_utils.errors import InputError
+from streamav_utils.errors import InputError, Unscored
 from streamav_utils.metrics import table
 
 if TYPE_CHECKING:
@@ -107,9 +107,9 @@ def _score(runs: Sequence["Run"]) -> list[Exception]:
         except (OSError, InputError):  # a full disk or a bad setting would stop the others too
             raise
         except Exception as error:
-            errors.append(
-                RuntimeError(f"scoring {run.system.name} stopped with {type(error).__name__}: {error}")
-            )
+            cause = f"scoring {run.system.name} stopped with {type(error).__name__}: {error}"
+            run._abandon(run.rollouts, Unscored(cause))
+            errors.append(RuntimeError(cause))
     return errors
 
 

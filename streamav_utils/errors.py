@@ -44,6 +44,10 @@ class Unavailable(Unscored):
     status = Status.UNAVAILABLE
 
 
+class Stopped(Unavailable):
+    """The judge stopped part-way, at a spending cap, a bad key or a used-up quota. The run can be resumed."""
+
+
 class MediaError(Unscored):
     """The rollout's media is missing, corrupt or of the wrong length."""
 

@@ -14,7 +14,7 @@ from streamav_utils._evaluators._all import plan
 from streamav_utils._execution import Execution, Workers, damage_key, observation
 from streamav_utils._planning import Job, Planned, Tools
 from streamav_utils.cases import Case
-from streamav_utils.errors import InputError, MediaError, NotApplicable
+from streamav_utils.errors import InputError, MediaError, NotApplicable, Unscored
 from streamav_utils.media import probe
 from streamav_utils.metrics.table import METRICS, select_metrics
 from streamav_utils.observations import Evaluation, observation_table, series_table
@@ -132,7 +132,7 @@ class Scorer:
     def _on_track(rollout: Rollout, names: list[str]) -> list[str]:
         return [name for name in names if METRICS[name].track in ("both", rollout.case.track)]
 
-    def _failed(self, rollout: Rollout, names: list[str], failure: MediaError) -> Evaluation:
+    def _failed(self, rollout: Rollout, names: list[str], failure: Unscored) -> Evaluation:
         rows = [
             observation(name, "whole", _NO_SPAN, "none", failure) for name in self._on_track(rollout, names)
         ]

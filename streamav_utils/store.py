@@ -1,7 +1,8 @@
 """A results folder: one record for each rollout, and the tables that are merged from them."""
 
 import json
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from importlib import metadata
 from pathlib import Path
@@ -12,25 +13,23 @@ from filelock import FileLock
 
 from streamav_utils._files import atomic, digest, safe_name, write_json, write_text
 from streamav_utils._inputs.tables import write_csv
+from streamav_utils._records import (
+    CASE_TYPES,
+    EVENT_COLUMNS,
+    as_columns,
+    case_row,
+    merge_observations,
+    named_events,
+    replace_metrics,
+    rollout_events,
+)
 from streamav_utils.analysis import aggregate
 from streamav_utils.errors import InputError
-from streamav_utils.metrics.table import DIAGNOSTICS, METRICS, family
-from streamav_utils.observations import OBSERVATION_TYPES, SERIES_TYPES, Evaluation, typed_table
+from streamav_utils.observations import SERIES_TYPES, Evaluation, typed_table
 from streamav_utils.rollouts import Rollout
 
 FORMAT_VERSION = 1
 
-_CASE_TYPES = {
-    **dict.fromkeys(["model_id", "track", "case_id", "seed"], "str"),
-    "step": "Int64",
-    **dict.fromkeys(["prompt", "updates", "checklists", "taxonomy", "video_path", "audio_path"], "str"),
-    **dict.fromkeys(["duration_s", "scored_s", "fps"], "float64"),
-    "has_audio": "bool",
-    **dict.fromkeys(["boundaries", "media_note", "profile", "protocol"], "str"),
-    "interval_s": "float64",
-    "paper_protocol": "bool",
-}
-_EVENT_COLUMNS = ["model_id", "case_id", "seed", "kind", "start_s", "end_s", "severity"]
 _LIBRARIES = (
     *("streamav-utils", "torch", "torchvision", "torchaudio", "av", "numpy", "librosa", "transformers"),
     *("open-clip-torch", "timm", "dreamsim", "audiobox-aesthetics", "google-genai", "openai"),
@@ -109,7 +108,8 @@ class Store:
                     self._unpublished.touch()
                     path.unlink()
             facts["systems"][name] = parameters | {
-                "libraries": {lib: metadata.version(lib) for lib in _LIBRARIES}
+                "rollouts": len(rollouts),
+                "libraries": {lib: metadata.version(lib) for lib in _LIBRARIES},
             }
             write_json(self.folder / "run.json", facts)
 
@@ -127,7 +127,7 @@ class Store:
         with self._lock:
             previous = _read_json(path)
             kept = previous if previous.get("fingerprint") == fingerprint else {}
-            observations = _replace(kept.get("observations"), evaluation.observations)
+            observations = replace_metrics(kept.get("observations"), evaluation.observations)
             stored = _read_series(series_path)
             older = stored[~stored["signal"].isin(evaluation.series["signal"]) & bool(kept)]
             series = pd.concat([older, evaluation.series]).sort_values(
@@ -139,9 +139,9 @@ class Store:
             record = {
                 "fingerprint": fingerprint,
                 "source": parameters["source"],
-                "case": _case_row(evaluation, parameters, bool(observations["paper_protocol"].any())),
-                "observations": _columns(observations),
-                "events": _events(observations, series),
+                "case": case_row(evaluation, parameters, bool(observations["paper_protocol"].any())),
+                "observations": as_columns(observations),
+                "events": rollout_events(observations, series),
             }
             if record != previous or not series.equals(stored):
                 self._unpublished.touch()
@@ -154,7 +154,7 @@ class Store:
                 write_text(path, json.dumps(record, ensure_ascii=False))
 
     def observations(self, rollouts: Iterable[Rollout]) -> pd.DataFrame:
-        return _merge_observations(_read_json(self._file("records", rollout)) for rollout in rollouts)
+        return merge_observations(_read_json(self._file("records", rollout)) for rollout in rollouts)
 
     def series(self, rollout: Rollout) -> pd.DataFrame:
         return _read_series(self._file("series", rollout))
@@ -176,82 +176,15 @@ class Store:
             )
             events = None
             if any(record["events"] is not None for record in records):
-                events = pd.DataFrame(list(_named_events(records)))
-            cases = typed_table([record["case"] for record in records], _CASE_TYPES)
-            self._write_tables(cases, _merge_observations(records), events)
+                events = pd.DataFrame(list(named_events(records)))
+            cases = typed_table([record["case"] for record in records], CASE_TYPES)
+            self._write_tables(cases, merge_observations(records), events)
             self._unpublished.unlink(missing_ok=True)
 
     def _write_tables(
         self, cases: pd.DataFrame, observations: pd.DataFrame, events: pd.DataFrame | None
     ) -> None:
         write_tables(self.folder, cases, observations, events)
-
-
-def _columns(table: pd.DataFrame) -> dict[str, list[Any]]:
-    return table.astype(object).where(table.notna(), None).to_dict("list")
-
-
-def _merge_observations(records: Iterable[dict[str, Any]]) -> pd.DataFrame:
-    columns: dict[str, list[Any]] = {name: [] for name in OBSERVATION_TYPES}
-    for record in records:
-        for name, values in record.get("observations", {}).items():
-            columns[name] += values
-    return typed_table(columns, OBSERVATION_TYPES)
-
-
-def _replace(stored: dict[str, list[Any]] | None, new: pd.DataFrame) -> pd.DataFrame:
-    old = typed_table(stored, OBSERVATION_TYPES)
-    order = {name: place for place, name in enumerate(METRICS)}
-    merged = pd.concat([old[~old["metric"].isin(new["metric"])], new], ignore_index=True)
-    return merged.sort_values("metric", key=lambda names: names.map(order), kind="stable", ignore_index=True)
-
-
-def _events(observations: pd.DataFrame, series: pd.DataFrame) -> list[dict[str, Any]] | None:
-    from streamav_utils.analysis.events import find_events
-
-    computed = observations.loc[observations["status"] == "computed", "metric"]
-    if not computed.isin(family(DIAGNOSTICS)).any():
-        return None
-    return json.loads(find_events(observations, series).to_json(orient="records"))
-
-
-def _named_events(records: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    for record in records:
-        whose = {name: record["case"][name] for name in _EVENT_COLUMNS[:3]}
-        yield from (whose | event for event in record["events"] or ())
-
-
-def _case_row(evaluation: Evaluation, parameters: dict[str, Any], paper_protocol: bool) -> dict[str, Any]:
-    rollout, case, media, timeline = (
-        evaluation.rollout,
-        evaluation.rollout.case,
-        evaluation.media,
-        evaluation.timeline,
-    )
-    boundaries = rollout.boundaries(media.fps, media.duration_s) if media else None
-    return {
-        "model_id": rollout.model_id,
-        "track": case.track,
-        "case_id": case.case_id,
-        "seed": rollout.seed,
-        "step": rollout.step,
-        "prompt": case.prompt,
-        "updates": json.dumps([asdict(update) for update in case.updates], ensure_ascii=False),
-        "checklists": json.dumps(case.checklists, ensure_ascii=False),
-        "taxonomy": json.dumps(case.taxonomy, ensure_ascii=False),
-        "video_path": rollout.video_path and str(rollout.video_path.absolute()),
-        "audio_path": rollout.audio_path and str(rollout.audio_path.absolute()),
-        "duration_s": media and media.duration_s,
-        "scored_s": timeline and timeline.whole.end_s,
-        "fps": media and media.fps,
-        "has_audio": bool(media and media.audio),
-        "boundaries": json.dumps([] if boundaries is None else boundaries.round(4).tolist()),
-        "media_note": "; ".join(media.notes(timeline.whole)) if media and timeline else "",
-        "profile": parameters["profile"]["name"],
-        "protocol": parameters["protocol"],
-        "interval_s": parameters["interval"],
-        "paper_protocol": paper_protocol,
-    }
 
 
 def write_tables(
@@ -270,7 +203,7 @@ def write_tables(
         for name in ("events.csv", "events.parquet"):
             (folder / name).unlink(missing_ok=True)
     else:
-        events = events.reindex(columns=list(dict.fromkeys([*_EVENT_COLUMNS, *events.columns])))
+        events = events.reindex(columns=list(dict.fromkeys([*EVENT_COLUMNS, *events.columns])))
         _write_parquet(events, folder / "events.parquet")
         write_csv(events, folder / "events.csv")
 
@@ -305,7 +238,7 @@ def load_results(*folders: str | Path, kind: type[Store] = Store) -> Results:
     """Read and join results folders. A rollout may be in only one of them."""
     cases, observations, events = [], [], []
     for folder in dict.fromkeys(Path(folder).expanduser().resolve() for folder in folders):
-        _run_facts(folder, kind.benchmark)
+        facts = _run_facts(folder, kind.benchmark)
         if (folder / "records" / ".unpublished").exists():
             kind(folder).publish()
         try:
@@ -315,6 +248,14 @@ def load_results(*folders: str | Path, kind: type[Store] = Store) -> Results:
             raise InputError(
                 f"{folder} holds no readable results; `streamav score SOURCE --out` writes them"
             ) from None
+        found = cases[-1]["model_id"].value_counts()
+        for name, system in facts["systems"].items():
+            if found.get(name, 0) < system.get("rollouts", 0):
+                done = f"{found.get(name, 0)} of {system['rollouts']}"
+                print(
+                    f"warning: only {done} of {name}'s videos are scored yet; score again to finish",
+                    file=sys.stderr,
+                )
         if (folder / "events.parquet").exists():
             events.append(pd.read_parquet(folder / "events.parquet"))
     joined = pd.concat(cases, ignore_index=True)
@@ -324,6 +265,6 @@ def load_results(*folders: str | Path, kind: type[Store] = Store) -> Results:
             f"{twice['model_id'].iloc[0]!r} has the case {twice['case_id'].iloc[0]!r} in more than one folder "
             f"({', '.join(twice['folder'].unique())}); score each run under its own system name or seed"
         )
-    found = [table for table in events if len(table)]
-    all_events = pd.concat(found, ignore_index=True) if found else pd.DataFrame(columns=_EVENT_COLUMNS)
+    eventful = [table for table in events if len(table)]
+    all_events = pd.concat(eventful, ignore_index=True) if eventful else pd.DataFrame(columns=EVENT_COLUMNS)
     return Results(joined, pd.concat(observations, ignore_index=True), all_events)

@@ -13,7 +13,7 @@ _ARROWS = {"higher": " ↑", "lower": " ↓", None: ""}
 
 
 def print_summary(observations: pd.DataFrame, named: list[str] | None) -> bool:
-    """Print the results. True if a case failed, or a metric in `named` was unavailable."""
+    """Print the results. True if a case failed, the judge stopped, or a metric in `named` was unavailable."""
     cases = aggregate.case_scores(observations)
     _print_leaderboard(aggregate.system_scores(cases), named)
     if not observations["paper_protocol"].all():
@@ -33,10 +33,9 @@ def print_summary(observations: pd.DataFrame, named: list[str] | None) -> bool:
     asked = [name for name in select_metrics(named) if name.lower() in typed]
     for name in set(asked) - set(observations["metric"]):
         print(f"warning: {name} is only for {METRICS[name].track} cases, and there are none", file=sys.stderr)
-    failed = _print_failures(observations)
-    return failed or bool(
-        ((observations["status"] == Status.UNAVAILABLE) & observations["metric"].isin(asked)).any()
-    )
+    missed = (observations["status"] == Status.UNAVAILABLE) & observations["metric"].isin(asked)
+    stopped = observations["detail"].str.contains('"stopped": true', regex=False)
+    return _print_failures(observations) or bool((missed | stopped).any())
 
 
 def _print_leaderboard(scores: pd.DataFrame, named: list[str] | None) -> None:

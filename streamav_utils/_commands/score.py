@@ -9,6 +9,7 @@ from streamav_utils._commands._options import add_scoring_options, add_source
 from streamav_utils._commands._summary import print_summary
 from streamav_utils._inputs.sources import load_rollouts
 from streamav_utils._run import Run, refuse_mixing
+from streamav_utils._shards import load_cluster, score_in_shards
 from streamav_utils.errors import InputError
 from streamav_utils.scorer import Scorer
 from streamav_utils.store import Store
@@ -19,10 +20,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_source(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the results folder")
     add_scoring_options(parser)
+    parser.add_argument("--cluster", type=Path, metavar="FILE", help="score in shards: see params/clusters")
 
 
 def run(args: argparse.Namespace, simulate_raters: bool = False) -> int:
     scorer = Scorer(args.profile, args.metrics, args.interval, args.cache)
+    cluster = args.cluster and load_cluster(args.cluster)
     source = load_rollouts(args.source, args.cases, args.switch_at, args.chunks)
     if args.out.resolve() == args.source.resolve():
         raise InputError("--out must not be the source folder, which is never written to")
@@ -34,8 +37,10 @@ def run(args: argparse.Namespace, simulate_raters: bool = False) -> int:
     runs = [
         Run(System(name=name, **inputs), rollouts, scorer, args.out) for name, rollouts in systems.items()
     ]
-    errors = batch._score(runs)
+    errors = score_in_shards(runs, cluster) if cluster else batch._score(runs)
     store.publish()
+    for scored in runs:
+        scored._keep_written_cases()
     errors += batch._explain(runs, args.profile, args.cache)
     errors += batch.analyze([args.out], args.out, simulate_raters=simulate_raters)
     observations = store.observations(source.rollouts)

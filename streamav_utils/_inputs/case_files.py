@@ -51,7 +51,8 @@ def load_cases(source: str | Path, switch_at: Sequence[float] | None = None) -> 
             problems.append(f"{where}: the case id {case.case_id!r} is used twice")
     if problems or not cases:
         raise InputError(*problems or [f"{path} holds no cases"])
-    return CaseSet(cases, by_line)
+    # Checklists written for a prompt file come back as records, with its line numbers as their ids.
+    return CaseSet(cases, by_line or (path.suffix == ".json" and all(map(str.isdigit, cases))))
 
 
 def _locate(source: str) -> Path:

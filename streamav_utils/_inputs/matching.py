@@ -34,7 +34,7 @@ class Matcher:
             line = str(int(numbered["line"]))
             if line not in cases:
                 raise InputError(
-                    f"it names line {line}, but lines count from 0 and the last is {len(cases) - 1}"
+                    f"it names line {line}, but lines count from 0 and the cases have no such line"
                 )
             return cases[line], numbered["sample"]
         if case := self._single(name):
@@ -43,7 +43,7 @@ class Matcher:
         if sample.isdigit() and (case := self._single(stem)):
             return case, sample
         if only_video and len(cases) == 1:
-            return cases["0"], None
+            return next(iter(cases.values())), None
         if re.search(r"\d", name):
             raise InputError(
                 "its prompt's line is ambiguous; name it <line>.mp4 from 0, or use a case_id, prompt table"

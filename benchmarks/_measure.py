@@ -1,0 +1,67 @@
+"""CPU time and peak memory, child processes included, and the video that they are measured on."""
+
+import os
+import resource
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from imageio_ffmpeg import get_ffmpeg_exe
+
+
+class Cost(NamedTuple):
+    cpu_s: float
+    peak_mib: float
+
+
+def cpu_seconds(work: Callable[[], object]) -> float:
+    def used() -> float:
+        usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+        return sum(usage.ru_utime + usage.ru_stime for usage in usages)
+
+    before = used()
+    work()
+    return used() - before
+
+
+def python_cost(*arguments: object) -> Cost:
+    """The cost of a Python process of its own."""
+    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(status, process.args)
+    return Cost(
+        usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    )
+
+
+def ffmpeg(*arguments: object) -> None:
+    command = [get_ffmpeg_exe(), "-v", "error", "-nostdin", "-y", *map(str, arguments)]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+
+def bare_decode(video: Path) -> float:
+    return min(cpu_seconds(lambda: ffmpeg("-i", video, "-f", "null", "-")) for _ in range(3))
+
+
+def make_case(picture: Path, sound: Path, video: Path) -> Path:
+    """180 s of looped footage, 832x480 at 16 fps, with sound."""
+    looped = [
+        "-stream_loop",
+        -1,
+        "-i",
+        picture,
+        "-stream_loop",
+        -1,
+        "-i",
+        sound,
+        "-map",
+        "0:v:0",
+        "-map",
+        "1:a:0",
+    ]
+    encoding = ["-c:v", "libx264", "-preset", "veryfast", "-crf", 20, "-pix_fmt", "yuv420p", "-c:a", "aac"]
+    ffmpeg(*looped, "-t", 180, "-vf", "fps=16,scale=832:480", *encoding, video)
+    return video

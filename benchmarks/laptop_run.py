@@ -1,0 +1,61 @@
+"""A `laptop` run of 8 cases, judge aside and notebooks included, against its forward passes and decodes."""
+
+import contextlib
+import io
+from collections import Counter
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from benchmarks._measure import bare_decode, cpu_seconds, ffmpeg, python_cost
+from streamav_utils import Scorer, cli
+from streamav_utils.media import _decode
+from streamav_utils.models._runner import Runner
+
+_CASES = 8
+_PROFILE = "extends: laptop\njudge: null\n"
+
+
+def _forward_passes(video: Path, profile: Path, cache: Path) -> float:
+    """Record what one case sends to each model, then time those calls alone."""
+    calls: list[tuple[Any, ...]] = []
+    original = Runner.__call__
+
+    def record(*arguments: Any) -> Any:
+        calls.append(arguments)
+        return original(*arguments)
+
+    with mock.patch.object(Runner, "__call__", record):
+        Scorer(profile, cache=cache).score(video)
+    return cpu_seconds(lambda: [original(*arguments) for arguments in calls])
+
+
+def _rerun_counts(arguments: list[str]) -> Counter[str]:
+    with (
+        mock.patch.object(_decode, "open_media", wraps=_decode.open_media) as decodes,
+        mock.patch.object(Runner, "__init__", autospec=True, side_effect=Runner.__init__) as loads,
+        contextlib.redirect_stdout(io.StringIO()),
+    ):
+        cli.main(arguments)
+    return Counter(decodes=decodes.call_count, loads=loads.call_count)
+
+
+def measure(video: Path, scratch: Path) -> dict[str, float]:
+    profile, source = scratch / "no-judge.yaml", scratch / "videos" / "LongLive"
+    profile.write_text(_PROFILE)
+    source.mkdir(parents=True)
+    for number in range(_CASES):  # a tag makes each a different file to the cache
+        ffmpeg("-i", video, "-c", "copy", "-metadata", f"title={number}", source / f"{number}.mp4")
+    floor_s = _CASES * (_forward_passes(video, profile, scratch / "forward") + 3.3 * bare_decode(video))
+    options = {"--profile": profile, "--out": scratch / "results", "--cache": scratch / "cache"}
+    arguments = ["score", str(source), *(f"{name}={value}" for name, value in options.items())]
+    first_s = python_cost("-m", "streamav_utils", *arguments).cpu_s
+    counts: Counter[str] = Counter()
+    again_s = cpu_seconds(lambda: counts.update(_rerun_counts(arguments)))
+    return {
+        "forward passes + 3.3 bare decodes a case, CPU s": floor_s,
+        "the run, times that (target 1.25)": first_s / floor_s,
+        "re-run, share of the first": again_s / first_s,
+        "re-run, decodes for scoring (target 0)": counts["decodes"],
+        "re-run, model loads (target 0)": counts["loads"],
+    }

@@ -1,0 +1,73 @@
+"""All media work for one progressive case under `paper`, against the official evaluator's ffmpeg calls."""
+
+from pathlib import Path
+
+from benchmarks._measure import bare_decode, cpu_seconds, ffmpeg
+from streamav_utils import Scorer
+from streamav_utils.cases import Case
+from streamav_utils.media import decode
+from streamav_utils.media._clips import mux
+from streamav_utils.rollouts import Rollout
+
+_H264 = ("-c:v", "libx264", "-pix_fmt", "yuv420p")
+_CHECKLISTS = {"video": {"scene": "Is it outdoors?"}, "audio": {"sound_source": "Is there thunder?"}}
+
+
+def ours(video: Path, cache: Path) -> None:
+    """Hash, probe and decode; resize for every encoder; run the detector and diagnostics; make the judge's clips."""
+    case = Case("case", "A storm.", duration_s=180, checklists=_CHECKLISTS)  # type: ignore[arg-type]
+    job, planned = Scorer({"extends": "paper", "device": "cpu"}, cache=cache).plan(
+        Rollout("LongLive", case, video)
+    )
+    features = {feature.key(job.media): feature for item in planned for feature in item.features}.values()
+    modelless = [feature for feature in features if feature.prepare is None]
+    with_sound = [feature.taps for feature in features if feature.verdict and len(feature.taps) == 2]
+    needed = {tap for taps in (*with_sound, *(feature.taps for feature in modelless)) for tap in taps}
+    results = decode(job.media, (tap for feature in features for tap in feature.taps))
+    kept = {tap: result for tap, result in results if tap in needed}
+    for feature in modelless:
+        feature.compute(*(kept[tap] for tap in feature.taps))
+    for picture, sound in with_sound:
+        mux(kept[picture], kept[sound])
+
+
+def official(video: Path, scratch: Path) -> None:
+    """The ffmpeg calls alone. What it then decodes and resizes in Python is left out, in its favour."""
+    clip = scratch / "clip.mp4"
+
+    def judge_clips(*source: object) -> None:
+        ffmpeg(*source, "-vf", "fps=2", *_H264, "-an", clip)
+        ffmpeg(*source, "-vf", "fps=2", *_H264, "-c:a", "aac", clip)
+
+    for start_s in range(0, 180, 30):
+        interval = ("-ss", start_s, "-t", 30, "-i", video)
+        for _ in ("PQ", "AVAlign"):
+            ffmpeg(*interval, "-vn", "-c:a", "pcm_s16le", scratch / "sound.wav")
+        ffmpeg(*interval, *_H264, "-an", clip)
+        for offset_s in (0, 25.2):
+            picture = "scale=-2:256,fps=25,tpad=stop_mode=clone:stop_duration=5.2"
+            window = ("-ss", start_s + offset_s, "-t", 4.8, "-i", video)
+            ffmpeg(
+                *window, "-vf", picture, "-af", "apad", "-ar", 16000, "-t", 10, *_H264, "-c:a", "aac", clip
+            )
+        judge_clips(*interval)
+        if start_s in (0, 150):
+            judge_clips(*interval)
+    for sound in (("-an",), ("-c:a", "aac", "-b:a", "96k")):
+        ffmpeg("-i", video, "-vf", "fps=2,scale=480:-2", *_H264, "-crf", 28, *sound, clip)
+    sampled = scratch / "sampled.mp4"
+    ffmpeg("-i", video, "-vf", "fps=2", *_H264, "-preset", "veryfast", "-crf", 18, "-an", sampled)
+    ffmpeg("-i", sampled, *_H264, "-g", 4, "-f", "segment", "-segment_time", 2, scratch / "piece%03d.mp4")
+    samples = "select=eq(mod(n\\,2)\\,1),setpts=N/8/TB,format=gray,scale=160:-2"
+    ffmpeg("-i", video, "-vf", samples, "-r", 8, "-f", "mjpeg", scratch / "samples.mjpeg")
+
+
+def measure(video: Path, scratch: Path) -> dict[str, float]:
+    ours(video, scratch / "warm")  # a run pays for imports once, not for each case
+    bare_s = bare_decode(video)
+    return {
+        "bare decode, CPU s": bare_s,
+        "official ffmpeg calls, bare decodes": cpu_seconds(lambda: official(video, scratch)) / bare_s,
+        "our media work, bare decodes (target 3.3)": cpu_seconds(lambda: ours(video, scratch / "cold"))
+        / bare_s,
+    }

@@ -1,0 +1,126 @@
+"""Scoring in several processes, on this machine or on Slurm, into one store and one cache."""
+
+import os
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import submitit
+from pydantic import BaseModel, ConfigDict, PositiveInt
+from tqdm import tqdm
+
+from streamav_utils._inputs.params import read_yaml, validate
+from streamav_utils._run import Run
+from streamav_utils.errors import InputError, Unscored
+from streamav_utils.profiles import Profile
+from streamav_utils.rollouts import Rollout
+from streamav_utils.scorer import Scorer
+from streamav_utils.systems import System
+
+_REQUEUES = 20
+_LOCAL_TIMEOUT_MIN = 30 * 24 * 60
+
+
+class Cluster(BaseModel):
+    """A file in params/clusters. `gpus` are dealt to local shards in turn; `slurm` goes to submitit."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    executor: Literal["local", "slurm"]
+    shards: PositiveInt
+    gpus: tuple[str, ...] = ()
+    slurm: dict[str, Any] = {}
+
+
+def load_cluster(path: Path) -> Cluster:
+    return validate(Cluster, read_yaml(path), str(path))
+
+
+@dataclass
+class _Shard(submitit.helpers.Checkpointable):
+    """Requeued as it is after a preemption: the cache already holds what it had finished."""
+
+    work: list[tuple[System, list[Rollout]]]
+    scoring: tuple[Profile, list[str], float, Path]
+    out: Path
+    environment: dict[str, str]
+
+    def __call__(self) -> None:
+        os.environ.update(self.environment)  # read when torch is first imported, which is later
+        scorer = Scorer(*self.scoring)
+        for system, rollouts in self.work:
+            Run(system, rollouts, scorer, self.out)._evaluate(rollouts, scorer.metrics)
+
+
+def score_in_shards(runs: Sequence[Run], cluster: Cluster) -> list[Exception]:
+    """Score runs that share a scorer and folder. A lost shard's rollouts are stored as failures."""
+    scorer, out = runs[0].scorer, runs[0].out.absolute()
+    everything = [(run, rollout) for run in runs for rollout in run.rollouts]
+    count = min(cluster.shards, len(everything))
+    shares = [_by_run(everything[number::count]) for number in range(count)]
+    scoring = (scorer.profile, scorer.metrics, scorer.interval, scorer._tools.cache.folder)
+    shards = [
+        _Shard(
+            [(run.system, own) for run, own in share.items()],
+            scoring,
+            out,
+            _environment(cluster, number, count),
+        )
+        for number, share in enumerate(shares)
+    ]
+    executor = _executor(cluster, out / "logs")
+    for run in runs:
+        run._begin()
+    try:
+        jobs = executor.submit_array(shards)
+    except submitit.core.utils.FailedJobError as error:
+        raise InputError(f"Slurm refused the jobs: {str(error).splitlines()[0]}") from None
+    print(f"{count} shards submitted; their progress is in {out / 'logs'}", file=sys.stderr)
+    errors: list[Exception] = []
+    try:
+        for job, share in tqdm(zip(jobs, shares, strict=True), "shards", count):
+            while not job.done():
+                time.sleep(0.5)
+            if job.exception():
+                errors.append(RuntimeError(f"shard {job.job_id} did not finish; see {job.paths.stderr}"))
+                for run, rollouts in share.items():
+                    run._abandon(rollouts, Unscored("its shard did not finish; run the same command again"))
+    except KeyboardInterrupt:
+        for job in jobs:
+            job.cancel(check=False)
+        raise
+    return errors
+
+
+def _by_run(pairs: list[tuple[Run, Rollout]]) -> dict[Run, list[Rollout]]:
+    grouped: dict[Run, list[Rollout]] = {}
+    for run, rollout in pairs:
+        grouped.setdefault(run, []).append(rollout)
+    return grouped
+
+
+def _environment(cluster: Cluster, number: int, count: int) -> dict[str, str]:
+    if cluster.executor == "slurm":
+        return {}
+    # submitit hides every GPU from a local job, unless told which to show.
+    gpu = cluster.gpus[number % len(cluster.gpus)] if cluster.gpus else ""
+    return {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // count)), "CUDA_VISIBLE_DEVICES": gpu}
+
+
+def _executor(cluster: Cluster, logs: Path) -> submitit.Executor:
+    executor: submitit.Executor
+    try:
+        if cluster.executor == "local":
+            executor = submitit.LocalExecutor(logs, max_num_timeout=_REQUEUES)
+            executor.update_parameters(timeout_min=_LOCAL_TIMEOUT_MIN)
+        else:
+            executor = submitit.SlurmExecutor(logs, max_num_timeout=_REQUEUES)
+            executor.update_parameters(**{"job_name": "streamav", "time": 24 * 60} | cluster.slurm)
+    except (RuntimeError, ValueError) as error:  # no Slurm here, or a setting that submitit does not know
+        raise InputError(
+            f"the {cluster.executor} executor cannot be used: {str(error).splitlines()[0]}"
+        ) from None
+    return executor
