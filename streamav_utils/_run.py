@@ -105,7 +105,7 @@ class Run:
             self.scorer._tools, [rollout.case for rollout in self.rollouts], self.out
         ):
             print(
-                f"The judge's model wrote checklists for {self.system.name}'s prompts. Edit {path}, and pass it as --cases."
+                f"The judge wrote checklists for bare prompts. To change them, edit {path} and pass it as --cases."
             )
 
     def _abandon(self, rollouts: list[Rollout], why: Unscored) -> None:
