@@ -16,6 +16,7 @@ Value = dict[str, Any]
 """Each item is a NumPy array or plain JSON."""
 
 _JSON = "__json__"
+_RESERVE_BYTES = 2 * 2**20
 
 
 class Cache:
@@ -48,3 +49,14 @@ class Cache:
         np.savez(archive, allow_pickle=False, **arrays)
         with atomic(self._path(key)) as scratch:
             scratch.write_bytes(hashlib.sha256(archive.getvalue()).digest() + archive.getvalue())
+
+    def reserve_space(self) -> None:
+        """Set disk space aside for paid verdicts that arrive after the disk has filled."""
+        if not (self.folder / "reserve").exists():
+            with atomic(self.folder / "reserve") as scratch:
+                scratch.write_bytes(
+                    os.urandom(_RESERVE_BYTES)
+                )  # random, so that no file system compresses it
+
+    def release_space(self) -> None:
+        (self.folder / "reserve").unlink(missing_ok=True)

@@ -2,66 +2,22 @@
 
 import json
 import math
-import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Sequence
+from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from streamav_utils._cache import Cache, Value
 from streamav_utils._files import digest
 from streamav_utils._planning import Feature, Job, Planned, Score
+from streamav_utils._workers import Outcome, Workers, attempt
 from streamav_utils.errors import MediaError, Status, Stopped, Unscored
 from streamav_utils.media import Frame, MediaInfo, Sink, Tap, decode
 from streamav_utils.observations import Evaluation, observation_table, series_table
 from streamav_utils.timeline import Span
-
-Outcome = Value | Unscored
-
-# How far the decode may run ahead. Local features hold raw frames; remote ones, small clips.
-_LOCAL_BACKLOG = 3
-_REMOTE_BACKLOG = 64
-
-
-class Workers:
-    """One thread for the models and several for the judge, so that neither waits for the decode."""
-
-    def __init__(self, remote_threads: int) -> None:
-        self._lanes = {
-            False: (ThreadPoolExecutor(1), threading.Semaphore(_LOCAL_BACKLOG)),
-            True: (ThreadPoolExecutor(remote_threads), threading.Semaphore(_REMOTE_BACKLOG + remote_threads)),
-        }
-        self.running: dict[str, Future[Outcome]] = {}
-
-    def submit(self, key: str, feature: Feature, inputs: list[Any], cache: Cache) -> Future[Outcome]:
-        def work() -> Outcome:
-            try:
-                outcome = _attempt(feature.compute, *inputs)
-                if not isinstance(outcome, Unscored):
-                    cache.put(key, outcome)
-                return outcome
-            finally:
-                inputs.clear()
-                backlog.release()
-
-        pool, backlog = self._lanes[feature.remote]
-        backlog.acquire()
-        future = self.running[key] = pool.submit(work)
-        future.add_done_callback(lambda _: self.running.pop(key, None))
-        return future
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        # Calls already sent are paid for, so they finish and reach the cache; queued ones are dropped.
-        for wait in (False, True):
-            for pool, _ in self._lanes.values():
-                pool.shutdown(wait=wait, cancel_futures=True)
 
 
 def damage_key(media: MediaInfo) -> str:
@@ -100,7 +56,7 @@ class Execution:
             if (
                 known is None
                 and feature.prepare
-                and isinstance(refusal := _attempt(feature.prepare), Unscored)
+                and isinstance(refusal := attempt(feature.prepare), Unscored)
             ):
                 self._outcomes[key] = refusal
             elif known is None:
@@ -187,21 +143,11 @@ def observation(
 
 def _score(item: Planned, outcomes: list[Outcome]) -> Score | Unscored:
     failure = next((outcome for outcome in outcomes if isinstance(outcome, Unscored)), None)
-    result = failure or _attempt(item.score, *outcomes)
+    result = failure or attempt(item.score, *outcomes)
     if isinstance(result, Unscored):
         return result
     score = result if isinstance(result, Score) else Score(result)
     return score if math.isfinite(score.value) else Unscored(f"the evaluator gave {score.value}")
-
-
-def _attempt(work: Callable[..., Any], *inputs: Any) -> Any:
-    """The result, or why there is none: one evaluator's fault must not cost the others their scores."""
-    try:
-        return work(*inputs)
-    except Unscored as why:
-        return type(why)(str(why))  # a copy, since the traceback would keep the frames alive
-    except Exception as error:
-        return Unscored(f"{type(error).__name__}: {' '.join(str(error).split())[:300]}")
 
 
 @dataclass(frozen=True)
@@ -211,7 +157,7 @@ class _Guarded(Tap):
     tap: Tap
 
     def open(self, media: MediaInfo) -> Sink:
-        return _GuardedSink(_attempt(self.tap.open, media))
+        return _GuardedSink(attempt(self.tap.open, media))
 
 
 class _GuardedSink(Sink):
@@ -221,9 +167,7 @@ class _GuardedSink(Sink):
             self.frames, self.sound = sink.frames, sink.sound
 
     def _forward(self, method: str, *inputs: Any) -> Any:
-        result = (
-            _attempt(getattr(self._sink, method), *inputs) if isinstance(self._sink, Sink) else self._sink
-        )
+        result = attempt(getattr(self._sink, method), *inputs) if isinstance(self._sink, Sink) else self._sink
         if isinstance(result, Unscored):
             self._sink = result
         return result

@@ -11,8 +11,9 @@ import pandas as pd
 
 from streamav_utils._cache import Cache
 from streamav_utils._evaluators._all import plan
-from streamav_utils._execution import Execution, Workers, damage_key, observation
+from streamav_utils._execution import Execution, damage_key, observation
 from streamav_utils._planning import Job, Planned, Tools
+from streamav_utils._workers import Workers
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError, MediaError, NotApplicable, Unscored
 from streamav_utils.media import probe

@@ -118,7 +118,8 @@ def test_what_cannot_be_scored_says_why(tmp_path):
 @pytest.mark.parametrize(
     ("profile", "seconds", "interval", "expected"),
     [("paper", 180, 30, True), ("paper", 60, 30, False), ("paper", 180, 60, False), ("laptop", 180, 30, False),
-     ({"extends": "paper", "precision": "bf16"}, 180, 30, False), ({"extends": "paper", "batch_size": 1}, 180, 30, True)],
+     ({"extends": "paper", "precision": "bf16"}, 180, 30, False),
+     ({"extends": "paper", "batch_size": 1}, 180, 30, True)],
 )  # fmt: skip
 def test_only_the_unmodified_protocol_is_the_papers(tmp_path, profile, seconds, interval, expected):
     path = write_video(tmp_path / "a.mp4", np.zeros((seconds, 16, 16, 3), np.uint8), fps=1)
@@ -145,9 +146,7 @@ def test_drift_is_absolute_per_case_with_its_sign_kept(tmp_path):
         job = job_for(write_video(tmp_path / f"{name}.mp4", frames), ["VA-D"])
 
         def brightness(span, job=job):
-            return [
-                Feature({}, (Frames(job.media.within(span)),), lambda frames: {"mean": float(frames.mean())})
-            ]
+            return [Feature({}, (Frames(job.media.within(span)),), lambda rgb: {"mean": float(rgb.mean())})]
 
         planned = list(
             per_interval(job, "VA", "brightness", brightness, lambda value: round(value["mean"], -1))

@@ -1,0 +1,152 @@
+"""Kills, a full disk, rival runs and shards: each ends in the numbers of one undisturbed run."""
+
+import errno
+import multiprocessing
+import os
+import random
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+from support import batches
+from support.judge_server import JudgeServer, default_verdict
+from support.videos import moving_frames, write_video
+
+from streamav_utils import _files, _shards
+from streamav_utils._cache import Cache
+from streamav_utils.store import load_results
+
+CALLS = 8  # 4 videos of 2 intervals
+CONCURRENCY = 2
+
+
+def verdict_from_the_clip(request):
+    time.sleep(0.02)
+    return default_verdict(request) | {"visual_fidelity": 1 + len(request.media[0].data) % 5}
+
+
+@pytest.fixture
+def bench(tmp_path):
+    class Bench:
+        def arguments(self, name):
+            folders = ["--out", tmp_path / name, "--cache", tmp_path / f"{name}-cache"]
+            options = ["--profile", tmp_path / "profile.yaml", "--metrics", "NBC,VQ,Black", "--interval", 3]
+            return [tmp_path / "videos", *folders, *options, "--chunks", "9,12"]
+
+        def tables(self, name):
+            names = ("leaderboard.csv", "case_scores.csv", "events.csv")
+            observations = load_results(tmp_path / name).observations.to_csv()
+            return observations, *((tmp_path / name / table).read_text() for table in names)
+
+        def verdicts_kept(self, name):
+            cache = Cache(tmp_path / f"{name}-cache")
+            return sum("verdict" in cache.get(entry.stem) for entry in cache.folder.glob("v1/*/[!.]*.entry"))
+
+    for seed in range(4):
+        frames = moving_frames(6, seed=seed)
+        frames[20 * seed : 20 * seed + 8] = 0
+        write_video(tmp_path / f"videos/system{seed % 2}/case{seed // 2}.mp4", frames)
+    with JudgeServer(verdict_from_the_clip) as server:
+        (tmp_path / "profile.yaml").write_text(
+            yaml.safe_dump(server.profile("openai", concurrency=CONCURRENCY))
+        )
+        assert batches.score(Bench().arguments("calm")) == 0
+        assert len(server.requests) == CALLS
+        server.requests.clear()
+        Bench.server, Bench.expected = server, Bench().tables("calm")
+        yield Bench()
+
+
+@pytest.fixture
+def start(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["support.batches"])
+
+    def started(arguments):
+        process = context.Process(target=batches.score_and_exit, args=(arguments,))
+        process.start()
+        return process
+
+    return started
+
+
+@pytest.mark.reference
+def test_a_run_killed_at_twenty_random_moments_resumes(bench, start):
+    timed = start(bench.arguments("timed"))
+    began = time.monotonic()
+    timed.join()
+    whole_s, rng, kept_counts = time.monotonic() - began, random.Random(0), set()
+    for number in range(20):
+        name = f"killed{number}"
+        process = start(bench.arguments(name))
+        process.join(whole_s * (number + rng.random()) / 20)
+        process.kill()
+        process.join()
+        kept_counts.add(kept := bench.verdicts_kept(name))
+        time.sleep(0.2)  # for requests that were already on the wire
+        bench.server.requests.clear()
+        assert batches.score(bench.arguments(name)) == 0
+        assert len(bench.server.requests) == CALLS - kept
+        assert bench.tables(name) == bench.expected
+    assert kept_counts - {0, CALLS}, "no kill fell in the middle of the judging"
+
+
+@pytest.mark.reference
+def test_two_runs_share_one_folder(bench, start):
+    rivals = [start(bench.arguments("shared")) for _ in range(2)]
+    for process in rivals:
+        process.join()
+    assert [process.exitcode for process in rivals] == [0, 0]
+    assert bench.tables("shared") == bench.expected
+
+
+def test_a_disk_that_fills_at_any_point_loses_no_verdict(bench, monkeypatch, tmp_path, capsys):
+    """After some writes, each further one fails until the space reserved for verdicts is given up."""
+    replace = os.replace
+    for writes in range(0, 36, 4):
+        name, left = f"full{writes}", iter(range(writes))
+        reserve = tmp_path / f"{name}-cache/reserve"
+
+        def until_full(source, target, left=left, reserve=reserve):
+            released = bench.server.requests and not reserve.exists() and Path(target).suffix == ".entry"
+            if next(left, None) is None and not released:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            replace(source, target)
+
+        bench.server.requests.clear()
+        with monkeypatch.context() as patch:
+            patch.setattr(_files.os, "replace", until_full)
+            assert batches.score(bench.arguments(name)) == 2
+        assert "No space left on device" in capsys.readouterr().err
+        assert batches.score(bench.arguments(name)) == 0
+        assert len(bench.server.requests) == CALLS
+        assert bench.tables(name) == bench.expected
+        assert not list(tmp_path.rglob("*.part*"))
+
+
+@pytest.mark.reference
+def test_shards_merge_to_the_numbers_of_one_process(bench, tmp_path):
+    (tmp_path / "cluster.yaml").write_text("executor: local\nshards: 3\n")
+    assert batches.score([*bench.arguments("sharded"), "--cluster", tmp_path / "cluster.yaml"]) == 0
+    assert len(bench.server.requests) == CALLS
+    assert bench.tables("sharded") == bench.expected
+
+
+@pytest.mark.reference
+def test_a_lost_shards_cases_count_as_failed_until_the_next_run(bench, tmp_path, monkeypatch, capsys):
+    (tmp_path / "cluster.yaml").write_text("executor: local\nshards: 2\n")
+    unusable = [{}, {"a=b": "no environment takes this name"}]
+    monkeypatch.setattr(_shards, "_environment", lambda cluster, number, count: unusable[number])
+    assert batches.score([*bench.arguments("lost"), "--cluster", tmp_path / "cluster.yaml"]) == 1
+    printed = capsys.readouterr()
+    assert "did not finish" in printed.err
+    assert "(1/2)" in printed.out
+    assert batches.score(bench.arguments("lost")) == 0
+    assert bench.tables("lost") == bench.expected
+
+
+def test_gpus_are_dealt_to_local_shards_in_turn():
+    cluster = _shards.Cluster(executor="local", shards=3, gpus=[4, 7])
+    assert [_shards._environment(cluster, n, 3)["CUDA_VISIBLE_DEVICES"] for n in range(3)] == ["4", "7", "4"]
