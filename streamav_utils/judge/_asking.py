@@ -21,9 +21,7 @@ FORMAT = 1
 
 
 class Backend(Protocol):
-    @property
-    def name(self) -> str:
-        """The model, with its precision where that is ours to choose."""
+    name: str
 
     def ready(self) -> None:
         """Raise `Unscored` if no call can succeed: no key, no model, or the run has stopped."""

@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock
 
 from streamav_utils._files import digest, safe_name, write_json
-from streamav_utils.errors import Unavailable
+from streamav_utils.errors import Stopped, Unavailable
 from streamav_utils.judge.settings import JudgeSettings
 
 
@@ -68,7 +68,7 @@ class Ledger:
         if cap is not None:
             with self._changing(self._spending, "spent_usd") as state:
                 if state["spent_usd"] + usd > cap:
-                    raise Unavailable(
+                    raise Stopped(
                         f"the spending cap of ${cap:g} is reached; raise judge.max_cost_usd, or give "
                         "judge.budget a new name, and run again: finished verdicts are kept"
                     )

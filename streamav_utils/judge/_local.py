@@ -4,7 +4,6 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from streamav_utils.errors import Unavailable
 from streamav_utils.judge._attachments import describe, open_image
 from streamav_utils.judge.questions import Clip, Image, Question, Schema, Still, Verdict
 from streamav_utils.media import Frames, Tap
+from streamav_utils.models._model import Model, handle
 from streamav_utils.timeline import Span, Timeline
 
 if TYPE_CHECKING:
@@ -67,14 +67,8 @@ class LocalJudge:
         assert tools.profile.judge is not None
         self._settings = tools.profile.judge
         self._tools = tools
-
-    @cached_property
-    def _placement(self) -> tuple[str, str]:
-        return "cpu", "fp32" if self._tools.profile.precision == "fp32" else "bf16"
-
-    @property
-    def name(self) -> str:
-        return f"{self._settings.model.rstrip('/').rpartition('/')[2]} {self._placement[1]}"
+        self._precision = handle(tools, Model(self._settings.model, (), "")).precision
+        self.name = f"{self._settings.model.rstrip('/').rpartition('/')[2]} {self._precision}"
 
     def ready(self) -> None:
         self._model()
@@ -90,7 +84,7 @@ class LocalJudge:
         assert job is not None
         return self._settings.model_identity() | {
             "version": _VERSION,
-            "precision": self._placement[1],
+            "precision": self._precision,
             "media": [describe(item) | {"frames_s": self._times(job, item)} for item in question.media],
             "probes": {name: asdict(probe) for name, probe in question.probes.items()},
             "schema": question.schema,
@@ -146,7 +140,7 @@ class LocalJudge:
 
     def _encoded(self, pixels: np.ndarray) -> np.ndarray:
         """Encoding is most of the cost, so it is cached by the pixels for every later question and run."""
-        model = [self._settings.model, self._settings.revision, self._placement[1]]
+        model = [self._settings.model, self._settings.revision, self._precision]
         key = digest(["judge frame", _VERSION, model, hashlib.sha256(pixels.tobytes()).hexdigest()])
         if (value := self._tools.cache.get(key)) is None:
             value = {"tokens": self._model().encode(pixels)}
@@ -157,14 +151,16 @@ class LocalJudge:
         return self._tools.once("judge model", self._load)
 
     def _load(self) -> "SmolVLM":
-        import torch
-
         from streamav_utils.judge._smolvlm import SmolVLM
+        from streamav_utils.models._runner import choose_device
 
-        device, precision = self._placement
-        dtype = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[precision]
+        settings, device = self._settings, choose_device(self._tools.profile.device)
         try:
-            return SmolVLM(self._settings.model, self._settings.revision, device, dtype)
-        except OSError as error:
-            cause = str(error).splitlines()[0]
-            raise Unavailable(f"the judge {self._settings.model} could not be loaded: {cause}") from None
+            return SmolVLM(settings.model, settings.revision, device, self._precision)
+        except Unavailable:
+            raise
+        except Exception as error:  # the hub's client raises its own errors, and its HTTP library's
+            raise Unavailable(
+                f"the judge {settings.model} could not be loaded ({' '.join(str(error).split())[:160]}); "
+                "download it where there is a network, and give its folder as judge.model"
+            ) from None

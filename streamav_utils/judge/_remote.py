@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from streamav_utils._cache import Value
 from streamav_utils._planning import Job, Tools
-from streamav_utils.errors import Unavailable, Unscored
+from streamav_utils.errors import Stopped, Unavailable, Unscored
 from streamav_utils.judge._attachments import attach, describe, input_tokens, media_taps
 from streamav_utils.judge._ledger import Ledger
 from streamav_utils.judge._transport import (
@@ -113,18 +113,16 @@ class RemoteJudge:
                             self._tried = True
                 return self._attempt(question, attachments)
             except CallFailed as failure:
-                last, said = failure, self._said(failure)
+                said = self._said(failure)
             _log.info("judge: %s (attempt %d of %d)", said, attempt + 1, settings.attempts)
             if attempt + 1 < settings.attempts:
                 self._stopped.wait(min(settings.backoff_s * 2**attempt, 60) * self._jitter.uniform(1, 1.25))
         if not self._reached:
-            self._stop(
-                Unavailable(f"the judge cannot be reached: {said}; check the network or judge.base_url")
-            )
+            self._stop(Stopped(f"the judge cannot be reached: {said}; check the network or judge.base_url"))
         self._failures_in_a_row += 1
         if self._failures_in_a_row >= _OUTAGE_CALLS:
             self._stop(Unscored(f"the judge failed {_OUTAGE_CALLS} calls in a row ({said}); run again later"))
-        raise Unscored(f"the judge failed {settings.attempts} times: {self._said(last)}")
+        raise Unscored(f"the judge failed {settings.attempts} times: {said}")
 
     def _attempt(self, question: Question, attachments: list[Attachment]) -> tuple[Reply, float]:
         """Raises `CallFailed` only for what is worth another try."""
@@ -137,7 +135,7 @@ class RemoteJudge:
         estimate = settings.cost_usd(input_tokens(question, settings), settings.output_tokens_per_call)
         try:
             self._ledger.reserve(estimate)
-        except Unavailable as cap:
+        except Stopped as cap:
             self._stop(cap)
         try:
             reply = transport.send(question, attachments)
@@ -161,12 +159,12 @@ class RemoteJudge:
         said, status = self._said(failure), failure.status
         if status in (401, 403):
             where = key_variable(self._settings) or "the variable that judge.api_key_env names"
-            self._stop(Unavailable(f"the judge refused the key ({said}); set a valid key in {where}"))
+            self._stop(Stopped(f"the judge refused the key ({said}); set a valid key in {where}"))
         if status == 404:
-            self._stop(Unavailable(f"the judge was not found ({said}); check judge.model and judge.base_url"))
+            self._stop(Stopped(f"the judge was not found ({said}); check judge.model and judge.base_url"))
         if failure.retry_after_s > _LONGEST_WAIT_S:
             minutes = failure.retry_after_s / 60
-            self._stop(Unavailable(f"the judge's quota is used up ({said}); run again in {minutes:.0f} min"))
+            self._stop(Stopped(f"the judge's quota is used up ({said}); run again in {minutes:.0f} min"))
         if status and status < 500 and status not in (408, 409, 425, 429):
             raise Unscored(f"the judge refused the request ({said})") from None
 

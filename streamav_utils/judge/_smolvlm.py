@@ -1,28 +1,45 @@
 """SmolVLM as a reader of yes/no probabilities. It never generates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoTokenizer
+from transformers.utils import logging
 
 from streamav_utils.errors import Unavailable
+from streamav_utils.models._runner import _TYPES, undisturbed
 
 _ANSWERS = ((" Yes", " yes"), (" No", " no"))
 _LONGEST_QUESTION_TOKENS = 400
 
 
+@contextmanager
+def _no_progress_bar() -> Iterator[None]:
+    """In a notebook the bar is a widget, which would stay in the stored output."""
+    previous = logging.set_tqdm_hook(lambda make, args, kwargs: make(*args, **kwargs | {"disable": True}))
+    try:
+        yield
+    finally:
+        logging.set_tqdm_hook(previous)
+
+
 class SmolVLM:
-    def __init__(self, name: str, revision: str | None, device: str, dtype: torch.dtype) -> None:
-        config = AutoConfig.from_pretrained(name, revision=revision)
-        if config.model_type not in ("smolvlm", "idefics3"):
-            raise Unavailable(f"{name} is not a SmolVLM model; serve it, and use the openai back end")
-        self._tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
-        model = AutoModelForImageTextToText.from_pretrained(
-            name, revision=revision, dtype=dtype, use_safetensors=True
-        )
-        self._model = model.to(device).eval()  # type: ignore[arg-type]
-        self._device, self._dtype = device, dtype
+    def __init__(self, name: str, revision: str | None, device: torch.device, precision: str) -> None:
+        self._device, self._dtype = device, _TYPES[precision]
+        with undisturbed(), _no_progress_bar():
+            if (
+                AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False).model_type
+                != "smolvlm"
+            ):
+                raise Unavailable(f"{name} is not a SmolVLM2 model; serve it, and use the openai back end")
+            self._tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+            self._model: Any = AutoModelForImageTextToText.from_pretrained(
+                name, revision=revision, dtype=self._dtype, use_safetensors=True
+            )
+        self._model.to(device).eval()
         self._yes, self._no = ([self._ids(word)[0] for word in words] for words in _ANSWERS)
 
     @torch.inference_mode()
