@@ -1,7 +1,8 @@
 """Frames resized for an encoder as they are decoded, so that memory does not grow with the source's size."""
 
 from dataclasses import dataclass
-from typing import Literal
+from functools import lru_cache
+from typing import Any, Literal
 
 import numpy as np
 from PIL import Image
@@ -30,26 +31,56 @@ class View:
     def __call__(self, picture: np.ndarray) -> np.ndarray:
         """One (height, width, 3) uint8 picture, prepared; values stay on the scale of 0-255."""
         height, width = picture.shape[:2]
-        short = min(width, height)
-        side = self.short_side
-        size = (side * width // short, side * height // short) if side else (SIDE, SIDE)
-        resized = self._resize(picture, size)
-        return central(resized) if self.crop else resized
-
-    def _resize(self, picture: np.ndarray, size: Size) -> np.ndarray:
+        short, side = min(width, height), self.short_side
+        tall, wide = (side * height // short, side * width // short) if side else (SIDE, SIDE)
+        rows, columns = (_middle(tall), _middle(wide)) if self.crop else (range(tall), range(wide))
         if self.method == "pillow":
-            return np.asarray(Image.fromarray(picture).resize(size, Image.Resampling.BICUBIC))
-        import torch
+            x, y = width / wide, height / tall
+            box = (
+                columns.start * x,
+                rows.start * y,
+                min(columns.stop * x, width),
+                min(rows.stop * y, height),
+            )
+            size = (len(columns), len(rows))
+            return np.asarray(Image.fromarray(picture).resize(size, Image.Resampling.BICUBIC, box))
+        (down, used_rows), (across, used_columns) = (
+            _resampler(self.method, height, tall, rows, 1),
+            _resampler(self.method, width, wide, columns, 3),
+        )
+        shorter = down @ picture.reshape(height, -1)[used_rows, used_columns].astype(np.float32)
+        return (across @ shorter.T).T.reshape(len(rows), len(columns), 3)
 
-        mode, _, antialias = self.method.partition("-")
-        pixels = torch.from_numpy(picture.astype(np.float32))[None].permute(0, 3, 1, 2)
-        resized = torch.nn.functional.interpolate(pixels, size[::-1], mode=mode, antialias=bool(antialias))
-        return resized[0].permute(1, 2, 0).numpy()
+
+def _middle(length: int) -> range:
+    start = round((length - SIDE) / 2)
+    return range(start, start + SIDE)
 
 
 def central(picture: np.ndarray) -> np.ndarray:
-    top, left = (round((length - SIDE) / 2) for length in picture.shape[:2])
+    top, left = (_middle(length).start for length in picture.shape[:2])
     return picture[top : top + SIDE, left : left + SIDE].copy()
+
+
+@lru_cache(maxsize=32)
+def _resampler(method: str, length: int, resized: int, kept: range, channels: int) -> tuple[Any, slice]:
+    """torch's resizing of one axis as a sparse matrix, and the part of the axis that it reads.
+
+    Resizing every frame with torch would cost several times more, and wake its threads each time.
+    """
+    import torch
+    from scipy import sparse
+
+    mode, _, antialias = method.partition("-")
+    weights = torch.nn.functional.interpolate(
+        torch.eye(length)[None, None], (length, resized), mode=mode, antialias=bool(antialias)
+    )
+    matrix = sparse.csr_array(weights[0, 0, :, kept.start : kept.stop].numpy().T)
+    first, last = matrix.indices.min(), matrix.indices.max() + 1
+    interleaved = sparse.kron(
+        matrix[:, first:last], sparse.eye_array(channels, dtype=np.float32), format="csr"
+    )
+    return interleaved, slice(first * channels, last * channels)
 
 
 @dataclass(frozen=True)

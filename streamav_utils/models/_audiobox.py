@@ -1,5 +1,6 @@
 """Audiobox Aesthetics' production quality, on windows of up to 10 s."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -12,27 +13,39 @@ from streamav_utils.models._checkpoints import read_state
 
 _RATE = 16_000
 _WINDOW = 10 * _RATE
+_HOP = 320
 # From the configuration that is published with the weights.
 _PQ_MEAN, _PQ_DEVIATION = 6.57505, 1.51466
 
 
 class ProductionQuality(nn.Module):
+    """Upstream's PQ axis. Where upstream masks a short window's padding, this drops it, at half the cost."""
+
     def __init__(self, model: AesMultiOutput) -> None:
         super().__init__()
-        self.model = model
-        model.axes_name = ["PQ"]
+        self.wavlm, self.head = model.wavlm_model, model.proj_layer["PQ"]
+        self.layer_weights = model.layer_weights["PQ"]
 
     def forward(self, windows: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
-        # The model opens an autocast of its own, which would cancel the caller's.
-        self.model.enable_autocast = torch.is_autocast_enabled(windows.device.type)
-        self.model.precision = torch.get_autocast_dtype(windows.device.type)
-        heard = torch.arange(_WINDOW, device=windows.device) < lengths[:, None]
-        state = np.random.get_state()  # noqa: NPY002 - its layer drop draws even when it is switched off
+        scores = windows.new_empty(len(windows))
+        for length in set(lengths.tolist()):
+            scores[lengths == length] = self._score(windows[lengths == length], math.ceil(length / _HOP))
+        return scores * _PQ_DEVIATION + _PQ_MEAN
+
+    def _score(self, windows: torch.Tensor, tokens: int) -> torch.Tensor:
+        wavlm = self.wavlm
+        first, *rest = wavlm.feature_extractor.conv_layers
+        # The first layer normalises over time, so it alone must see the padding. Its stride is 5.
+        features = first(windows[:, None])[..., : (tokens + 1) * _HOP // 5]
+        features = nn.Sequential(*rest)(features)[..., :tokens].transpose(1, 2)
+        state = np.random.get_state()  # noqa: NPY002 - layer drop draws even when it is switched off
         try:
-            scores = self.model({"wav": windows[:, None], "mask": heard[:, None]})["PQ"]
+            _, layers = wavlm.encoder(wavlm.post_extract_proj(wavlm.layer_norm(features)), layer=12)
         finally:
             np.random.set_state(state)  # noqa: NPY002
-        return scores.float() * _PQ_DEVIATION + _PQ_MEAN
+        means = torch.stack([output.float().mean(dim=0) for output, _ in layers], dim=-1)
+        embedding = (means * self.layer_weights.softmax(dim=0)).sum(dim=-1)
+        return self.head(nn.functional.normalize(embedding, dim=-1))[:, 0].float()
 
 
 def load(path: Path) -> ProductionQuality:

@@ -107,7 +107,7 @@ class Library:
             repository, revision, name = weights.source
             return Path(hf_hub_download(repository, name, revision=revision))
         except Exception as error:  # each HTTP client has its own family of errors
-            cause = error if isinstance(error, Unavailable) else _cause(error)
+            cause = error if isinstance(error, Unavailable) else failure_cause(error)
             raise Unavailable(
                 f"{weights.file} could not be downloaded ({cause}); save {weights.url} under that name in "
                 "a folder, or run `streamav weights --to FOLDER` on another machine, and set "
@@ -158,7 +158,7 @@ def _receipt(path: Path) -> Path:
     return path.with_name(f"{path.name}.source.json")
 
 
-def _cause(error: BaseException) -> str:
+def failure_cause(error: BaseException) -> str:
     """Short, and free of the URLs of proxies, which can hold credentials."""
     for link in (error, error.__cause__):
         if status := getattr(getattr(link, "response", None), "status_code", None):

@@ -1,0 +1,5 @@
+"""export."""
+
+
+def add_arguments(parser):
+    pass

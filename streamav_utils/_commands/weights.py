@@ -1,0 +1,97 @@
+"""Fetch a profile's model weights ahead of time, and check them on their authors' examples."""
+
+import argparse
+import shutil
+from pathlib import Path
+
+from streamav_utils._cache import Cache
+from streamav_utils._planning import Tools
+from streamav_utils.errors import InputError, Unscored
+from streamav_utils.judge.settings import JudgeSettings
+from streamav_utils.metrics.table import METRICS, select_metrics
+from streamav_utils.models._catalogue import models_for
+from streamav_utils.models._self_check import EXAMPLES, self_check
+from streamav_utils.models._status import describe, needed_weights, weights_status
+from streamav_utils.models._weights import Library, Weights, failure_cause
+from streamav_utils.profiles import load_profile
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--profile", default="paper", help="paper (the default), laptop, or a YAML file")
+    parser.add_argument("--metrics", metavar="A,B", help="only what these metrics need")
+    parser.add_argument(
+        "--to", type=Path, metavar="FOLDER", help="also copy the files here, for an offline machine"
+    )
+    parser.add_argument("--list", action="store_true", help="show each file's state, and download nothing")
+    parser.add_argument(
+        "--self-check", action="store_true", help="run ImageBind and Synchformer on their published examples"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    profile, metrics, cache = load_profile(args.profile), select_metrics(args.metrics), Cache()
+    files = list(needed_weights(profile, metrics))
+    used = {model for metric in metrics for model in models_for(profile, metric)}
+    checked = [model for model in EXAMPLES if model in used]
+    if args.self_check and not checked:
+        raise InputError(
+            "the self-check is for ImageBind and Synchformer, which this profile and these metrics lack"
+        )
+    print(
+        "\n".join(weights_status(profile, metrics, cache)) or "These metrics need no expert model.",
+        flush=True,
+    )
+    if args.list:
+        return 0
+    folder = args.to and args.to.expanduser()
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)
+        files += [example for model in checked for example in EXAMPLES[model]]
+    library = Library(profile.weights, cache)
+    passed = [_fetch(library, weights, folder) for weights in files]
+    if profile.judge and not profile.judge.remote and any(METRICS[metric].judged for metric in metrics):
+        passed.append(_fetch_judge(profile.judge, folder))
+    for model in checked if args.self_check else ():
+        try:
+            outcome = self_check(Tools(profile, cache), model)
+            print(f"{model.name} {'passes' if outcome.passed else 'FAILS'} its self-check: {outcome.found}")
+            passed.append(outcome.passed)
+        except Unscored as why:
+            print(f"{model.name} was not checked: {why}")
+            passed.append(False)
+    if folder and all(passed):
+        print(f"Where you score, set STREAMAV_WEIGHTS to {folder.absolute()} or to a copy of it.")
+    return 0 if all(passed) else 1
+
+
+def _fetch(library: Library, weights: Weights, folder: Path | None) -> bool:
+    absent = not library.find(weights)
+    try:
+        library.fetch(weights)
+        if folder:
+            library.copy(weights, folder)
+    except Unscored as why:
+        print(why)
+        return False
+    if absent:
+        print(f"{weights.file}: {describe(weights, library)}")
+    return True
+
+
+def _fetch_judge(judge: JudgeSettings, folder: Path | None) -> bool:
+    from huggingface_hub import snapshot_download
+
+    if Path(judge.model).is_dir():
+        return True
+    try:
+        patterns = ["*.json", "*.txt", "*.jinja", "*.safetensors"]
+        path = snapshot_download(judge.model, revision=judge.revision, allow_patterns=patterns)
+    except Exception as error:  # each HTTP client has its own family of errors
+        print(f"the judge {judge.model} could not be downloaded ({failure_cause(error)})")
+        return False
+    if folder:
+        shutil.copytree(path, folder / "judge", dirs_exist_ok=True)
+        print(
+            f"The judge is in {folder.absolute() / 'judge'}: name that folder as the profile's judge.model."
+        )
+    return True

@@ -1,0 +1,59 @@
+"""What `streamav check` says about a profile's models. Nothing is downloaded or loaded."""
+
+from collections.abc import Iterable
+
+from streamav_utils._cache import Cache
+from streamav_utils.models._catalogue import IMAGEBIND, SYNCHFORMER, models_for
+from streamav_utils.models._weights import Library, Weights
+from streamav_utils.profiles import Profile
+
+# Core-seconds for one 30 s interval in fp32, with the dense forms' extra windows.
+_CPU_S = {"AVAlign": 90, "AVSync": 240, "AVAlign-Dense": 270, "AVSync-Dense": 840}
+
+
+def needed_weights(profile: Profile, metrics: Iterable[str]) -> dict[Weights, list[str]]:
+    """Each file, with the metrics that need it."""
+    needed: dict[Weights, list[str]] = {}
+    for metric in metrics:
+        for weights in dict.fromkeys(file for model in models_for(profile, metric) for file in model.weights):
+            needed.setdefault(weights, []).append(metric)
+    return needed
+
+
+def describe(weights: Weights, library: Library) -> str:
+    if library.substitute(weights):
+        return f"unofficial: {library.find(weights)} is not the known file, so its scores cannot be exported"
+    return "present" if library.find(weights) else f"to download ({weights.terms})"
+
+
+def weights_status(profile: Profile, metrics: Iterable[str], cache: Cache | None = None) -> list[str]:
+    """A line for each weights file: its metrics, and whether it is present, unofficial or to download."""
+    library = Library(profile.weights, cache or Cache())
+    lines = [
+        f"{weights.file} ({', '.join(names)}): {describe(weights, library)}"
+        for weights, names in needed_weights(profile, metrics).items()
+    ]
+    if lines and library.folder and not library.folder.is_dir():
+        lines.insert(0, f"the weights folder {library.folder} does not exist")
+    return lines
+
+
+def cpu_warning(profile: Profile, metrics: Iterable[str], intervals: int) -> str | None:
+    """A warning if ImageBind or Synchformer would score this many intervals on a CPU."""
+    slow = {
+        metric.removesuffix("-D")
+        for metric in metrics
+        if {IMAGEBIND, SYNCHFORMER}.intersection(models_for(profile, metric))
+    }
+    if not (slow and intervals):
+        return None
+    from streamav_utils.models._runner import device_type
+
+    if device_type(profile.device) != "cpu":
+        return None
+    minutes = sum(_CPU_S[metric] for metric in slow) / 2 / 60
+    return (
+        f"{' and '.join(sorted(slow))} will run on the CPU: about {minutes:.1f} min for each 30 s interval on two "
+        f"cores in fp32, so {minutes * intervals / 60:.1f} h for these {intervals}; use a GPU, or leave them out "
+        "with --metrics"
+    )
