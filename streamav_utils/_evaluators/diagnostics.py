@@ -14,12 +14,10 @@ from streamav_utils._planning import Feature, Job, Planned, Score, unscored
 from streamav_utils.errors import NotApplicable
 from streamav_utils.media import Tap
 from streamav_utils.media._signals import PictureSignals, SoundSignals
-from streamav_utils.metrics.diagnostics import Event
-from streamav_utils.metrics.diagnostics_drift import IDENTITY
-from streamav_utils.metrics.diagnostics_findings import (
+from streamav_utils.metrics._diagnostics.events import Event
+from streamav_utils.metrics._diagnostics.findings import (
     Finding,
     Schedule,
-    diagnose_drift,
     diagnose_picture,
     diagnose_sound,
 )

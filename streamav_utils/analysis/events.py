@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from streamav_utils.metrics.diagnostics import grade, runs
+from streamav_utils.metrics._diagnostics.events import grade, runs
 from streamav_utils.metrics.table import DIAGNOSTICS, family
 from streamav_utils.timeline import PAPER_INTERVAL_S
 
@@ -33,7 +33,8 @@ _SUDDEN = {
     **dict.fromkeys(["seam", "audio_seam", "rough_transition"], _BOUNDARY),
 }
 KINDS = _SUDDEN | {
-    **dict.fromkeys(["colour_drift", "detail_loss", "loop", "silence", "clipping", "low_quality"], _QUALITY),
+    **dict.fromkeys(["colour_drift", "detail_loss", "loop", "low_quality"], _QUALITY),
+    **dict.fromkeys(["silence", "crackle", "clipping"], _QUALITY),
     "identity_drift": _INCONSISTENCY,
     "desync": _SYNC,
     "instruction_drift": _INSTRUCTION,
@@ -68,7 +69,7 @@ _LATE_S = 5.0
 _MAJOR_FAULTS, _FALL = 2.0, 1.0
 # Only the in-process judge has its precision in its name.
 _SMALL_JUDGE = re.compile(r" (fp32|bf16|fp16)\b")
-_DENSE_OFFSET = "AVSync-Dense"
+_DENSE_OFFSET = "AVSync-Dense offset"
 _LOW_SCORES = {
     **dict.fromkeys(["VQ", "AQ"], "low_quality"),
     **dict.fromkeys(["VUF", "AUF"], "missed_update"),

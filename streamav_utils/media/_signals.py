@@ -10,9 +10,9 @@ from streamav_utils.media._decode import Sink, Tap
 from streamav_utils.media._frame import Frame
 from streamav_utils.media._probe import MediaInfo
 from streamav_utils.media._taps import NO_SOUND
-from streamav_utils.metrics.diagnostics_drift import fine_detail, palette
-from streamav_utils.metrics.diagnostics_picture import GREY_SIZE, Picture, frame_signals
-from streamav_utils.metrics.diagnostics_sound import Audio, hop_signals, spectra
+from streamav_utils.metrics._diagnostics.drift import fine_detail, palette
+from streamav_utils.metrics._diagnostics.picture import GREY_SIZE, Picture, frame_signals
+from streamav_utils.metrics._diagnostics.sound import Audio, hop_signals, spectra
 from streamav_utils.timeline import Span
 
 SAMPLE_S = 0.5

@@ -135,10 +135,11 @@ def dropout(clip: Clip, span: Span) -> Clip:
     return _rework(clip, span, lambda _: 0.0)
 
 
-def click(clip: Clip, span: Span, over_db: float) -> Clip:
-    """Add a decaying burst of noise, a sample at least, whose peak is `over_db` above the local level."""
+def click(clip: Clip, span: Span, over_db: float, pulse: bool = False) -> Clip:
+    """Add decaying noise or a flat `pulse`, a sample at least, peaking `over_db` above the local level."""
     count = max(1, round(span.duration_s * clip.rate))
     burst = np.random.default_rng(count).standard_normal(count) * np.exp(-3 * np.arange(count) / count)
+    burst = np.ones(count) if pulse else burst
     burst *= local_level(clip, span.start_s) * 10 ** (over_db / 20) / np.abs(burst).max()
     start_s = round(span.start_s * clip.rate) / clip.rate
     return _rework(clip, Span(start_s, start_s + count / clip.rate), lambda part: part + _fill(burst, part))

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamav_utils.media import probe, read
 from streamav_utils.media._signals import PictureSignals, SoundSignals
-from streamav_utils.metrics.diagnostics_findings import Schedule, diagnose_picture, diagnose_sound
+from streamav_utils.metrics._diagnostics.findings import Schedule, diagnose_picture, diagnose_sound
 from streamav_utils.timeline import Span
 from streamav_utils.validity import faults
 
@@ -56,7 +56,8 @@ def scatter_sound_faults(clip, random):
             clip = faults.dropout(clip, Span(time_s, time_s + length_s))
         else:
             length_s = random.choice([0, 0.0005, 0.002, 0.005])
-            clip = faults.click(clip, Span(time_s, time_s + length_s), random.choice([20, 20, 25, 30]))
+            over_db, pulse = random.choice([20, 20, 25, 30]), random.random() < 0.3
+            clip = faults.click(clip, Span(time_s, time_s + length_s), over_db, pulse)
         truth.append((kind, time_s))
         time_s, turn = time_s + length_s + random.uniform(0.6, 1.2), turn + 1
     return clip, truth

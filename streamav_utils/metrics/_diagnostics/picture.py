@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamav_utils.metrics.diagnostics import Event, around, covered, grade, runs
+from streamav_utils.metrics._diagnostics.events import Event, around, covered, grade, runs
 
 GREY_SIZE = (128, 72)
 

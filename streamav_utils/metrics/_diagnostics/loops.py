@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from streamav_utils.metrics.diagnostics import Event, grade, runs
-from streamav_utils.metrics.diagnostics_picture import Picture
-from streamav_utils.metrics.diagnostics_sound import Audio
+from streamav_utils.metrics._diagnostics.events import Event, grade, runs
+from streamav_utils.metrics._diagnostics.picture import Picture
+from streamav_utils.metrics._diagnostics.sound import Audio
 
 LONGEST_PERIOD_S = 60.0
 

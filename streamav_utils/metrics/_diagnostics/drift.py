@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamav_utils.metrics.diagnostics import Event, around, grade, runs
+from streamav_utils.metrics._diagnostics.events import Event, around, grade, runs
 from streamav_utils.timeline import Span
 
 OPENING_S = 5.0

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from streamav_utils.metrics import diagnostics_drift as drift
-from streamav_utils.metrics import diagnostics_picture as seen
-from streamav_utils.metrics import diagnostics_seams as seams
-from streamav_utils.metrics import diagnostics_sound as heard
-from streamav_utils.metrics.diagnostics import Event, apart_from, covered
-from streamav_utils.metrics.diagnostics_loops import picture_loops, sound_loops
+from streamav_utils.metrics._diagnostics import drift, seams
+from streamav_utils.metrics._diagnostics import picture as seen
+from streamav_utils.metrics._diagnostics import sound as heard
+from streamav_utils.metrics._diagnostics.clicks import clicks
+from streamav_utils.metrics._diagnostics.events import Event, apart_from, covered
+from streamav_utils.metrics._diagnostics.loops import picture_loops, sound_loops
 from streamav_utils.timeline import Span
 
 _SAME_MOMENT_S = 0.15
@@ -125,12 +125,13 @@ def diagnose_sound(audio: heard.Audio, schedule: Schedule) -> dict[str, Finding]
     gaps += apart_from(heard.silences(audio), gaps, _SAME_MOMENT_S)
     updates = [Event("update", time_s, time_s + _ASKED_FOR_S, 0) for time_s in schedule.updates_s]
     levels, step_s = audio.levels(0.5)
+    click_events, click_count = clicks(audio)
     clipping, seam = heard.clipping(audio), _sound_seam(audio, schedule)
     findings = {
         "Dropouts": replace(
             _share(gaps, duration_s), series={"loudness": (np.arange(len(levels)) * step_s, levels)}
         ),
-        "Clicks": _rate(heard.clicks(audio), duration_s),
+        "Clicks": Finding(60 * click_count / duration_s, click_events),
         "Clipping": _share(clipping, duration_s),
         "LoudnessJumps": _rate(apart_from(heard.loudness_jumps(audio), gaps + updates, 0.3), duration_s),
         "SoundLoop": _share(sound_loops(audio), duration_s),

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from streamav_utils.metrics.diagnostics import Event, around, grade
-from streamav_utils.metrics.diagnostics_picture import Picture
-from streamav_utils.metrics.diagnostics_sound import Audio
+from streamav_utils.metrics._diagnostics.events import Event, around, grade
+from streamav_utils.metrics._diagnostics.picture import Picture
+from streamav_utils.metrics._diagnostics.sound import Audio
 
 _NOISE_LEVELS, _NOISE_DB = 0.01, 0.5
 # A change this many grey levels, and several times the usual, is no keyframe's doing.

@@ -1,8 +1,4 @@
-"""What our diagnostics share: events, and runs in a signal.
-
-The detectors are in the `diagnostics_*` modules beside this one. All are pure functions of arrays,
-with times in seconds. docs/diagnostics.md says how their thresholds were set and tested.
-"""
+"""What the detectors share: events, and runs in a signal."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Faults in the sound: dropouts, clicks, clipping and jumps of loudness.
+"""Faults in the sound: dropouts, clipping and jumps of loudness.
 
 Levels are in decibels relative to full scale. Only librosa's framing and filter bank are used,
 because its other modules spend many seconds compiling at their first import.
@@ -10,14 +10,14 @@ from functools import cache
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from streamav_utils.metrics.diagnostics import Event, around, grade, runs
+from streamav_utils.metrics._diagnostics.events import Event, around, grade, runs
 
 FLOOR_DB = -110.0
 
 _BANDS, _TOP_HZ = 32, 8000
 _FULL_SCALE = 0.97
-_NOTHING_DB, _INAUDIBLE_DB, _QUIETEST_CLICK_DB = -90.0, -70.0, -55.0
-_FALL_DB, _ISOLATION_DB, _JUMP_DB = 20.0, 9.5, 9.0
+_NOTHING_DB, _INAUDIBLE_DB = -90.0, -70.0
+_FALL_DB, _JUMP_DB = 20.0, 9.0
 _SHORTEST_SILENCE_S, _SHORT_END_S = 3.0, 0.5
 
 
@@ -129,35 +129,6 @@ def silences(audio: Audio) -> list[Event]:
     levels, step_s = audio.levels(0.1)
     spans = [(first * step_s, last * step_s) for first, last in runs(levels < _INAUDIBLE_DB)]
     return [Event("silence", a, b, grade(b - a, 10)) for a, b in spans if b - a >= _SHORTEST_SILENCE_S]
-
-
-def clicks(audio: Audio) -> list[Event]:
-    """A peak of at most 10 ms, far over the local level and over every other peak within 50 ms.
-
-    A knock or a drum rings on after its peak, and is not one.
-    """
-    from scipy.ndimage import maximum_filter1d
-
-    guard, reach, wide = audio.hops(0.01), audio.hops(0.05), audio.hops(0.25)
-    isolation = np.zeros(len(audio.peak), np.float32)
-    for peaks in (audio.peak, audio.sharp_peak):
-        side = maximum_filter1d(np.pad(peaks, reach, constant_values=np.inf), reach - guard)
-        shift = (reach + guard) // 2 + 1
-        rivals = np.maximum(side[reach - shift :][: len(peaks)], side[reach + shift :][: len(peaks)])
-        np.maximum(isolation, decibels(peaks) - decibels(rivals), out=isolation)
-    events = []
-    for first, last in runs(isolation > _ISOLATION_DB, bridge=guard):
-        earlier, later = audio.power[max(0, first - wide) : first - guard], audio.power[last + guard :][:wide]
-        peak_db = decibels(audio.peak[first - 1 : last + 1].max())
-        over_db = peak_db - decibels(np.concatenate([earlier, later]).mean())
-        ring_db = decibels(later[:guard].mean()) - decibels(earlier[-reach:].mean())
-        alone_db = isolation[first:last].max()
-        if peak_db > _QUIETEST_CLICK_DB and over_db > 13 and over_db + alone_db > 27 and ring_db < alone_db:
-            start_s, end_s = first * audio.hop_s, last * audio.hop_s
-            events.append(
-                Event("click", start_s, end_s, grade(over_db, 40), f"{over_db:.0f} dB over its level")
-            )
-    return events
 
 
 def clipping(audio: Audio) -> list[Event]:
