@@ -14,6 +14,7 @@ import pandas as pd
 from streamav_utils.analysis._text import some
 from streamav_utils.analysis.bootstrap import mean_intervals
 from streamav_utils.analysis.comparison import holm
+from streamav_utils.errors import InputError, Status
 
 _UPDATE_COLUMNS = ["case_id", "part", "start_s", "window_end_s", "prompt", "depends_on"]
 _SPARE_CASES = 5
@@ -75,6 +76,25 @@ def update_table(cases: pd.DataFrame, *, per_rollout: bool = False) -> pd.DataFr
         numbers = usable.groupby(schedule, sort=False).ngroup()
         return usable[["model_id", "seed"]].assign(schedule=numbers).merge(table).drop(columns="schedule")
     return table.drop(columns="schedule").drop_duplicates(["case_id", "part"], ignore_index=True)
+
+
+def labelled_scores(scores: pd.DataFrame, labels: pd.DataFrame, track: str = "progressive") -> pd.DataFrame:
+    """Case scores with their labels. A metric scored on both tracks keeps the cases of `track`, or `both`."""
+    if track not in ("progressive", "interactive", "both"):
+        raise InputError(f"track is progressive, interactive or both, not {track!r}")
+    scores = scores.dropna(subset="value")
+    chosen = scores["track"] == track
+    kept = scores[chosen | ~chosen.groupby(scores["metric"]).transform("any").astype(bool)]
+    return kept[["model_id", "case_id", "metric", "value"]].merge(labels, on="case_id")
+
+
+def labelled_updates(observations: pd.DataFrame, updates: pd.DataFrame) -> pd.DataFrame:
+    """Each update's scores, seeds averaged, with its labels."""
+    rows = observations[
+        (observations["status"] == Status.COMPUTED) & observations["part"].isin(updates["part"])
+    ]
+    means = rows.groupby(["model_id", "case_id", "metric", "part"], sort=False)["value"].mean()
+    return means.reset_index().merge(updates.astype({"case_id": str, "part": str}), on=["case_id", "part"])
 
 
 def find_factors(table: pd.DataFrame, keys: Sequence[str] | str) -> tuple[list[str], str]:

@@ -51,6 +51,16 @@ def beside_published(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([own, paper.assign(model_id=paper["model_id"] + " (published)")], ignore_index=True)
 
 
+def horizons_beside_published(study: Study, horizons: pd.DataFrame) -> pd.DataFrame:
+    """Means over systems by horizon, then Table A7 for the metrics that are wholly comparable."""
+    official, paper = wholly_comparable(study), published_horizons()
+    bases = (
+        horizons["metric"].astype(str).str.removesuffix("-D")
+    )  # a horizon's drift is computed from the intervals
+    paper = paper[paper["metric"].isin(horizons["metric"][bases.isin(official)])]
+    return pd.concat([horizons.assign(source="this study"), paper.assign(systems=13, source="published")])
+
+
 def comparison_notes(study: Study) -> list[str]:
     """What a reader must know before setting this study against the paper."""
     metrics = [METRICS[name] for name in comparable(study)["metric"].unique()]

@@ -96,23 +96,28 @@ def headline_metrics(metrics: Sequence[str]) -> list[str]:
     return [name for names in tables for name in names] or list(metrics)
 
 
-def layout(summary: pd.DataFrame, metrics: Sequence[str]) -> dict[str, pd.DataFrame]:
+def layout(
+    summary: pd.DataFrame, metrics: Sequence[str], *, derived: bool = False
+) -> dict[str, pd.DataFrame]:
     """`table`, `shown` and `bold` for `Section.table`: a row per system, a column per metric.
 
     A cell holds the mean, then whichever of its interval, coverage and rank the summary has.
+    `derived` values, such as slopes, do not share their metric's direction: no arrows, and no bold.
     """
     table = rows_of(summary, metrics)
     values = table.groupby("metric")["value"]
     cells = table.assign(
         text=[_cell(row) for row in table.assign(rivals=values.transform("count") > 1).to_dict("records")],
-        best=table.index.isin(leaders(table).index) & (values.transform("nunique") > 1),
+        best=table.index.isin(leaders(table).index) & (values.transform("nunique") > 1) & (not derived),
     )
     systems, names = summary["model_id"].unique(), table["metric"].unique()
     shown, bold = (
         cells.pivot(index="model_id", columns="metric", values=column).reindex(index=systems, columns=names)
         for column in ("text", "best")
     )
-    shown.columns = [f"{heading(name)}\n{METRICS[name].unit.replace('_', ' ')}" for name in names]
+    shown.columns = [
+        f"{name if derived else heading(name)}\n{METRICS[name].unit.replace('_', ' ')}" for name in names
+    ]
     shown, bold = (
         shown.rename_axis("System").reset_index(),
         bold.eq(True).reset_index().assign(model_id=False),
@@ -126,9 +131,30 @@ def _cell(row: dict) -> str:
         lines.append(f"[{cell_text(row['low'])}, {cell_text(row['high'])}]")
     if pd.notna(row.get("expected")):
         lines.append(f"{row['scored']:.0f}/{row['expected']:.0f} cases")
-    if row["rivals"] and pd.notna(row.get("rank")):
+    if row.get("rivals") and pd.notna(row.get("rank")):
         lines[-1] += f", rank {'–'.join(dict.fromkeys(str(row[end]) for end in ('best_rank', 'worst_rank')))}"
     return "\n".join(lines)
+
+
+def drift_layout(drift: pd.DataFrame) -> pd.DataFrame:
+    """`temporal.signed_drift`'s table with a row per system."""
+
+    def text(row: dict) -> str:
+        signed = _cell({"value": row["signed"], "low": row["signed_low"], "high": row["signed_high"]})
+        return f"{cell_text(row['value'])}\nsigned {signed}\n{row['scored']}/{row['expected']} cases"
+
+    cells = drift.assign(text=list(map(text, drift.to_dict("records"))))
+    wide = cells.pivot(index="model_id", columns="metric", values="text")
+    wide = wide.reindex(index=drift["model_id"].unique(), columns=drift["metric"].unique())
+    return wide.rename(columns=heading).rename_axis("System").reset_index()
+
+
+def horizon_layout(horizons: pd.DataFrame) -> pd.DataFrame:
+    """A row per metric and a column per horizon, with the published ones last."""
+    wide = horizons.pivot(index="metric", columns=["source", "horizon_s"], values="value")
+    wide = wide.reindex(index=horizons["metric"].unique()).sort_index(axis=1, ascending=[False, True])
+    wide.columns = [f"{seconds:g} s" + "\npublished" * (source == "published") for source, seconds in wide]
+    return wide.rename(index=heading).rename_axis("Metric").reset_index()
 
 
 def verdicts(comparisons: pd.DataFrame) -> pd.DataFrame:

@@ -1,0 +1,148 @@
+"""Raters' answers, real or simulated, and how the benchmark agrees with them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+
+from streamav_utils._inputs.tables import read_table
+from streamav_utils.analysis import agreement
+from streamav_utils.analysis.aggregate import system_scores
+from streamav_utils.analysis.published import published_alignment, wholly_comparable
+from streamav_utils.analysis.study import Study
+from streamav_utils.errors import InputError
+from streamav_utils.metrics.table import METRICS
+
+_COLUMNS = ["rater", "task", "choice"]
+_SPELLINGS = {choice: choice for choice in agreement.CHOICES} | {"a": "left", "b": "right"}
+_TIE_WIDTH = 0.25
+_MOST_PROBLEMS = 20
+
+
+def load_ratings(paths: Sequence[str | Path] | str | Path, tasks: pd.DataFrame) -> pd.DataFrame:
+    """`rater`, `task` and `choice` from the page's CSV files, or folders of them.
+
+    A row without a choice was not rated. An answer that was sent twice counts once, and two
+    different answers from one rater are refused.
+    """
+    known, problems = set(tasks["task"]), []
+    answers: dict[tuple[str, str], tuple[str, str]] = {}
+    raters: dict[str, str] = {}
+    files = [
+        file
+        for path in ([paths] if isinstance(paths, str | Path) else paths)
+        for file in _files(Path(path).expanduser())
+    ]
+    for file in files:
+        try:
+            rows = read_table(file, _COLUMNS)
+        except InputError as error:
+            problems += error.problems
+            continue
+        for line, row in rows:
+            if "choice" not in row:
+                continue
+            where, task = f"{file} line {line}", row.get("task", "").lower()
+            name, choice = unquote(row.get("rater", "")), _SPELLINGS.get(row["choice"].lower())
+            rater = raters.setdefault(name.casefold(), name)
+            if not rater:
+                problems.append(f"{where}: no rater is named")
+            elif task not in known:
+                problems.append(f"{where}: task {task!r} is not in this study's key; check study_folder")
+            elif choice is None:
+                problems.append(f"{where}: the choice {row['choice']!r} is not left, right or tie")
+            elif (first := answers.setdefault((rater, task), (choice, where)))[0] != choice:
+                problems.append(
+                    f"{where}: {rater} chose {choice} here but {first[0]} in {first[1]}; keep one"
+                )
+    if len(problems) > _MOST_PROBLEMS:
+        problems[_MOST_PROBLEMS:] = [f"and {len(problems) - _MOST_PROBLEMS} more problems"]
+    if problems or not answers:
+        raise InputError(*problems or [f"no ratings in {', '.join(map(str, files))}"])
+    return pd.DataFrame([(*key, choice) for key, (choice, _) in answers.items()], columns=_COLUMNS)
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    # Workbooks are listed so that they are refused aloud, not passed over. `~$` files are Excel's locks.
+    files = [
+        file
+        for file in sorted(path.glob("[!.~]*"))
+        if file.suffix.lower() in (".csv", ".tsv", ".xlsx", ".xls")
+    ]
+    if not files:
+        raise InputError(f"{path}: holds no CSV files of ratings")
+    return files
+
+
+def simulate_ratings(
+    study: Study, tasks: pd.DataFrame, raters: int = 3, noise: float = 1.0, seed: int = 0
+) -> pd.DataFrame:
+    """Made-up raters, who see the benchmark's own case scores through noise.
+
+    They exercise the analysis and say nothing about people. `noise` is in standard deviations of the
+    metric's case scores, and a difference that seems under a quarter of one is called a tie.
+    """
+    scores = study.scores.dropna(subset="value")
+    groups = scores.groupby("metric")["value"]
+    merit = (_better_is_higher(scores) / groups.transform("std").where(lambda sd: sd > 1e-12)).rename("merit")
+    merits = merit.groupby([scores["metric"], scores["case_id"], scores["model_id"]]).mean()
+    left, right = (tasks.join(merits, on=["metric", "case_id", side])["merit"] for side in ("left", "right"))
+    lead = (left - right).fillna(0).to_numpy()[:, None]
+    seen = lead + np.random.default_rng(seed).normal(0, noise, (len(tasks), raters))
+    return pd.DataFrame(
+        {
+            "rater": [f"simulated-{number + 1}" for number in range(raters)] * len(tasks),
+            "task": tasks["task"].repeat(raters).to_numpy(),
+            "choice": np.select([seen > _TIE_WIDTH, seen < -_TIE_WIDTH], ["left", "right"], "tie").ravel(),
+        }
+    )
+
+
+def _better_is_higher(table: pd.DataFrame) -> pd.Series:
+    signs = {name: -1.0 if metric.direction == "lower" else 1.0 for name, metric in METRICS.items()}
+    return table["value"] * table["metric"].map(signs).astype(float)
+
+
+def win_rates_and_scores(study: Study, tasks: pd.DataFrame, ratings: pd.DataFrame) -> pd.DataFrame:
+    """Each system's majority-vote `win_rate` beside its benchmark `value` over all of its cases."""
+    rates = agreement.win_rates(tasks.merge(agreement.majority_vote(ratings)))
+    return rates.merge(system_scores(study.scores), how="left", on=["metric", "model_id"])
+
+
+def alignment(rates: pd.DataFrame, tasks: pd.DataFrame, ratings: pd.DataFrame) -> pd.DataFrame:
+    """Per metric: Spearman's correlation of win rates with direction-adjusted scores, and raters' agreement."""
+    answers, rows = ratings.merge(tasks[["task", "metric"]]), []
+    for metric, systems in rates.groupby("metric", sort=False):
+        own = answers[answers["metric"] == metric]
+        *correlation, reason = agreement.correlate(_better_is_higher(systems), systems["win_rate"])
+        counts = own["task"].nunique(), int((tasks["metric"] == metric).sum()), own["rater"].nunique()
+        note = reason.replace("pairs of scores", "systems")
+        rows.append((metric, *correlation, *counts, *agreement.rater_agreement(own), note))
+    columns = [
+        "spearman",
+        "low",
+        "high",
+        "p",
+        "systems",
+        "rated",
+        "tasks",
+        "raters",
+        "agreement",
+        "kappa",
+        "note",
+    ]
+    return pd.DataFrame(rows, columns=["metric", *columns])
+
+
+def beside_table_3(study: Study, correlations: pd.DataFrame) -> pd.DataFrame:
+    """Add `published`, for the metrics under the paper's protocol. Use it with real ratings only."""
+    official = wholly_comparable(study)
+    paper = {name: value for name, value in published_alignment().items() if name in official}
+    table = correlations.copy()
+    if table["metric"].isin(paper).any():
+        table.insert(2, "published", table["metric"].map(paper))
+    return table
