@@ -27,7 +27,7 @@ class ToyRecipe(Recipe):
         return [super().identity(job), *(file_digest(Path(m.__file__ or "")) for m in (_toy, _toy_world))]
 
     def describe(self, job: Job) -> str:
-        return f"stream the procedural toy into {job.video}"
+        return f"stream the procedural toy into {job.video.relative_to(job.out)}"
 
     def make(self, job: Job, before: Recording) -> Recording:
         toy = _toy.ToyGenerator(self.drift, self.glitches, self.delay_s)
@@ -47,7 +47,7 @@ class PythonRecipe(Recipe):
         return []
 
     def describe(self, job: Job) -> str:
-        return f"stream {self.generator} into {job.video}"
+        return f"stream {self.generator} into {job.video.relative_to(job.out)}"
 
     def make(self, job: Job, before: Recording) -> Recording:
         loaded = self._loaded

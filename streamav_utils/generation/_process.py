@@ -138,10 +138,11 @@ class Program(Settings):
                 stdout=log,
                 stderr=subprocess.STDOUT,
             )
+        workers: set[psutil.Process] = set()
         try:
-            trace = self._watch(process, job, command.output)
+            trace = self._watch(process, job, command.output, workers)
         finally:
-            _end(process)
+            _end(process, workers)
         last = f"; its last line was {trace.lines[-1][1].strip()[:200]!r}" if trace.lines else ""
         if process.returncode:
             raise CaseFailed(f"the command exited with code {process.returncode}{last}")
@@ -151,8 +152,10 @@ class Program(Settings):
             raise CaseFailed(f"the command exited with code 0 but wrote {count} like {command.output}{last}")
         return found[0], trace
 
-    def _watch(self, process: subprocess.Popen[bytes], job: Job, output: str) -> Trace:
-        began, output_s = time.monotonic(), None
+    def _watch(
+        self, process: subprocess.Popen[bytes], job: Job, output: str, workers: set[psutil.Process]
+    ) -> Trace:
+        began, output_s, census_s = time.monotonic(), None, 1.0
         lines, unfinished = [], (0.0, b"")
         with job.log.open("rb") as log:
             while True:
@@ -171,6 +174,9 @@ class Program(Settings):
                     break
                 if now_s > self.timeout_s:
                     raise CaseFailed(f"the command was stopped at its timeout_s of {self.timeout_s:g}")
+                if now_s > census_s:  # once it has crashed, its workers can no longer be found
+                    workers.update(_descendants(process))
+                    census_s += 1
                 time.sleep(_POLL_S)
         text = [(at, line.decode(errors="replace")) for at, line in (*lines, unfinished) if line.strip()]
         return Trace(text, now_s if output_s is None else output_s)
@@ -180,11 +186,16 @@ def _shown(env: dict[str, str]) -> dict[str, str]:
     return {name: "<hidden>" if _SECRET.search(name) else value for name, value in env.items()}
 
 
-def _end(process: subprocess.Popen[bytes]) -> None:
+def _descendants(process: subprocess.Popen[bytes]) -> list[psutil.Process]:
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
+    return []
+
+
+def _end(process: subprocess.Popen[bytes], workers: set[psutil.Process]) -> None:
     """Workers would otherwise keep the GPU from the next case."""
-    if process.poll() is None:
-        for child in psutil.Process(process.pid).children(recursive=True):
-            with suppress(psutil.NoSuchProcess):
-                child.kill()
-        process.kill()
-        process.wait()
+    for worker in workers.union(_descendants(process)):
+        with suppress(psutil.NoSuchProcess):
+            worker.kill()
+    process.kill()
+    process.wait()

@@ -94,10 +94,3 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
 def _untagged(text: str) -> str:
     """To Infinity-RoPE, `;` starts subtitles, `|` a prompt, `#` asks for a cut and `[5s]` is a length."""
     return one_line(text.translate(str.maketrans(";|#[]", ",/ ()")))
-
-
-def layout_boundaries(layout: ChunkLayout, fps: float, duration_s: float) -> tuple[float, ...] | None:
-    """Where a layout's chunks meet, in seconds. None if it belongs to another frame rate."""
-    if layout.fps and abs(layout.fps - fps) > 0.01:
-        return None
-    return tuple(frame / fps for frame in range(layout.first, round(duration_s * fps), layout.next))

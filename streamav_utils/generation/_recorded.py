@@ -15,7 +15,6 @@ from streamav_utils.cases import Case
 from streamav_utils.errors import InputError, MediaError
 from streamav_utils.generation import _ffmpeg
 from streamav_utils.generation._job import Job
-from streamav_utils.generation._prompt_files import layout_boundaries
 from streamav_utils.generation._recipe import Recipe
 from streamav_utils.generation._streaming import Recording, references
 from streamav_utils.media import probe
@@ -62,7 +61,10 @@ class WebRecipe(Recipe):
         return f"it has more than one recording: {', '.join(names)}" if len(names) > 1 else None
 
     def notes(self, job: Job) -> list[str]:
+        unlisted = self._starts and not {self._stem(job), job.case.case_id} & set(self._starts)
+        default = f"starts.csv does not list {self._stem(job)}, so it is taken from {self.start_s:g} s"
         return [
+            *([default] if unlisted and self._recordings(job) else []),
             f"enter the prompts in {job.out / 'prompts'} on schedule, save each recording in "
             f"{self._folder(job)} under its case's name, then run this again",
             "a recording shows neither chunks nor timing, so it gets no NBC, FPS or TTFC",
@@ -204,9 +206,5 @@ class ExistingRecipe(Recipe):
             _ffmpeg.copy_picture(media, job.video)
         else:
             _ffmpeg.convert(replace(media, audio=None), job.video, Span(0, job.duration_s), media.fps)
-        boundaries_s = rollout.boundaries_s
-        if boundaries_s is None and rollout.chunks:
-            boundaries_s = layout_boundaries(rollout.chunks, media.fps, job.duration_s)
-        return Recording(
-            rollout.runtime, boundaries_s and tuple(b for b in boundaries_s if b < job.duration_s)
-        )
+        times = rollout.boundaries(media.fps, job.duration_s)
+        return Recording(rollout.runtime, None if times is None else tuple(times.tolist()))

@@ -10,11 +10,10 @@ from streamav_utils._files import digest, file_digest, safe_name, write_json
 from streamav_utils.errors import InputError, MediaError
 from streamav_utils.generation import _ffmpeg
 from streamav_utils.generation._job import CaseFailed, Job
-from streamav_utils.generation._prompt_files import layout_boundaries
 from streamav_utils.generation._recipe import Recipe
 from streamav_utils.generation._streaming import Recording, references
 from streamav_utils.media import probe
-from streamav_utils.rollouts import Runtime
+from streamav_utils.rollouts import Rollout, Runtime
 
 _FORMAT = 1
 
@@ -37,12 +36,13 @@ class _Reference:
     def make(self, job: Job, before: Recording) -> Recording:
         media = probe(job.source)
         lead_s = _ffmpeg.prepend(probe(references(job.case)["reference_video"]), media, job.video)
-        boundaries_s = before.boundaries_s
-        if boundaries_s is None and job.system.chunks:
-            boundaries_s = layout_boundaries(job.system.chunks, media.fps, media.duration_s)
+        rollout = Rollout(
+            job.system.name, job.case, job.source, chunks=job.system.chunks, boundaries_s=before.boundaries_s
+        )
+        times = rollout.boundaries(media.fps, media.duration_s)
         return Recording(
             before.runtime,
-            None if boundaries_s is None else tuple(lead_s + time_s for time_s in (0, *boundaries_s)),
+            None if times is None else (lead_s, *(lead_s + times).tolist()),
             before.switches_s and tuple(lead_s + time_s for time_s in before.switches_s),
         )
 

@@ -97,6 +97,7 @@ def test_web_schedule_then_import(tmp_path):
 
     assert status.status.tolist() == ["made", "failed", "waiting"]
     assert "lasts 1.00 s" in status.reason[1]
+    assert "starts.csv does not list I-2" in generation.plan("pixverse-r1", cases, out).notes[-1]
     frames, sound = everything(status.video_path[0])
     assert frames.shape == (60, 32, 48, 3) and frames.mean(axis=(1, 2, 3)).argmax() == 15
     assert len(sound) == 96000 and sound.argmax() == pytest.approx(24000, abs=48)

@@ -34,11 +34,12 @@ def test_a_failure_takes_only_its_own_case(tmp_path):
 
 
 @pytest.mark.reference
-def test_a_hang_is_ended_with_its_workers(tmp_path):
+@pytest.mark.parametrize(("prompt", "reason"), [("HANG", "timeout_s of 8"), ("ABANDON", "code 1")])
+def test_a_hang_or_crash_leaves_no_worker(prompt, reason, tmp_path):
     system = stand_ins.system("rolling-forcing", tmp_path, timeout_s=8)
-    status = generation.plan(system, [case("a", 2, "HANG"), case("b", 2, "fine")], tmp_path / "out").run()
+    status = generation.plan(system, [case("a", 2, prompt), case("b", 2, "fine")], tmp_path / "out").run()
     assert status.status.tolist() == ["failed", "made"]
-    assert "timeout_s of 8" in status.reason[0]
+    assert reason in status.reason[0]
     pid = int((tmp_path / "rolling-forcing/worker.pid").read_text())
     assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
 

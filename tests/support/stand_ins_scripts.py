@@ -1,6 +1,6 @@
 """The stand-in generators. Each takes the flags, files and units of the real script, and prints its markers.
 
-Frame n is a flat grey of level 2n (mod 256). A prompt of CRASH, HANG, NOTHING or SHORT misbehaves so.
+Frame n is a flat grey of level 2n (mod 256). A prompt of CRASH, HANG, ABANDON, NOTHING or SHORT misbehaves so.
 """
 
 import argparse
@@ -54,10 +54,10 @@ def _generate(path, frames, fps, prompts, start, marks=(), sound=False, **call):
     time.sleep(0.03)
     if prompts[0] == "CRASH":
         raise MemoryError("CUDA out of memory")
-    if prompts[0] == "HANG":
+    if prompts[0] in ("HANG", "ABANDON"):
         worker = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"])
         Path("worker.pid").write_text(str(worker.pid))
-        worker.wait()
+        worker.wait(2.5 if prompts[0] == "ABANDON" else None)
     if prompts[0] != "NOTHING":
         levels = (2 * np.arange(frames // 2 if prompts[0] == "SHORT" else frames) % 256).astype(np.uint8)
         pictures = np.broadcast_to(levels[:, None, None, None], (len(levels), 32, 48, 3))
