@@ -33,6 +33,8 @@ from streamav_utils.scenarios._writing import script_question, themes_question, 
 T = TypeVar("T")
 
 _THEMES_PER_CALL = 8
+# Saving rewrites the whole set. What an interrupt leaves unsaved is still in the cache.
+_CASES_PER_SAVE = 16
 # A call's instruction and context, roughly.
 _INPUT_TOKENS_PER_CALL = 1000
 
@@ -88,42 +90,52 @@ class Builder:
         ids = [case.case_id for case in self.allocation]
         if unknown := [name for name in revise if name not in ids or name not in records]:
             raise InputError(*(f"{self.out} has no built case {name!r} to revise" for name in unknown))
-        due = {
-            case.case_id: case
-            for case in self.allocation
-            if case.case_id in revise.keys() | (ids - records.keys())
-        }
+        due = [case for case in self.allocation if case.case_id in revise or case.case_id not in records]
         outcomes = dict.fromkeys(ids, ("kept", ""))
         if due:
-            if obstacles := self.obstacles():
-                raise InputError(*obstacles)
-            # New tools for each run, since a judge that has stopped refuses all later calls.
-            tools = Tools(self._profile, self._cache)
-            write_scripts(self.out, scripts)
-            no_theme = self._write_themes(tools, scripts)
             revisions = {name: _revision(records[name][0], scripts, notes) for name, notes in revise.items()}
-
-            def work(name: str) -> tuple[Case, Record, dict[str, str | None]]:
-                theme_id = due[name].taxonomy["theme_id"]
-                if theme_id not in scripts.theme_texts:
-                    raise Unscored(f"its theme could not be written: {no_theme[theme_id]}")
-                theme = scripts.theme_texts[theme_id]
-                return _write_case(tools, due[name], theme, scripts.guidance, revisions.get(name))
-
-            with closing(_each(tools, work, list(due), "scenarios")) as results:
-                for name, result in results:
-                    if isinstance(result, Unscored):
-                        outcomes[name] = ("failed", str(result))
-                        continue
-                    case, scripts.scripts[name], scripts.dependencies_read[name] = result
-                    write_scripts(self.out, scripts)
-                    # Read again, so that an edit made during a long run is not undone.
-                    saved = read_records(self.out) | {name: (case, case_record(case))}
-                    order = sorted(saved, key=lambda name: (name not in outcomes, name))
-                    write_records(self.out, (saved[name] for name in order))
-                    outcomes[name] = ("revised" if name in revise else "written", "")
+            outcomes |= self._write({case.case_id: case for case in due}, scripts, revisions)
         table = pd.DataFrame.from_dict(outcomes, orient="index", columns=["status", "reason"])
         return table.rename_axis("case_id")
+
+    def _write(
+        self, due: dict[str, Case], scripts: Scripts, revisions: dict[str, Record]
+    ) -> dict[str, tuple[str, str]]:
+        if obstacles := self.obstacles():
+            raise InputError(*obstacles)
+        # New tools for each run, since a judge that has stopped refuses all later calls.
+        tools = Tools(self._profile, self._cache)
+        write_scripts(self.out, scripts)  # an unwritable folder must fail before anything is paid for
+        no_theme = self._write_themes(tools, scripts)
+
+        def work(name: str) -> tuple[Case, Record, dict[str, str | None]]:
+            theme_id = due[name].taxonomy["theme_id"]
+            if theme_id not in scripts.theme_texts:
+                raise Unscored(f"its theme could not be written: {no_theme[theme_id]}")
+            theme = scripts.theme_texts[theme_id]
+            return _write_case(tools, due[name], theme, scripts.guidance, revisions.get(name))
+
+        outcomes = {}
+        unsaved: dict[str, Case] = {}
+        with closing(_each(tools, work, list(due), "scenarios")) as results:
+            for name, result in results:
+                if isinstance(result, Unscored):
+                    outcomes[name] = ("failed", str(result))
+                    continue
+                unsaved[name], scripts.scripts[name], scripts.dependencies_read[name] = result
+                outcomes[name] = ("revised" if name in revisions else "written", "")
+                if len(unsaved) == _CASES_PER_SAVE:
+                    self._save(unsaved, scripts)
+                    unsaved = {}
+        if unsaved:
+            self._save(unsaved, scripts)
+        return outcomes
+
+    def _save(self, cases: dict[str, Case], scripts: Scripts) -> None:
+        # Read again, so that an edit made during a long run is not undone.
+        records = read_records(self.out) | {name: (case, case_record(case)) for name, case in cases.items()}
+        write_scripts(self.out, scripts)
+        write_records(self.out, (records[name] for name in sorted(records)))
 
     def _resume(self) -> tuple[Scripts, dict[str, tuple[Case, Record]]]:
         if self.out.exists() and not self.out.is_dir():
