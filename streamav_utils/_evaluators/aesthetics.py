@@ -13,7 +13,7 @@ from streamav_utils.models._catalogue import AESTHETIC_HEADS, CLIP
 from streamav_utils.models._model import all_or_none, handle
 from streamav_utils.timeline import Span
 
-CLIP_VIEW = View(224, "pillow")
+CLIP_VIEW = View(224, "bicubic-antialiased", rounded=True)
 _STEP_S = 0.5
 
 

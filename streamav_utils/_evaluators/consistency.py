@@ -15,9 +15,9 @@ from streamav_utils.models._catalogue import DINOV2_SMALL, VBENCH_LONG, models_f
 from streamav_utils.models._model import Handle, all_or_none, handle
 from streamav_utils.timeline import Span
 
-SMALL_VIEW = View(256, "pillow")
+SMALL_VIEW = View(256, "bicubic-antialiased", rounded=True)
 VBENCH_VIEWS = {
-    "SC": (View(224, "bilinear", crop=False), View(256, "bicubic-antialiased")),
+    "SC": (View(224, "bilinear", crop=False, rounded=True), View(256, "bicubic-antialiased")),
     "BC": (View(224, "bicubic"), View(None, "bicubic-antialiased")),
 }
 _SMALL_TOKENS = {"SC": "class_token", "BC": "patch_mean"}

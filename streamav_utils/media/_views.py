@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal
 
+import av
 import numpy as np
-from PIL import Image
+from av.video.reformatter import VideoReformatter
 
 from streamav_utils.errors import NotApplicable
 from streamav_utils.media._decode import Sink, Tap
@@ -20,34 +21,27 @@ _LONGEST_SHAPE = 8
 class View:
     """Resize the short side, or squash to a square if it is None; then `crop` the central 224 pixels.
 
-    Each upstream resizes in its own way, and the ways give different scores. `pillow` is bicubic on
-    uint8; the others are torch's on float32, of which only `bicubic-antialiased` averages when shrinking.
+    Each upstream resizes in its own way, and the ways give different scores. The methods are torch's, of
+    which only `bicubic-antialiased` averages when shrinking. `rounded` works in uint8, at a third of the
+    cost of float32; rounded and antialiased is Pillow's bicubic.
     """
 
     short_side: int | None
-    method: Literal["pillow", "bilinear", "bicubic", "bicubic-antialiased"]
+    method: Literal["bilinear", "bicubic", "bicubic-antialiased"]
     crop: bool = True
+    rounded: bool = False
 
     def __call__(self, picture: np.ndarray) -> np.ndarray:
         """One (height, width, 3) uint8 picture, prepared; values stay on the scale of 0-255."""
         height, width = picture.shape[:2]
         short, side = min(width, height), self.short_side
         tall, wide = (side * height // short, side * width // short) if side else (SIDE, SIDE)
+        if self.rounded:
+            resized = _resize_uint8(picture, self.method, tall, wide)
+            return central(resized) if self.crop else resized
         rows, columns = (_middle(tall), _middle(wide)) if self.crop else (range(tall), range(wide))
-        if self.method == "pillow":
-            x, y = width / wide, height / tall
-            box = (
-                columns.start * x,
-                rows.start * y,
-                min(columns.stop * x, width),
-                min(rows.stop * y, height),
-            )
-            size = (len(columns), len(rows))
-            return np.asarray(Image.fromarray(picture).resize(size, Image.Resampling.BICUBIC, box))
-        (down, used_rows), (across, used_columns) = (
-            _resampler(self.method, height, tall, rows, 1),
-            _resampler(self.method, width, wide, columns, 3),
-        )
+        down, used_rows = _resampler(self.method, height, tall, rows, 1)
+        across, used_columns = _resampler(self.method, width, wide, columns, 3)
         shorter = down @ picture.reshape(height, -1)[used_rows, used_columns].astype(np.float32)
         return (across @ shorter.T).T.reshape(len(rows), len(columns), 3)
 
@@ -59,12 +53,22 @@ def _middle(length: int) -> range:
 
 def central(picture: np.ndarray) -> np.ndarray:
     top, left = (_middle(length).start for length in picture.shape[:2])
-    return picture[top : top + SIDE, left : left + SIDE].copy()
+    return picture[top : top + SIDE, left : left + SIDE]
+
+
+def _resize_uint8(picture: np.ndarray, method: str, tall: int, wide: int) -> np.ndarray:
+    """With channels last, torch does this in SIMD on the calling thread."""
+    import torch
+
+    mode, _, antialias = method.partition("-")
+    pixels = torch.from_numpy(np.require(picture, requirements="CW"))[None].permute(0, 3, 1, 2)
+    resized = torch.nn.functional.interpolate(pixels, (tall, wide), mode=mode, antialias=bool(antialias))
+    return resized[0].permute(1, 2, 0).numpy()
 
 
 @lru_cache(maxsize=32)
 def _resampler(method: str, length: int, resized: int, kept: range, channels: int) -> tuple[Any, slice]:
-    """torch's resizing of one axis as a sparse matrix, and the part of the axis that it reads.
+    """torch's float resizing of one axis as a sparse matrix, and the part of the axis that it reads.
 
     Resizing every frame with torch would cost several times more, and wake its threads each time.
     """
@@ -77,9 +81,8 @@ def _resampler(method: str, length: int, resized: int, kept: range, channels: in
     )
     matrix = sparse.csr_array(weights[0, 0, :, kept.start : kept.stop].numpy().T)
     first, last = matrix.indices.min(), matrix.indices.max() + 1
-    interleaved = sparse.kron(
-        matrix[:, first:last], sparse.eye_array(channels, dtype=np.float32), format="csr"
-    )
+    each_channel = sparse.eye_array(channels, dtype=np.float32)
+    interleaved = sparse.kron(matrix[:, first:last], each_channel, format="csr")
     return interleaved, slice(first * channels, last * channels)
 
 
@@ -87,7 +90,7 @@ def _resampler(method: str, length: int, resized: int, kept: range, channels: in
 class Views(Tap):
     """Source frames by index, in any order and with repeats, as (frames, height, width, 3).
 
-    With `view` None, each is the centre of ffmpeg's bicubic scaling to a short side of 256.
+    With `view` None, each is the centre of ffmpeg's bicubic scaling, in yuv420p, to a short side of 256.
     """
 
     indices: tuple[int, ...]
@@ -108,11 +111,21 @@ class _ViewSink(Sink):
     def __init__(self, tap: Views, scaled: Size) -> None:
         self.frames, self._order = np.unique(tap.indices, return_inverse=True)
         self._view, self._scaled = tap.view, scaled
-        self._pictures: list[np.ndarray] = []
+        self._to_rgb = VideoReformatter()
+        self._pictures = np.empty(0)
+        self._done = 0
 
     def add_frame(self, frame: Frame) -> None:
-        self._pictures.append(self._view(frame.rgb()) if self._view else central(frame.rgb(self._scaled)))
+        picture = self._view(frame.rgb()) if self._view else self._transcoded(frame)
+        if not self._done:
+            self._pictures = np.empty((len(self._order), *picture.shape), picture.dtype)
+        self._pictures[self._order == self._done] = picture
+        self._done += 1
+
+    def _transcoded(self, frame: Frame) -> np.ndarray:
+        small = av.VideoFrame.from_numpy_buffer(frame.yuv(self._scaled), format="yuv420p")
+        return central(self._to_rgb.reformat(small, format="rgb24", threads=1).to_ndarray())
 
     def finish(self) -> np.ndarray:
-        pictures, self._pictures = self._pictures, []
-        return np.stack([pictures[place] for place in self._order])
+        pictures, self._pictures = self._pictures, np.empty(0)
+        return pictures

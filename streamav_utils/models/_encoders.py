@@ -31,6 +31,7 @@ class Clip(nn.Module):
         from open_clip.transformer import VisionTransformer as Tower
 
         super().__init__()
+        state = {name.removeprefix("visual."): state[name] for name in state if name.startswith("visual.")}
         width, _, patch, _ = state["conv1.weight"].shape
         layers, size = depth(state, "transformer.resblocks."), state["proj"].shape[1]
         heads = max(1, width // _HEAD_SIZE)
@@ -81,8 +82,7 @@ class Dino(nn.Module):
 
 
 def clip(path: Path) -> Clip:
-    state = read_state(path)
-    return Clip({name.removeprefix("visual."): state[name] for name in state if name.startswith("visual.")})
+    return Clip(read_state(path))
 
 
 def dino(path: Path) -> Dino:
