@@ -48,20 +48,8 @@ def bare_decode(video: Path) -> float:
 
 def make_case(picture: Path, sound: Path, video: Path) -> Path:
     """180 s of looped footage, 832x480 at 16 fps, with sound."""
-    looped = [
-        "-stream_loop",
-        -1,
-        "-i",
-        picture,
-        "-stream_loop",
-        -1,
-        "-i",
-        sound,
-        "-map",
-        "0:v:0",
-        "-map",
-        "1:a:0",
-    ]
+    looped = [word for path in (picture, sound) for word in ("-stream_loop", -1, "-i", path)]
+    looped += ["-map", "0:v:0", "-map", "1:a:0"]
     encoding = ["-c:v", "libx264", "-preset", "veryfast", "-crf", 20, "-pix_fmt", "yuv420p", "-c:a", "aac"]
     ffmpeg(*looped, "-t", 180, "-vf", "fps=16,scale=832:480", *encoding, video)
     return video

@@ -16,7 +16,7 @@ _CHECKLISTS = {"video": {"scene": "Is it outdoors?"}, "audio": {"sound_source": 
 def ours(video: Path, cache: Path) -> None:
     """Hash, probe and decode; resize for every encoder; run the detector and diagnostics; make the judge's clips."""
     case = Case("case", "A storm.", duration_s=180, checklists=_CHECKLISTS)  # type: ignore[arg-type]
-    job, planned = Scorer({"extends": "paper", "device": "cpu"}, cache=cache).plan(
+    job, planned = Scorer({"extends": "paper", "device": "cpu"}, cache=cache)._plan(
         Rollout("LongLive", case, video)
     )
     features = {feature.key(job.media): feature for item in planned for feature in item.features}.values()

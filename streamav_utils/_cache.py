@@ -54,9 +54,8 @@ class Cache:
         """Set disk space aside for paid verdicts that arrive after the disk has filled."""
         if not (self.folder / "reserve").exists():
             with atomic(self.folder / "reserve") as scratch:
-                scratch.write_bytes(
-                    os.urandom(_RESERVE_BYTES)
-                )  # random, so that no file system compresses it
+                # Random, so that no file system compresses it.
+                scratch.write_bytes(os.urandom(_RESERVE_BYTES))
 
     def release_space(self) -> None:
         (self.folder / "reserve").unlink(missing_ok=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from streamav_utils.errors import Status
 from streamav_utils.metrics.table import DIAGNOSTICS, METRICS, family
 from streamav_utils.observations import OBSERVATION_TYPES, Evaluation, typed_table
 
@@ -37,7 +38,14 @@ def merge_observations(records: Iterable[dict[str, Any]]) -> pd.DataFrame:
 
 
 def replace_metrics(stored: dict[str, list[Any]] | None, new: pd.DataFrame) -> pd.DataFrame:
+    """New rows replace stored ones, but a machine that lacks a model or key does not erase what another scored."""
+
+    def metrics(rows: pd.DataFrame, *statuses: Status) -> set[str]:
+        return set(rows.loc[rows["status"].isin(statuses), "metric"])
+
     old = typed_table(stored, OBSERVATION_TYPES)
+    settled = set(old["metric"]) - metrics(old, Status.UNAVAILABLE, Status.EVALUATOR_FAILURE)
+    new = new[~new["metric"].isin(settled & metrics(new, Status.UNAVAILABLE))]
     order = {name: place for place, name in enumerate(METRICS)}
     merged = pd.concat([old[~old["metric"].isin(new["metric"])], new], ignore_index=True)
     return merged.sort_values("metric", key=lambda names: names.map(order), kind="stable", ignore_index=True)

@@ -154,7 +154,7 @@ class Run:
 
     def features(self, rollout: Rollout, metric: str) -> dict[str, list[Value]]:
         """What each scored part of a metric was computed from, as the cache holds it."""
-        job, planned = self.scorer.plan(rollout, [metric])
+        job, planned = self.scorer._plan(rollout, [metric])
         parts = {
             item.part: [job.tools.cache.get(f.key(job.media)) for f in item.features] for item in planned
         }

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from streamav_utils._files import atomic, bundled, safe_name
+from streamav_utils._files import atomic, bundled, digest, file_digest, safe_name, write_text
 from streamav_utils.errors import InputError, Unscored
 from streamav_utils.metrics import table
 
@@ -114,10 +114,14 @@ def _score(runs: Sequence["Run"]) -> list[Exception]:
 
 
 def _explain(runs: Sequence["Run"], profile: str, cache: str | None) -> list[Exception]:
-    """Execute, for each scored system, the notebooks of the families that it has results in."""
+    """Execute, for each scored system, the notebooks of the families that it has results in.
+
+    A system's executed notebooks stand for as long as its results do, so that a re-run decodes nothing.
+    """
     from streamav_utils._run import STORED_ONLY
 
-    calls = []
+    calls, stamps = [], {}
+    shipped = [file_digest(bundled(f"notebooks/{name}.ipynb")) for name in _FAMILY_NOTEBOOKS.values()]
     for run in runs:
         tracks = {"both", *(rollout.case.track for rollout in run.rollouts)}
         scored = [table.METRICS[name] for name in run.scorer.metrics]
@@ -131,8 +135,18 @@ def _explain(runs: Sequence["Run"], profile: str, cache: str | None) -> list[Exc
         }
         names = {_FAMILY_NOTEBOOKS.get(metric.family) for metric in scored if metric.track in tracks}
         folder = run.out / "notebooks" / safe_name(run.system.name)
-        calls += [(name, parameters, folder / f"{name}.ipynb") for name in sorted(filter(None, names))]
-    return _run_all("metric notebooks", calls, {STORED_ONLY: "1"})
+        own = [(name, parameters, folder / f"{name}.ipynb") for name in sorted(filter(None, names))]
+        stamp = digest([shipped, run.scorer.metrics, run._store._digest(run.rollouts)])
+        marker = folder / ".made-from"
+        if not (marker.is_file() and marker.read_text() == stamp and all(path.exists() for *_, path in own)):
+            marker.unlink(missing_ok=True)
+            calls += own
+            stamps[marker] = stamp
+    errors = _run_all("metric notebooks", calls, {STORED_ONLY: "1"})
+    if not errors:
+        for marker, stamp in stamps.items():
+            write_text(marker, stamp)
+    return errors
 
 
 def analyze(

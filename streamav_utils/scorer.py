@@ -103,7 +103,7 @@ class Scorer:
         with Workers(self.profile.judge.concurrency if self.profile.judge else 1) as workers:
             for rollout in rollouts:
                 try:
-                    waiting.append(Execution(*self.plan(rollout, names, dry=False), workers))
+                    waiting.append(Execution(*self._plan(rollout, names, dry=False), workers))
                 except MediaError as failure:
                     waiting.append(self._failed(rollout, names, failure))
                 while waiting and (
@@ -112,12 +112,14 @@ class Scorer:
                     yield self._finish(waiting.popleft())
             yield from map(self._finish, waiting)
 
-    def plan(
+    def _plan(
         self, rollout: Rollout, names: list[str] | None = None, dry: bool = True
     ) -> tuple[Job, list[Planned]]:
         """What scoring would compute, with no decode and no paid call. Raises `MediaError` for an unusable video."""
         job = self._job(rollout, self.metrics if names is None else names, dry)
         return job, plan(job)
+
+    plan = _plan
 
     def _job(self, rollout: Rollout, names: list[str], dry: bool = True) -> Job:
         if rollout.video_path is None:

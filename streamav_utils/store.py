@@ -156,6 +156,9 @@ class Store:
     def observations(self, rollouts: Iterable[Rollout]) -> pd.DataFrame:
         return merge_observations(_read_json(self._file("records", rollout)) for rollout in rollouts)
 
+    def _digest(self, rollouts: Iterable[Rollout]) -> str:
+        return digest([_read_json(self._file("records", rollout)) for rollout in rollouts])
+
     def series(self, rollout: Rollout) -> pd.DataFrame:
         return _read_series(self._file("series", rollout))
 

@@ -1,15 +1,35 @@
-"""The leaderboard as text, with what was not scored and why."""
+"""What a scoring command prints: the cost before it, and the leaderboard and what was not scored after it."""
 
 import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 import pandas as pd
 
+from streamav_utils._planning import Job, Planned
 from streamav_utils.analysis import aggregate
-from streamav_utils.errors import Status
+from streamav_utils.errors import MediaError, Status
+from streamav_utils.judge._estimate import estimate, readiness
 from streamav_utils.metrics.table import DIAGNOSTICS, METRICS, SUPPLEMENTARY, select_metrics
+from streamav_utils.rollouts import Rollout
+from streamav_utils.scorer import Scorer
 
 _FAILURES_SHOWN = 20
 _ARROWS = {"higher": " ↑", "lower": " ↓", None: ""}
+
+
+def announce_cost(scorer: Scorer, rollouts: Iterable[Rollout]) -> None:
+    """Say what a priced judge is about to cost, while there is still time to interrupt."""
+
+    def plans() -> Iterator[tuple[Job, list[Planned]]]:
+        for rollout in rollouts:
+            with suppress(MediaError):
+                yield scorer._plan(rollout)
+
+    judge = scorer.profile.judge
+    priced = judge and judge.cost_usd(1, 1) and not readiness(scorer._tools)
+    if priced and (due := estimate(scorer._tools, plans())).calls:
+        print(f"Judge: {due}.", file=sys.stderr)
 
 
 def print_summary(observations: pd.DataFrame, named: list[str] | None) -> bool:

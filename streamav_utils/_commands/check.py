@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
     plans = []
     for rollout in source.rollouts:
         try:
-            job, planned = scorer.plan(rollout)
+            job, planned = scorer._plan(rollout)
         except MediaError as error:
             print(_line(rollout, "unusable"))
             problems.append(f"{rollout.model_id} {rollout.case.case_id}: {error}")

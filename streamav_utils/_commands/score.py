@@ -6,7 +6,7 @@ from pathlib import Path
 
 from streamav_utils import batch
 from streamav_utils._commands._options import add_scoring_options, add_source
-from streamav_utils._commands._summary import print_summary
+from streamav_utils._commands._summary import announce_cost, print_summary
 from streamav_utils._inputs.sources import load_rollouts
 from streamav_utils._run import Run, refuse_mixing
 from streamav_utils._shards import load_cluster, score_in_shards
@@ -37,6 +37,7 @@ def run(args: argparse.Namespace, simulate_raters: bool = False) -> int:
     runs = [
         Run(System(name=name, **inputs), rollouts, scorer, args.out) for name, rollouts in systems.items()
     ]
+    announce_cost(scorer, source.rollouts)
     errors = score_in_shards(runs, cluster) if cluster else batch._score(runs)
     store.publish()
     for scored in runs:

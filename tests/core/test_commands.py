@@ -8,6 +8,8 @@ from pathlib import Path
 import nbformat
 import pandas as pd
 import pytest
+import yaml
+from support.judge_server import KEY_VARIABLE, JudgeServer
 from support.videos import moving_frames, tone, write_video
 
 from streamav_utils import batch
@@ -34,17 +36,7 @@ def without_notebooks(monkeypatch):
 
 def score(source, out, *options):
     return main(
-        [
-            "score",
-            str(source),
-            "--out",
-            str(out),
-            "--profile",
-            "laptop",
-            "--interval",
-            "3",
-            *map(str, options),
-        ]
+        ["score", str(source), f"--out={out}", "--profile=laptop", "--interval=3", *map(str, options)]
     )
 
 
@@ -59,6 +51,54 @@ def test_score_runs_the_notebooks_and_one_bad_video_fails_alone(videos, tmp_path
     assert pd.read_csv(out / "leaderboard.csv")["NBC"].tolist() == [50, 100]
     assert len(list(out.glob("notebooks/*/04_continuity_efficiency.ipynb"))) == 2
     assert "other $x$" in (out / "report.html").read_text()
+
+
+def test_a_systems_notebooks_run_again_only_when_its_results_change(videos, tmp_path, monkeypatch):
+    executed = []
+
+    def execute(name, parameters, path, *_):
+        executed.append(path.parent.name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+
+    def runs():
+        executed.clear()
+        score(videos, tmp_path / "out", "--metrics", "NBC")
+        return executed.count("LongLive")
+
+    monkeypatch.setattr(batch, "_execute", execute)
+    assert (runs(), runs()) == (1, 0)
+    write_video(videos / "LongLive/b.mp4", moving_frames(6))
+    assert (runs(), runs()) == (1, 0)
+    (tmp_path / "out/notebooks/LongLive/04_continuity_efficiency.ipynb").unlink()
+    assert runs() == 1
+
+
+@pytest.mark.usefixtures("without_notebooks")
+def test_a_priced_judge_is_announced_only_while_calls_are_due(videos, tmp_path, capsys):
+    with JudgeServer() as server:
+        profile = tmp_path / "priced.yaml"
+        profile.write_text(yaml.safe_dump(server.profile("openai", usd_per_million_input_tokens=2)))
+        for announced in (True, False):
+            assert score(videos / "LongLive", tmp_path / "out", "--metrics=VQ", "--profile", profile) == 0
+            assert ("Judge: 4 judge calls" in capsys.readouterr().err) == announced
+        assert len(server.requests) == 4
+
+
+@pytest.mark.usefixtures("without_notebooks")
+def test_a_machine_without_the_judge_keeps_the_stored_verdicts(videos, tmp_path, monkeypatch):
+    def scored_on(machine):
+        options = ["--metrics=VQ", "--profile", tmp_path / "judge.yaml", "--cache", tmp_path / machine]
+        assert score(videos / "LongLive", tmp_path / "out", *options) == 0
+        (verdicts, _) = sorted(tmp_path.glob("out/verdicts/*/*.json"))
+        return pd.read_csv(tmp_path / "out/leaderboard.csv")["VQ"].tolist(), verdicts.read_text()
+
+    with JudgeServer() as server:
+        (tmp_path / "judge.yaml").write_text(yaml.safe_dump(server.profile("gemini")))
+        first = scored_on("cluster")
+        monkeypatch.delenv(KEY_VARIABLE)
+        assert scored_on("laptop") == first
+    assert first[0] == [4]
 
 
 @pytest.mark.usefixtures("without_notebooks")

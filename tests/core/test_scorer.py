@@ -133,7 +133,7 @@ def test_an_unusable_interval_is_refused(interval):
 
 
 def job_for(path, metrics):
-    return Scorer("laptop", metrics, interval=2).plan(Rollout("m", Case(path.stem), path))[0]
+    return Scorer("laptop", metrics, interval=2)._plan(Rollout("m", Case(path.stem), path))[0]
 
 
 def test_drift_is_absolute_per_case_with_its_sign_kept(tmp_path):
