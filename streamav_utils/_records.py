@@ -14,7 +14,8 @@ from streamav_utils.observations import OBSERVATION_TYPES, Evaluation, typed_tab
 CASE_TYPES = {
     **dict.fromkeys(["model_id", "track", "case_id", "seed"], "str"),
     "step": "Int64",
-    **dict.fromkeys(["prompt", "updates", "checklists", "taxonomy", "video_path", "audio_path"], "str"),
+    **dict.fromkeys(["prompt", "updates", "checklists", "taxonomy", "runtime"], "str"),
+    **dict.fromkeys(["video_path", "audio_path"], "str"),
     **dict.fromkeys(["duration_s", "scored_s", "fps"], "float64"),
     "has_audio": "bool",
     **dict.fromkeys(["boundaries", "media_note", "profile", "protocol"], "str"),
@@ -84,6 +85,7 @@ def case_row(evaluation: Evaluation, parameters: dict[str, Any], paper_protocol:
         "updates": json.dumps([asdict(update) for update in case.updates], ensure_ascii=False),
         "checklists": json.dumps(case.checklists, ensure_ascii=False),
         "taxonomy": json.dumps(case.taxonomy, ensure_ascii=False),
+        "runtime": json.dumps(rollout.runtime and asdict(rollout.runtime)),
         "video_path": rollout.video_path and str(rollout.video_path.absolute()),
         "audio_path": rollout.audio_path and str(rollout.audio_path.absolute()),
         "duration_s": media and media.duration_s,

@@ -1,6 +1,7 @@
 """Scoring in several processes, on this machine or on Slurm, into one store and one cache."""
 
 import os
+import subprocess
 import sys
 import time
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ from streamav_utils.scorer import Scorer
 from streamav_utils.systems import System
 
 _REQUEUES = 20
+_QUEUE_POLL_S = 60
 _LOCAL_TIMEOUT_MIN = 30 * 24 * 60
 
 
@@ -82,9 +84,7 @@ def score_in_shards(runs: Sequence[Run], cluster: Cluster) -> list[Exception]:
     errors: list[Exception] = []
     try:
         for job, share in tqdm(zip(jobs, shares, strict=True), "shards", count):
-            while not job.done():
-                time.sleep(0.5)
-            if job.exception():
+            if not _succeeds(job, cluster):
                 errors.append(RuntimeError(f"shard {job.job_id} did not finish; see {job.paths.stderr}"))
                 for run, rollouts in share.items():
                     run._abandon(rollouts, Unscored("its shard did not finish; run the same command again"))
@@ -93,6 +93,23 @@ def score_in_shards(runs: Sequence[Run], cluster: Cluster) -> list[Exception]:
             job.cancel(check=False)
         raise
     return errors
+
+
+def _succeeds(job: submitit.Job, cluster: Cluster) -> bool:
+    """Wait for a job. submitit learns of a killed one from Slurm's accounting, which a small cluster may not run."""
+    waited_s = 0
+    while not job.done():
+        time.sleep(1)
+        waited_s += 1
+        if cluster.executor == "slurm" and waited_s % _QUEUE_POLL_S == 0 and _left_the_queue(job):
+            return job.done() and not job.exception()
+    return not job.exception()
+
+
+def _left_the_queue(job: submitit.Job) -> bool:
+    command = ["squeue", "--me", "--array", "--noheader", "--format=%i"]
+    queue = subprocess.run(command, capture_output=True, text=True)
+    return queue.returncode == 0 and job.job_id not in queue.stdout.split()
 
 
 def _by_run(pairs: list[tuple[Run, Rollout]]) -> dict[Run, list[Rollout]]:

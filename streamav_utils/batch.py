@@ -156,6 +156,7 @@ def analyze(
     systems: Sequence[str] | None = None,
     metrics: Sequence[str] | None = None,
     simulate_raters: bool = False,
+    cache: str | None = None,
 ) -> list[Exception]:
     """Run the analysis notebooks and write `report.html`. Returns the errors of those that failed."""
     from streamav_utils.analysis.report import write_report
@@ -168,7 +169,10 @@ def analyze(
         "systems": systems and list(systems),
         "metrics": metrics and list(metrics),
     }
-    extra = {"12_human_alignment": {"simulate_raters": simulate_raters}}
+    extra: dict[str, dict[str, Any]] = {
+        "12_human_alignment": {"simulate_raters": simulate_raters},
+        "13_failure_explorer": {"cache": cache},
+    }
     calls = [
         (name, parameters | extra.get(name, {}), out / "notebooks" / f"{name}.ipynb")
         for name in _ANALYSIS_NOTEBOOKS

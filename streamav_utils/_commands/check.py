@@ -94,11 +94,12 @@ def _line(rollout: Rollout, facts: str) -> str:
 def _obstacles(scorer: Scorer, rollouts: list[Rollout]) -> dict[str, None]:
     """What would keep a system from being exported, as far as is known without opening its videos."""
     tracks = Counter({rollout.case.case_id: rollout.case.track for rollout in rollouts}.values())
+    counts = f"{tracks['progressive']} + {tracks['interactive']}"
     checks = {
         "not the unmodified paper profile with 30 s intervals": not scorer._is_paper,
         "not all 32 metrics are selected": not set(OFFICIAL) <= set(scorer.metrics),
-        f"{tracks['progressive']} + {tracks['interactive']} cases, not 160 a track": tracks
-        != _OFFICIAL_CASES,
+        f"{counts} cases, not 160 a track": tracks != _OFFICIAL_CASES,
+        "a case has more than one seed": len(rollouts) > tracks.total(),
     }
     return dict.fromkeys(reason for reason, applies in checks.items() if applies)
 

@@ -43,7 +43,7 @@ def run(args: argparse.Namespace, simulate_raters: bool = False) -> int:
     for scored in runs:
         scored._keep_written_cases()
     errors += batch._explain(runs, args.profile, args.cache)
-    errors += batch.analyze([args.out], args.out, simulate_raters=simulate_raters)
+    errors += batch.analyze([args.out], args.out, simulate_raters=simulate_raters, cache=args.cache)
     observations = store.observations(source.rollouts)
     incomplete = print_summary(observations[observations["metric"].isin(scorer.metrics)], args.metrics)
     for error in errors:

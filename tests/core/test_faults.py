@@ -4,9 +4,11 @@ import errno
 import multiprocessing
 import os
 import random
+import signal
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 import yaml
 from support import batches
@@ -132,6 +134,25 @@ def test_shards_merge_to_the_numbers_of_one_process(bench, tmp_path):
     assert batches.score([*bench.arguments("sharded"), "--cluster", tmp_path / "cluster.yaml"]) == 0
     assert len(bench.server.requests) == CALLS
     assert bench.tables("sharded") == bench.expected
+
+
+@pytest.mark.reference
+def test_a_preempted_shard_is_requeued_and_repeats_no_call(bench, tmp_path, monkeypatch):
+    jobs, succeeds = [], _shards._succeeds
+
+    def preempt_at_the_third_call(request):
+        if len(bench.server.requests) == 3:
+            (task,) = psutil.Process(int(jobs[0].job_id)).children()
+            task.send_signal(signal.SIGUSR2)
+        return verdict_from_the_clip(request)
+
+    monkeypatch.setattr(_shards, "_succeeds", lambda job, cluster: jobs.append(job) or succeeds(job, cluster))
+    bench.server.script = preempt_at_the_third_call
+    (tmp_path / "cluster.yaml").write_text("executor: local\nshards: 1\n")
+    assert batches.score([*bench.arguments("preempted"), "--cluster", tmp_path / "cluster.yaml"]) == 0
+    assert "this job is preempted" in jobs[0].stderr()
+    assert len(bench.server.requests) == CALLS
+    assert bench.tables("preempted") == bench.expected
 
 
 @pytest.mark.reference
