@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from streamav_utils._cache import Cache
 from streamav_utils.analysis._text import some
 from streamav_utils.analysis.aggregate import rollout_scores
 from streamav_utils.analysis.events import FAILURE_MODES
@@ -33,6 +34,7 @@ class Explorer:
     """Browses results, given as folders or as loaded `Results`. It loads no model.
 
     `systems` and `metrics` narrow them. `videos` is where to look for videos that have moved.
+    `cache` is the feature cache's folder, which keeps filmstrips and spectrograms.
     For another benchmark's metrics, `table` defines them, and `scores` (model_id, case_id, seed, metric,
     value) replaces the plain mean of a rollout's parts.
     """
@@ -44,12 +46,13 @@ class Explorer:
         systems: Iterable[str] | None = None,
         metrics: Iterable[str] | None = None,
         videos: str | Path | None = None,
+        cache: str | Path | None = None,
         table: Mapping[str, Metric] = METRICS,
         scores: pd.DataFrame | None = None,
     ) -> None:
         if not isinstance(results, Results):
             results = load_results(*([results] if isinstance(results, str | Path) else results))
-        self._results, self._scores = results, scores
+        self._results, self._scores, self._cache = results, scores, Cache(cache)
         self._videos = Path(videos).expanduser() if videos else None
         if self._videos and not self._videos.is_dir():
             raise InputError(f"`videos` must be a folder, and there is none at {self._videos}")
@@ -166,7 +169,8 @@ class Explorer:
         observations = own(self.observations)
         measured = [name for name, metric in self.table.items() if not metric.judged]
         observations["judged"] = ~observations["metric"].isin(measured)
-        return View(case, observations, events, *stored, *find_media(case, self._videos))
+        media, warning = find_media(case, self._videos, self._cache)
+        return View(case, observations, events, *stored, media, warning, self._cache)
 
     def counterpart(self, view: View, system: str | None) -> View | None:
         """Another system's rollout of the same case, with the same seed if it has one."""

@@ -1,16 +1,19 @@
 """What is shown of a video: a filmstrip, a spectrogram, an excerpt for the player, and an exported clip.
 
-Previews are kept in memory only. Nothing is written but the clip that a user exports.
+The filmstrip and spectrogram of a whole video go into the feature cache, so that a report is drawn again
+with no decode. Those of zooms, and the player's excerpts, are kept in memory only.
 """
 
 import tempfile
+from collections.abc import Callable
 from contextlib import closing
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
-from streamav_utils._files import atomic
+from streamav_utils._cache import Cache
+from streamav_utils._files import atomic, digest
 from streamav_utils.explorer._frames import frames_at
 from streamav_utils.media import MediaInfo, Sound, probe, read
 from streamav_utils.media._audio import sound_blocks
@@ -22,22 +25,36 @@ _THUMBNAIL_SIDE = 160
 _COLUMNS = 1000
 _PLAYER_SIDE = 640
 _PLAYER_FPS = 30
+# Part of the cache key: raise it whenever a preview changes.
+_REVISION = 1
 
 
-def load(video: Path, audio: Path | None) -> MediaInfo:
+def load(video: Path, audio: Path | None, cache: Cache) -> MediaInfo:
     """Probe a video, or reuse the last probe while its files are untouched."""
     stats = [path.stat() for path in (video, audio) if path and path.is_file()]
-    return _probed(video, audio, tuple((stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats))
+    stamps = tuple((stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats)
+    return _probed(video, audio, cache, stamps)
 
 
 @lru_cache(maxsize=32)
-def _probed(video: Path, audio: Path | None, stamps: object) -> MediaInfo:
-    return probe(video, audio)
+def _probed(video: Path, audio: Path | None, cache: Cache, stamps: object) -> MediaInfo:
+    return probe(video, audio, cache)
+
+
+def _kept(
+    cache: Cache | None, media: MediaInfo, span: Span, what: list[object], make: Callable[[], np.ndarray]
+) -> np.ndarray:
+    if cache is None or span.start_s > 0 or span.end_s < media.duration_s:
+        return make()
+    key = digest(["explorer", _REVISION, media.content_hash, span.end_s, what])
+    if (value := cache.get(key)) is None:
+        cache.put(key, value := {"preview": make()})
+    return value["preview"]
 
 
 @lru_cache(maxsize=32)
 def filmstrip(
-    media: MediaInfo, span: Span, count: int, focus_s: float | None = None
+    media: MediaInfo, span: Span, count: int, focus_s: float | None = None, cache: Cache | None = None
 ) -> list[tuple[Span, float, np.ndarray]]:
     """(slot, time, picture) for equal slots of a span. Each picture comes from within its slot.
 
@@ -55,38 +72,48 @@ def filmstrip(
             times.append(min(inside, key=lambda time_s: abs(time_s - middle_s), default=middle_s))
     indices = np.searchsorted(media.frame_times, np.array(times) + 1e-6) - 1
     size = _fitted(media, _THUMBNAIL_SIDE)
-    pictures = [frame.rgb(size, "AREA") for frame in frames_at(media, indices)]
+    if not slots:
+        return []
+
+    def decode() -> np.ndarray:
+        return np.stack([frame.rgb(size, "AREA") for frame in frames_at(media, indices)])
+
+    pictures = _kept(cache, media, span, ["filmstrip", indices.tolist()], decode)
     return list(zip(slots, media.frame_times[indices].tolist(), pictures, strict=True))
 
 
 @lru_cache(maxsize=32)
-def spectrogram(media: MediaInfo, span: Span) -> np.ndarray:
-    """(bands, columns) in decibels, where a full-scale tone is near 0; NaN where there is no sound.
+def spectrogram(media: MediaInfo, span: Span, cache: Cache | None = None) -> np.ndarray:
+    """The mono mix as (bands, columns) in decibels, where a full-scale tone is near 0; NaN where there is no sound.
 
     Every sample counts, so a click shows however long the span. The bands are `BAND_EDGES_HZ`.
     """
+    return _kept(cache, media, span, ["spectrogram"], lambda: _spectrogram(media, span))
+
+
+def _spectrogram(media: MediaInfo, span: Span) -> np.ndarray:
     assert media.audio is not None
     rate = media.audio.rate
     length = 2 ** round(np.log2(rate * 0.025))
     hop, window = length // 2, np.hanning(length).astype(np.float32)
     columns = int(np.clip(span.duration_s * rate / hop / 2, 1, _COLUMNS))
     power, counts = np.zeros((columns, hop + 1)), np.zeros(columns)
-    held, position = np.zeros((media.audio.channels, 0), np.float32), 0
+    held, position = np.zeros(0, np.float32), 0
     with closing(sound_blocks(media)) as blocks:
         for block in blocks:
-            held = np.concatenate([held, block], axis=1)
-            starts = np.arange(0, held.shape[1] - length + 1, hop)
+            held = np.concatenate([held, np.nan_to_num(block.mean(axis=0))])
+            starts = np.arange(0, len(held) - length + 1, hop)
             places = ((position + starts + hop) / rate - span.start_s) / span.duration_s * columns
             inside = (places >= 0) & (places < columns)
             if inside.any():
-                pieces = np.lib.stride_tricks.sliding_window_view(held, length, axis=1)[:, starts[inside]]
-                levels = (np.abs(np.fft.rfft(np.nan_to_num(pieces) * window)) ** 2).mean(axis=0)
+                pieces = np.lib.stride_tricks.sliding_window_view(held, length)[starts[inside]]
+                spectra = np.fft.rfft(pieces * window)
                 column, first, number = np.unique(
                     places[inside].astype(int), return_index=True, return_counts=True
                 )
-                power[column] += np.add.reduceat(levels, first)
+                power[column] += np.add.reduceat(spectra.real**2 + spectra.imag**2, first)
                 counts[column] += number
-            held, position = held[:, len(starts) * hop :], position + len(starts) * hop
+            held, position = held[len(starts) * hop :], position + len(starts) * hop
             if position >= span.end_s * rate:
                 break
     bins = np.rint(BAND_EDGES_HZ * length / rate).astype(int)

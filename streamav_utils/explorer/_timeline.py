@@ -59,10 +59,6 @@ def default_curves(view: View, metric: str | None) -> list[str]:
     return [name for name in dict.fromkeys(names) if name in view.curves][:_DEFAULT_CURVES]
 
 
-def thumbnails(view: View, span: Span, focus_s: float | None = None) -> list[tuple[Span, float, np.ndarray]]:
-    return _footage.filmstrip(view.media, span, _slots(view), focus_s) if view.media else []
-
-
 def draw(
     views: Sequence[View],
     curves: Sequence[str],
@@ -176,8 +172,9 @@ def _heading(view: View, colour: str, axes: Axes) -> None:
 def _filmstrip(view: View, span: Span, focus_s: float | None, axes: Axes) -> None:
     _label(axes, "picture")
     axes.set_label("pictures")
+    assert view.media is not None
     try:
-        strip = thumbnails(view, span, focus_s)
+        strip = _footage.filmstrip(view.media, span, _slots(view), focus_s, view._cache)
     except MediaError as error:
         return _message(axes, error)
     if strip:
@@ -196,7 +193,7 @@ def _spectrogram(view: View, span: Span, axes: Axes) -> None:
     _label(axes, "sound")
     assert view.media is not None and view.media.audio is not None
     try:
-        decibels = _footage.spectrogram(view.media, span)
+        decibels = _footage.spectrogram(view.media, span, view._cache)
     except MediaError as error:
         return _message(axes, error)
     edges = np.log(_footage.BAND_EDGES_HZ)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
+from streamav_utils._cache import Cache
 from streamav_utils.errors import InputError, MediaError, Status
 from streamav_utils.timeline import Span
 
@@ -32,6 +33,7 @@ class View:
     verdicts: dict[str, Any]
     media: "MediaInfo | None"
     warning: str
+    _cache: Cache
 
     @property
     def name(self) -> str:
@@ -106,7 +108,7 @@ class View:
         return path
 
 
-def find_media(case: dict[str, Any], videos: Path | None) -> tuple["MediaInfo | None", str]:
+def find_media(case: dict[str, Any], videos: Path | None, cache: Cache) -> tuple["MediaInfo | None", str]:
     """A rollout's media as it is now, and what a reader should be warned of."""
     from streamav_utils.explorer import _footage
 
@@ -119,8 +121,10 @@ def find_media(case: dict[str, Any], videos: Path | None) -> tuple["MediaInfo | 
         return None, f"{video.name} is not at its recorded path{hint}"
     try:
         if audio and not audio.is_file():
-            return _footage.load(video, None), f"its sound file {audio.name} is not at its recorded path"
-        media = _footage.load(video, audio)
+            return _footage.load(
+                video, None, cache
+            ), f"its sound file {audio.name} is not at its recorded path"
+        media = _footage.load(video, audio, cache)
     except MediaError as error:
         return None, str(error)
     if case.get("content_hash") not in (None, media.content_hash):
