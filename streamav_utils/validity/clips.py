@@ -30,9 +30,9 @@ class Clip:
         return len(self.frames) / self.fps
 
 
-def read_clip(media: MediaInfo, *, seconds: float, short_side: int = 360) -> Clip:
-    """The opening seconds of a video, scaled down to `short_side`, with at most two channels."""
-    span = Span(0.0, min(seconds, media.duration_s))
+def read_clip(media: MediaInfo, *, seconds: float, start_s: float = 0.0, short_side: int = 360) -> Clip:
+    """Some seconds of a video, scaled down to `short_side`, with at most two channels."""
+    span = Span(start_s, min(start_s + seconds, media.duration_s))
     size = media.scaled(short_side=min(short_side, media.width, media.height))
     pictures = Frames(tuple(media.resampled(span, media.fps)), size)
     if media.audio is None:
