@@ -1,30 +1,33 @@
 """Our own diagnostics: one feature for the picture, one for the sound, and embeddings for identity."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from streamav_utils._cache import Value
+from streamav_utils._evaluators import consistency
 from streamav_utils._evaluators._intervals import require_sound
 from streamav_utils._evaluators.continuity import boundaries
 from streamav_utils._planning import Feature, Job, Planned, Score, unscored
-from streamav_utils.errors import NotApplicable
+from streamav_utils.errors import NotApplicable, Unavailable
 from streamav_utils.media import Tap
 from streamav_utils.media._signals import PictureSignals, SoundSignals
-from streamav_utils.metrics._diagnostics.events import Event
+from streamav_utils.metrics._diagnostics.events import Event, covered
 from streamav_utils.metrics._diagnostics.findings import (
     Finding,
     Schedule,
     diagnose_picture,
     diagnose_sound,
 )
+from streamav_utils.models._catalogue import DINOV2_BASE, DINOV2_SMALL, models_for
+from streamav_utils.models._model import handle
 
 _EVALUATOR = "signals"
 # Part of the cache key: raise it whenever a detector or threshold changes.
-_REVISION = 1
+_REVISION = 2
 _PICTURE = (
     "Seam",
     "ColourDrift",
@@ -37,6 +40,7 @@ _PICTURE = (
     "Cuts",
 )
 _SOUND = ("Dropouts", "Clicks", "Clipping", "LoudnessJumps", "SoundLoop", "AudioSeam")
+_IDENTITY = "IdentityDrift"
 _AT_UPDATE_S = 1.0
 
 
@@ -46,20 +50,51 @@ def plan(job: Job) -> Iterator[Planned]:
     They cost next to nothing once the video is decoded, and a rollout's first failure should not
     depend on which of them was named.
     """
-    if not job.wants(*_PICTURE, *_SOUND, "IdentityDrift"):
+    if not job.wants(*_PICTURE, *_SOUND, _IDENTITY):
         return
     whole, schedule = job.timeline.whole, _schedule(job)
-    features = [_feature(PictureSignals(whole), diagnose_picture, schedule)]
-    names = list(_PICTURE)
+    sources = dict.fromkeys(_PICTURE, _feature(PictureSignals(whole), diagnose_picture, schedule))
     try:
         require_sound(job, whole)
-        features.append(_feature(SoundSignals(whole), diagnose_sound, schedule))
-        names += _SOUND
+        sources |= dict.fromkeys(_SOUND, _feature(SoundSignals(whole), diagnose_sound, schedule))
     except NotApplicable as why:
         yield from (unscored(name, whole, _EVALUATOR, why) for name in _SOUND)
-    unnamed = [name for name in names if not job.wants(name)]
-    for name in names:
-        yield Planned(name, "whole", whole, _EVALUATOR, tuple(features), partial(_score, name, unnamed))
+    unnamed = [name for name in sources if not job.wants(name)]
+
+    def features(name: str) -> tuple[Feature, ...]:
+        return tuple({id(sources[one]): sources[one] for one in (name, *unnamed)}.values())
+
+    for name in sources:
+        yield Planned(name, "whole", whole, _EVALUATOR, features(name), partial(_score, name, unnamed))
+    if job.wants(_IDENTITY):
+        yield _plan_identity(job, schedule, unnamed, features("Black"))
+
+
+def _plan_identity(job: Job, schedule: Schedule, unnamed: list[str], signals: tuple[Feature, ...]) -> Planned:
+    """From the DINOv2 class tokens that the profile's SC makes, so it costs nothing beside SC."""
+    whole, profile = job.timeline.whole, job.tools.profile
+    encoders = [model for model in models_for(profile, "SC") if model in (DINOV2_SMALL, DINOV2_BASE)]
+    if not encoders:
+        why = f"it uses SC's encoder, and the {profile.name} profile has none"
+        return unscored(_IDENTITY, whole, "none", Unavailable(why))
+    evaluator = handle(job.tools, encoders[0]).evaluator
+    (subject,) = consistency.plan(replace(job, metrics=frozenset({"SC"})))
+    if subject.refusal:
+        return unscored(_IDENTITY, whole, evaluator, subject.refusal)
+    embedded = [feature for feature in subject.features if feature.identity["model"] == encoders[0].name]
+    times = job.media.frame_times[np.concatenate([asdict(one.taps[0])["indices"] for one in embedded])]
+
+    def score(*values: Value) -> Score:
+        found, pieces = values[: len(signals)], values[len(signals) :]
+        tokens = np.concatenate([piece.get("class_token", piece.get("embeddings")) for piece in pieces])
+        blanks = [event for name in ("Black", "Flashes") for event in found[0][name]["events"]]
+        # Stored times are rounded to the millisecond.
+        blank = covered(times + 1e-3, [Event(*map(event.get, Event._fields)) for event in blanks])
+        unit = tokens / np.linalg.norm(tokens, axis=1, keepdims=True)
+        finding = diagnose_drift(IDENTITY, times, unit, blank, schedule)
+        return _score(_IDENTITY, unnamed, _stored({_IDENTITY: finding}, schedule), *found)
+
+    return Planned(_IDENTITY, "whole", whole, evaluator, (*signals, *embedded), score)
 
 
 def _schedule(job: Job) -> Schedule:

@@ -64,7 +64,7 @@ _TYPES = {
     "lasting": "bool",
     "note": "str",
 }
-_DESYNC_S = 0.3
+_DESYNC_S, _AGREEMENT_S = 0.3, 0.5
 _LATE_S = 5.0
 _MAJOR_FAULTS, _FALL = 2.0, 1.0
 # Only the in-process judge has its precision in its name.
@@ -135,24 +135,33 @@ def _desyncs(rows: list[_Record], series: pd.DataFrame) -> list[_Record]:
     """From the dense offsets where they exist, which place it better than an interval does."""
     dense = series[series["signal"] == _DENSE_OFFSET].sort_values("time_s")
     if len(dense) > 1:
-        return list(_dense_desyncs(dense["time_s"].to_numpy(), dense["value"].abs().to_numpy()))
+        flagged = [row for row in rows if row["metric"] == "AVSync-Dense" and row["detail"].get("flag")]
+        for row in flagged:
+            dense.loc[dense["time_s"].between(row["start_s"], row["end_s"]), "value"] = 0
+        return list(_dense_desyncs(dense["time_s"].to_numpy(), dense["value"].to_numpy()))
     return _joined(
         _event("desync", row, grade(row["value"], 2), f"{row['value']:.2f} s out")
         for row in rows
-        if row["metric"] == "AVSync" and row["value"] >= _DESYNC_S and not row["detail"].get("flag")
+        if row["metric"] == "AVSync"
+        and not row["detail"].get("flag")
+        and _out_together(np.array(row["detail"].get("offsets_s", [row["value"]])))
     )
+
+
+def _out_together(offsets_s: np.ndarray) -> bool:
+    """Where sound has nothing to mark time by, Synchformer guesses, and its guesses disagree."""
+    return bool(np.abs(offsets_s).min() >= _DESYNC_S and np.ptp(offsets_s) <= _AGREEMENT_S)
 
 
 def _dense_desyncs(times: np.ndarray, offsets_s: np.ndarray) -> Iterator[_Record]:
     """Each time is the middle of a window. One window alone is not believed."""
     half_s = float(np.median(np.diff(times))) / 2
-    for first, last in runs(offsets_s >= _DESYNC_S):
-        if last - first > 1:
-            offset_s = float(np.median(offsets_s[first:last]))
-            where = {"start_s": max(0, times[first] - half_s), "end_s": times[last - 1] + half_s}
-            yield _event(
-                "desync", where | {"metric": "AVSync-Dense"}, grade(offset_s, 2), f"{offset_s:.2f} s out"
-            )
+    pairs = [_out_together(offsets_s[index : index + 2]) for index in range(len(times) - 1)]
+    for first, last in runs(np.array(pairs)):
+        offset_s = float(np.median(np.abs(offsets_s[first : last + 1])))
+        start_s, end_s = round(max(0, times[first] - half_s), 3), round(times[last] + half_s, 3)
+        where = {"start_s": start_s, "end_s": end_s, "metric": "AVSync-Dense"}
+        yield _event("desync", where, grade(offset_s, 2), f"{offset_s:.2f} s out")
 
 
 def _judged(rows: list[_Record]) -> Iterator[_Record]:

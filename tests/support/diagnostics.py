@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from streamav_utils.media import probe, read
 from streamav_utils.media._signals import PictureSignals, SoundSignals
 from streamav_utils.metrics._diagnostics.findings import Schedule, diagnose_picture, diagnose_sound
 from streamav_utils.timeline import Span
 from streamav_utils.validity import faults
+from streamav_utils.validity.clips import Clip
 
 PICTURE_KINDS, SOUND_KINDS = ("freeze", "black", "flash"), ("dropout", "click")
 ONSET_TOLERANCE_S = 0.25
@@ -71,3 +73,39 @@ def tally(truth, events, kind):
         any(abs(start_s - time_s) <= ONSET_TOLERANCE_S for time_s in reported) for start_s in injected
     )
     return {"kind": kind, "injected": len(injected), "reported": len(reported), "matched": matched}
+
+
+def found(findings, *kinds):
+    """(kind, start_s, end_s) of the events of these kinds, or of all."""
+    return [event[:3] for event in events_of(findings) if event.kind in kinds or not kinds]
+
+
+def at(kind, start_s, end_s, within_s=0.03):
+    return kind, pytest.approx(start_s, abs=within_s), pytest.approx(end_s, abs=within_s)
+
+
+def scene(seconds, fps=16, speed=20, seed=0):
+    """A pan over a texture that never repeats, and whose palette and detail are the same throughout."""
+    from scipy.ndimage import gaussian_filter
+
+    noise = np.random.default_rng(seed).standard_normal((2, 72, 130 + round(seconds * speed), 3))
+    coarse, fine = (
+        gaussian_filter(layer, (size, size, 0)) for layer, size in zip(noise, (5, 1), strict=True)
+    )
+    world = 120 + 30 * (coarse / coarse.std())[..., :1] + 14 * fine / fine.std()
+
+    def frame(x):
+        left, share = int(x), x % 1
+        return (1 - share) * world[:, left : left + 128] + share * world[:, left + 1 : left + 129]
+
+    shifts = np.arange(round(seconds * fps)) * speed / fps
+    return Clip([frame(x).clip(0, 255).round().astype(np.uint8) for x in shifts], fps)
+
+
+def rain(seconds, rate=16000, level=0.03, seed=0):
+    """Noise that is stronger in the low notes, as most sound is, under a tiny still picture."""
+    from scipy.signal import lfilter
+
+    noise = lfilter([1], [1, -0.8], np.random.default_rng(seed).standard_normal(round(seconds * rate)))
+    sound = (level * noise / noise.std()).astype(np.float32)[None]
+    return Clip([np.full((16, 16, 3), 128, np.uint8)] * round(seconds * 4), 4, sound, rate)

@@ -33,7 +33,9 @@ def fine_detail(grey: np.ndarray) -> np.ndarray:
     """The mean absolute Laplacian, as it is and over the picture's contrast."""
     g = grey.astype(np.int16)
     laplacian = 4 * g[1:-1, 1:-1] - g[:-2, 1:-1] - g[2:, 1:-1] - g[1:-1, :-2] - g[1:-1, 2:]
-    return np.abs(laplacian).mean(dtype=np.float32) / np.array([1, grey[::4, ::4].std() + 2])
+    # Rounding to whole levels gives a Laplacian of 1 by itself.
+    detail = np.sqrt(max(np.abs(laplacian).mean(dtype=np.float32) ** 2 - 1, 0.25))
+    return detail / np.array([1, grey[::4, ::4].std() + 2])
 
 
 def palette_distance(palettes: np.ndarray, reference: np.ndarray) -> np.ndarray:

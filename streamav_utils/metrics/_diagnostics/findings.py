@@ -54,8 +54,6 @@ def diagnose_picture(picture: seen.Picture, schedule: Schedule) -> dict[str, Fin
     times = picture.sample_times
     shown = np.searchsorted(picture.times, times + 1e-6) - 1
     blank = covered(picture.times, black + flashes)[shown]
-    # Black and flashes are events of their own, and would count again as lost colour and detail.
-    kept = ~blank | blank.all()
     seam = _seam(picture, schedule.boundaries_s)
     motion = Finding(
         float(picture.motion[1:].mean()) if len(times) > 1 else None,
@@ -69,9 +67,9 @@ def diagnose_picture(picture: seen.Picture, schedule: Schedule) -> dict[str, Fin
         "Seam": replace(
             seam, events=apart_from(seam.events, black + flashes + freezes + cuts, _SAME_MOMENT_S)
         ),
-        "ColourDrift": diagnose_drift(drift.COLOUR, times[kept], picture.palettes[kept], schedule),
+        "ColourDrift": diagnose_drift(drift.COLOUR, times, picture.palettes, blank, schedule),
         "Motion": motion,
-        "DetailLoss": diagnose_drift(drift.DETAIL, times[kept], picture.detail[kept], schedule),
+        "DetailLoss": diagnose_drift(drift.DETAIL, times, picture.detail, blank, schedule),
         "PictureLoop": _share(apart_from(picture_loops(picture), black + freezes, 0), duration_s),
         "Freeze": _share(freezes, duration_s),
         "Black": _share(black, duration_s),
@@ -80,11 +78,16 @@ def diagnose_picture(picture: seen.Picture, schedule: Schedule) -> dict[str, Fin
     }
 
 
-def diagnose_drift(kind: drift.Drift, times: np.ndarray, samples: np.ndarray, schedule: Schedule) -> Finding:
+def diagnose_drift(
+    kind: drift.Drift, times: np.ndarray, samples: np.ndarray, blank: np.ndarray, schedule: Schedule
+) -> Finding:
     """The value compares the last interval with the first.
 
     The curve and events look back to the first 5 s at most, since a rollout can break within 30.
+    `blank` samples are left out: black and flashes are events of their own, and would count again.
     """
+    kept = ~blank | blank.all()
+    times, samples = times[kept], samples[kept]
     if len(times) < 2:
         return Finding(None, remark="too short: a drift needs two samples")
     first, last = drift.ends(schedule.intervals)

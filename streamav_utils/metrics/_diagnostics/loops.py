@@ -1,5 +1,7 @@
 """Loops: the picture or sound repeats an earlier stretch, almost exactly, for two seconds or more."""
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
@@ -33,22 +35,38 @@ def _loops(
     """
     size, shortest = max(4, round(_WINDOW_S / step_s)), max(4, round(_SHORTEST_PERIOD_S / step_s))
     starts = np.arange(shortest, len(rows) - size + 1, size)
-    errors = []
-    for start in starts:
-        window = rows[start : start + size].astype(np.float32)
-        past = rows[max(0, start - round(LONGEST_PERIOD_S / step_s)) : start + size - shortest]
+
+    def errors_by_lag(start: int) -> np.ndarray:
+        window = rows[start : start + size]
         centre = window.mean(axis=0)
-        lively = (window - centre).std() > liveliest_still
-        errors.append(_errors(window - centre, past - centre)[::-1] if lively else np.full(1, np.inf))
-    events: list[Event] = []
+        if (window - centre).std() <= liveliest_still:
+            return np.full(1, np.inf)
+        past = rows[max(0, start - round(LONGEST_PERIOD_S / step_s)) : start + size - shortest]
+        return _errors(window - centre, past - centre)[::-1]
+
+    rows = rows.astype(np.float32)
     # A window repeats if, at one lag, its next does too.
-    lags = [_shared_lag(one, other, mismatch) for one, other in zip(errors, errors[1:], strict=False)]
+    lags = [_shared_lag(one, other, mismatch) for one, other in pairwise(map(errors_by_lag, starts))]
+    events: list[Event] = []
     for first, last in runs(np.array([lag is not None for lag in lags]), bridge=2):
-        period_s = (min(lag for lag in lags[first:last] if lag is not None) + shortest) * step_s
-        start_s, end_s = starts[first] * step_s, (starts[last] + size) * step_s
-        note = f"the {what} repeats that of {period_s:.1f} s before"
+        opening, closing = ((lags[index] or 0) + shortest for index in (first, last - 1))
+        start, stop = starts[first], starts[last] + size
+        earlier = np.arange(start - 1, max(opening, start - size) - 1, -1)
+        later = np.arange(stop, min(stop + size, len(rows)))
+        start_s = step_s * (start - _still_matching(rows, earlier, opening, rows[start:][:size], mismatch))
+        end_s = step_s * (stop + _still_matching(rows, later, closing, rows[:stop][-size:], mismatch))
+        note = f"the {what} repeats that of {opening * step_s:.1f} s before"
         events.append(Event("loop", start_s, end_s, grade(end_s - start_s, 10), note))
     return events
+
+
+def _still_matching(
+    rows: np.ndarray, outward: np.ndarray, lag: int, window: np.ndarray, mismatch: float
+) -> int:
+    """How many of the rows that lead outward from a repeated window are repeats too."""
+    errors = np.square(rows[outward] - rows[outward - lag]).sum(axis=1)
+    allowed = 2 * mismatch * window.var(axis=0).sum()
+    return int(np.cumsum([0, *(allowed - errors)]).argmax())
 
 
 def _errors(window: np.ndarray, past: np.ndarray) -> np.ndarray:

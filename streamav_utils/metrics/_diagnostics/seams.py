@@ -13,6 +13,7 @@ from streamav_utils.metrics._diagnostics.sound import Audio
 _NOISE_LEVELS, _NOISE_DB = 0.01, 0.5
 # A change this many grey levels, and several times the usual, is no keyframe's doing.
 _BEYOND_CODEC = 8.0
+_REPEAT = 0.2
 # Shorter rhythms come from codecs, frame-rate conversion and the four frames of a video latent.
 _SHORTEST_CHUNK, _LONGEST_CHUNK_S = 7, 12.0
 _FEWEST_CHUNKS, _LEAD = 4, 3.5
@@ -36,11 +37,12 @@ def _usual(picture: Picture) -> np.ndarray:
 
 
 def _trusted(picture: Picture) -> np.ndarray:
-    """Frames whose change is the video's own: a keyframe adds fresh codec noise to it."""
+    """Frames whose change is the video's own: a keyframe adds codec noise, and a repeated frame has none."""
     trusted = ~picture.keyframes | (picture.change > np.maximum(_BEYOND_CODEC, 3 * _usual(picture)))
     if picture.keyframes.mean() > 0.5:  # every frame is coded alike
         trusted[:] = True
     trusted[0] = False
+    trusted &= picture.change >= _REPEAT * _usual(picture)
     return trusted
 
 

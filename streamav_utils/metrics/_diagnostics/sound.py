@@ -15,7 +15,8 @@ from streamav_utils.metrics._diagnostics.events import Event, around, grade, run
 FLOOR_DB = -110.0
 
 _BANDS, _TOP_HZ = 32, 8000
-_FULL_SCALE = 0.97
+# ffmpeg's AAC encoder turns clipped sound down by about a tenth, and its ripple hides the flat tops.
+_FULL_SCALE = 0.85
 _NOTHING_DB, _INAUDIBLE_DB = -90.0, -70.0
 _FALL_DB, _JUMP_DB = 20.0, 9.0
 _SHORTEST_SILENCE_S, _SHORT_END_S = 3.0, 0.5
@@ -54,7 +55,7 @@ def hop_signals(samples: np.ndarray, hop: int) -> dict[str, np.ndarray]:
     """`Audio`'s signals for (channels, 2 + hops * hop) samples, of which two come before the first hop.
 
     Peaks are squared, like powers. `sharp` is the second difference, in which a click stands out
-    from the low notes that carry most of a sound's power. `clipped` is the share at full scale.
+    from the low notes that carry most of a sound's power. `clipped` is the share near full scale.
     """
     plain = np.square(samples[:, 2:]).reshape(len(samples), -1, hop)
     sharp = np.square(np.diff(samples, 2)).reshape(plain.shape)
@@ -132,11 +133,11 @@ def silences(audio: Audio) -> list[Event]:
 
 
 def clipping(audio: Audio) -> list[Event]:
-    """Tenths of a second in which over 1% of the samples are at full scale, two or more near together."""
+    """Tenths of a second in which over 2% of the samples are near full scale, two or more near together."""
     share, step_s = _pooled(audio.clipped, audio.hops(0.1)), audio.hops(0.1) * audio.hop_s
     return [
         Event("clipping", first * step_s, last * step_s, grade(share[first:last].mean(), 0.2))
-        for first, last in runs(share > 0.01, bridge=5)
+        for first, last in runs(share > 0.02, bridge=5)
         if last - first > 1
     ]
 

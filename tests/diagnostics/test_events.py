@@ -1,0 +1,105 @@
+"""Events from stored observations."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from streamav_utils.analysis.events import FAILURE_MODES, KINDS, find_events
+from streamav_utils.observations import OBSERVATION_TYPES, series_table, typed_table
+
+
+def row(metric, value, start_s=0, end_s=30, evaluator="gemini", status="computed", **detail):
+    fields = {"metric": metric, "value": value, "start_s": start_s, "end_s": end_s, "status": status}
+    return fields | {"evaluator": evaluator, "reason": "why", "detail": json.dumps(detail)}
+
+
+def intervals(metric, values, **fields):
+    return [row(metric, value, 30 * n, 30 * n + 30, **fields) for n, value in enumerate(values)]
+
+
+def events(*rows, **curves):
+    series = series_table({name: [curve] for name, curve in curves.items()})
+    return find_events(typed_table(rows, OBSERVATION_TYPES), series)
+
+
+def spans(table):
+    return list(table[["kind", "start_s", "end_s"]].itertuples(index=False, name=None))
+
+
+def signal(kind, start_s, end_s, at_update=False):
+    where = {"start_s": start_s, "end_s": end_s, "at_update": at_update}
+    return {"kind": kind, "severity": 0.5, "note": "", "metric": "Freeze"} | where
+
+
+def test_all_eight_failure_modes_can_occur():
+    assert set(KINDS.values()) == set(FAILURE_MODES) and len(FAILURE_MODES) == 8
+
+
+def test_no_events_still_have_typed_columns():
+    pd.testing.assert_series_equal(events().dtypes, events(row("VQ", 1)).dtypes)
+
+
+def test_signal_events_are_ordered_classified_and_counted_once():
+    listed = [signal("freeze", 40, 42), signal("cut", 30.2, 30.3, True), signal("cut", 5, 5.1)]
+    listed.append(signal("colour_drift", 30.5, 32.4, True))
+    table = events(row("Freeze", 0.1, events=listed), row("Cuts", 2, events=listed))
+    assert table[["kind", "failure_mode", "lasting"]].to_numpy().tolist() == [
+        ["cut", "visual inconsistency", False],
+        ["cut", "boundary discontinuity", False],
+        ["colour_drift", "quality degradation", False],
+        ["freeze", "quality degradation", True],
+    ]
+
+
+def test_neighbouring_poor_intervals_are_one_event_as_bad_as_the_worst():
+    table = events(*intervals("VQ", [4, 2, 1, 3, 2, 2.1]))
+    assert spans(table) == [("low_quality", 30, 90), ("low_quality", 120, 150)]
+    assert table.severity.tolist() == [1, 0.75]
+
+
+def test_the_small_judge_is_believed_only_where_its_score_falls():
+    small = {"evaluator": "SmolVLM2-256M-Video-Instruct fp32"}
+    assert events(*intervals("VQ", [1.9, 1.8, 1.7], **small)).empty
+    assert spans(events(*intervals("VQ", [3, 2.9, 1.5], **small))) == [("low_quality", 60, 90)]
+
+
+@pytest.mark.parametrize(
+    "observation, kind, mode, end_s",
+    [
+        (row("VUF", 1, 30, 60), "missed_update", "update failure", 60),
+        (row("PARL", 12, 30, 60), "late_update", "update failure", 42),
+        (row("ASR", 2, 30, 60), "lost_state", "state loss", 60),
+        (row("HDF", 1, 30, 60), "forgotten_history", "history reuse failure", 60),
+        (row("PVC", 3.8, 30, 34, judge_score=1), "rough_transition", "boundary discontinuity", 34),
+        (row("VID", 2, 0, 60, signed=-2), "instruction_drift", "instruction drift", 60),
+    ],
+)
+def test_judged_failures(observation, kind, mode, end_s):
+    table = events(observation)
+    assert spans(table) == [(kind, 30, end_s)]
+    assert (table.failure_mode[0], table.lasting[0]) == (mode, kind != "rough_transition")
+
+
+def test_good_improving_and_unscored_observations_are_no_events():
+    failed = row("VQ", np.nan, status="evaluator_failure")
+    assert events(row("VUF", 3), row("PVRL", 1), row("VID", 2, signed=2), row("AVSync", 0.1), failed).empty
+
+
+def test_desync_needs_windows_that_agree_and_no_flag():
+    table = events(
+        row("AVSync", 0.9, 0, 30, offsets_s=[0.8, 1.0]),
+        row("AVSync", 1.0, 30, 60),
+        row("AVSync", 1.0, 60, 90, offsets_s=[-1.0, 1.0]),
+        row("AVSync", 1.0, 90, 120, flag="ambiguous"),
+    )
+    assert spans(table) == [("desync", 0, 60)]
+
+
+def test_dense_offsets_place_a_desync_within_an_interval():
+    curve = {"AVSync-Dense offset": (np.arange(2.5, 40, 5), np.array([0, 1.6, 0, -0.6, -0.8, -0.6, 2, -2]))}
+    table = events(row("AVSync", 1.0), **curve)
+    assert spans(table) == [("desync", 15, 30)]
+    assert table.note[0] == "0.60 s out"
+    assert events(row("AVSync-Dense", 1.0, flag="silent"), **curve).empty

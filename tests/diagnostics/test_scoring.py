@@ -1,0 +1,89 @@
+"""The diagnostics through the scorer and into a results folder."""
+
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+from support.diagnostics import rain, scene
+from support.videos import moving_frames
+
+from streamav_utils import Scorer, notebook
+from streamav_utils.analysis.events import SIGNALS, find_events
+from streamav_utils.cases import Case, Update
+from streamav_utils.metrics.table import DIAGNOSTICS, family
+from streamav_utils.rollouts import Rollout
+from streamav_utils.timeline import Span
+from streamav_utils.validity import faults
+from streamav_utils.validity.clips import Clip, write_clip
+
+MODELLESS = [name for name in family(DIAGNOSTICS) if name != "IdentityDrift"]
+
+
+@pytest.fixture(scope="module")
+def video(tmp_path_factory):
+    clip = faults.freeze(replace(scene(12), sound=rain(12).sound), Span(6, 9))
+    return write_clip(faults.dropout(clip, Span(3, 3.5)), tmp_path_factory.mktemp("LongLive") / "x.mp4")
+
+
+def evaluate(video, metrics, case=None, profile="test"):
+    (done,) = Scorer(profile, metrics, 6).evaluate([Rollout("LongLive", case or Case("x"), video)])
+    return done.observations.set_index("metric"), find_events(done.observations, done.series), done.series
+
+
+def test_every_value_and_curve_is_stored_and_a_second_run_decodes_nothing(video, monkeypatch):
+    scores, events, series = evaluate(video, MODELLESS)
+    assert (scores.status == "computed").all()
+    assert scores.value["Freeze"] == pytest.approx(0.25)
+    assert set(series.signal) == set(SIGNALS) - {"identity_drift"}
+    monkeypatch.setattr("av.open", None)
+    for cold, warm in zip((scores, events, series), evaluate(video, MODELLESS), strict=True):
+        pd.testing.assert_frame_equal(cold, warm)
+
+
+@pytest.mark.parametrize("metrics", [["Motion"], ["Clipping"], ["Seam", "Freeze"]])
+def test_events_do_not_depend_on_which_diagnostic_was_named(video, metrics):
+    scores, events, _ = evaluate(video, metrics)
+    assert set(scores.index) == set(metrics)
+    assert events[["kind", "metric"]].to_numpy().tolist() == [["dropout", "Dropouts"], ["freeze", "Freeze"]]
+
+
+def test_a_sudden_fault_at_an_update_is_a_boundary_discontinuity(video):
+    case = Case("x", "Rain.", updates=(Update("P1", 6.0, "Snow."),))
+    _, events, _ = evaluate(video, ["Freeze"], case)
+    assert events.failure_mode.tolist() == ["quality degradation", "boundary discontinuity"]
+
+
+def test_a_video_without_sound_has_no_sound_scores(tmp_path):
+    scores, events, _ = evaluate(write_clip(scene(6), tmp_path / "x.mp4"), ["Clicks", "Freeze"])
+    assert scores.status.to_dict() == {"Freeze": "computed", "Clicks": "not_applicable"}
+    assert events.empty
+
+
+def test_events_csv_is_written_for_any_diagnostic(video, tmp_path):
+    system = {"name": "LongLive", "source": str(video)}
+    notebook.start(system, profile="test", interval=6, out=tmp_path, metrics=["Motion"]).score()
+    events = pd.read_csv(tmp_path / "events.csv")
+    assert list(events)[:7] == ["model_id", "case_id", "seed", "kind", "start_s", "end_s", "severity"]
+    assert events.iloc[1, :7].tolist() == ["LongLive", "x", 0, "freeze", 6, 9, 0.75]
+
+
+@pytest.mark.parametrize("profile", ["test", "paper"])
+def test_identity_embeds_nothing_that_sc_does_not(video, profile):
+    job, planned = Scorer(profile, ["SC", "IdentityDrift"]).plan(Rollout("a", Case("x"), video))
+    keys = {item.metric: {one.key(job.media) for one in item.features if one.prepare} for item in planned}
+    assert keys["IdentityDrift"] and keys["IdentityDrift"] <= keys["SC"]
+
+
+def test_identity_is_unavailable_without_an_encoder(video):
+    scores, _, _ = evaluate(video, ["IdentityDrift"], profile={"extends": "test", "evaluators": {"SC": None}})
+    assert scores.status["IdentityDrift"] == "unavailable"
+    assert "SC's encoder" in scores.reason["IdentityDrift"]
+
+
+def test_identity_dates_new_content_and_passes_over_black(tmp_path):
+    other = Clip(list(moving_frames(4, size=(128, 72))), 16)
+    clip = faults.black(faults.cut(scene(12), Span(9, 12), other), Span(5, 8))
+    scores, events, _ = evaluate(write_clip(clip, tmp_path / "x.mp4"), ["IdentityDrift"])
+    assert scores.evaluator["IdentityDrift"] == "dinov2-small fp32"
+    assert events.query("kind == 'identity_drift'")[["start_s", "end_s"]].to_numpy().tolist() == [[9, 12]]
+    assert events.kind[0] == "black"

@@ -1,0 +1,120 @@
+"""Faults of known time in synthetic sound, through AAC."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support.diagnostics import at, diagnose, found, rain
+from support.videos import write_video
+
+from streamav_utils.timeline import Span
+from streamav_utils.validity import faults
+from streamav_utils.validity.clips import write_clip
+
+HEARD = ("Dropouts", "Clicks", "Clipping", "LoudnessJumps", "SoundLoop", "AudioSeam")
+
+
+def heard(path, **schedule):
+    findings = diagnose(path, **schedule)
+    return {name: findings[name] for name in HEARD}
+
+
+@pytest.fixture
+def listen(tmp_path):
+    return lambda clip, **schedule: heard(write_clip(clip, tmp_path / "clip.mp4"), **schedule)
+
+
+def shaped(clip, envelope):
+    times = np.arange(clip.sound.shape[1]) / clip.rate
+    return replace(clip, sound=(clip.sound * envelope(times)).astype(np.float32))
+
+
+@pytest.mark.parametrize("rate", [8000, 16000, 24000, 44100, 48000])
+def test_the_smallest_faults_are_dated_at_any_sample_rate(listen, rate):
+    clip = faults.click(faults.dropout(rain(6, rate), Span(2, 2.1)), Span(4, 4.001), 20)
+    findings = listen(clip)
+    assert found(findings) == [at("dropout", 2, 2.1, 0.05), at("click", 4, 4)]
+    assert findings["Clicks"].value == pytest.approx(10, rel=0.01)
+
+
+def test_steady_noise_has_no_event_and_its_level_is_known(listen):
+    findings = listen(rain(20, level=0.1))
+    assert found(findings) == []
+    assert findings["AudioSeam"].value is None
+    times, levels = findings["Dropouts"].series["loudness"]
+    assert times == pytest.approx(np.arange(40) / 2)
+    assert levels == pytest.approx(-20, abs=1)
+
+
+def test_a_steady_tone_is_no_loop(listen):
+    tone = 0.2 * np.sin(2 * np.pi * 440 * np.arange(160_000) / 16000, dtype=np.float32)
+    assert found(listen(replace(rain(10), sound=tone[None]))) == []
+
+
+def test_pauses_that_fade_to_the_rooms_noise_are_no_dropouts(listen):
+    speech = shaped(rain(10, level=0.1), lambda t: 0.01 + np.maximum(np.sin(2 * np.pi * 1.3 * t), 0) ** 2)
+    assert found(listen(speech)) == []
+
+
+def test_knocks_that_ring_on_are_no_clicks(listen):
+    assert found(listen(shaped(rain(8, level=0.005), lambda t: 1 + 30 * np.exp(-(t % 0.9) / 0.04)))) == []
+
+
+def test_a_click_in_one_of_six_channels_is_found(tmp_path):
+    sound = np.concatenate([rain(4, 48000, seed=seed).sound for seed in range(6)])
+    sound[4, 96_000:96_010] = 0.6
+    path = write_video(tmp_path / "six.mkv", np.array(rain(4).frames), 4, sound, 48000, audio_codec="flac")
+    assert found(heard(path)) == [at("click", 2, 2)]
+
+
+def test_channels_in_opposite_phase_are_not_silence(listen):
+    clip = rain(5)
+    assert found(listen(replace(clip, sound=np.concatenate([clip.sound, -clip.sound])))) == []
+
+
+def test_a_stream_of_clicks_is_one_crackle(listen):
+    clip = rain(8)
+    for time_s in np.linspace(3, 5, 11):
+        clip = faults.click(clip, Span(time_s, time_s + 0.001), 25)
+    findings = listen(clip)
+    assert found(findings) == [at("crackle", 3, 5)]
+    assert findings["Clicks"].value == pytest.approx(11 * 60 / 8)
+
+
+def test_clipping_is_dated_and_loud_sound_is_not_clipping(listen):
+    loud = rain(8, level=0.2)
+    assert found(listen(loud)) == []
+    findings = listen(faults.overdrive(loud, Span(3, 5), 0.05))
+    assert found(findings, "clipping") == [at("clipping", 3, 5, 0.11)]
+    assert findings["Clipping"].value == pytest.approx(0.25, abs=0.02)
+
+
+@pytest.mark.parametrize("decibels", [-15, 15])
+def test_a_loudness_jump_is_dated_and_sized_unless_an_update_explains_it(listen, decibels):
+    clip = faults.gain(rain(10), Span(5, 10), decibels)
+    findings = listen(clip)
+    assert found(findings) == [at("loudness_jump", 5, 5.1, 0.11)]
+    assert findings["LoudnessJumps"].events[0].note == f"{decibels:+d} dB"
+    assert found(listen(clip, updates_s=[5.0])) == []
+
+
+def test_a_slow_swell_is_no_jump(listen):
+    assert found(listen(shaped(rain(12, level=0.005), lambda t: 10 ** (t / 8)))) == []
+
+
+def test_a_loop_is_dated_with_its_period(listen):
+    findings = listen(faults.loop_sound(rain(16), Span(8, 16), period_s=3))
+    assert found(findings) == [at("loop", 8, 16, 0.25)]
+    assert "3.0 s before" in findings["SoundLoop"].events[0].note
+
+
+def test_silence_is_one_event_and_flags_every_value(listen):
+    findings = listen(shaped(rain(5), np.zeros_like))
+    assert found(findings) == [at("silence", 0, 5)]
+    assert findings["Dropouts"].value == pytest.approx(1)
+    assert all(one.detail["flag"] == "silent" for one in findings.values())
+
+
+@pytest.mark.parametrize("sound_s, expected", [(5.8, []), (4, [at("dropout", 4, 6, 0.07)])])
+def test_sound_that_ends_early_drops_out_unless_only_just(listen, sound_s, expected):
+    assert found(listen(replace(rain(6), sound=rain(sound_s).sound))) == expected
