@@ -15,10 +15,12 @@ from streamav_utils._planning import Feature, Job, Planned, Score, unscored
 from streamav_utils.errors import NotApplicable, Unavailable
 from streamav_utils.media import Tap
 from streamav_utils.media._signals import PictureSignals, SoundSignals
+from streamav_utils.metrics._diagnostics.drift import IDENTITY
 from streamav_utils.metrics._diagnostics.events import Event, covered
 from streamav_utils.metrics._diagnostics.findings import (
     Finding,
     Schedule,
+    diagnose_drift,
     diagnose_picture,
     diagnose_sound,
 )
