@@ -7,12 +7,13 @@ from pathlib import Path
 from streamav_utils._cache import Cache
 from streamav_utils._planning import Tools
 from streamav_utils.errors import InputError, Unscored
+from streamav_utils.judge._local import model_folder
 from streamav_utils.judge.settings import JudgeSettings
 from streamav_utils.metrics.table import METRICS, select_metrics
 from streamav_utils.models._catalogue import models_for
 from streamav_utils.models._self_check import EXAMPLES, self_check
 from streamav_utils.models._status import describe, needed_weights, weights_status
-from streamav_utils.models._weights import Library, Weights, failure_cause
+from streamav_utils.models._weights import Library, Weights
 from streamav_utils.profiles import load_profile
 
 
@@ -79,17 +80,12 @@ def _fetch(library: Library, weights: Weights, folder: Path | None) -> bool:
 
 
 def _fetch_judge(judge: JudgeSettings, folder: Path | None) -> bool:
-    from huggingface_hub import snapshot_download
-
-    if Path(judge.model).is_dir():
-        return True
     try:
-        patterns = ["*.json", "*.txt", "*.jinja", "*.safetensors"]
-        path = snapshot_download(judge.model, revision=judge.revision, allow_patterns=patterns)
-    except Exception as error:  # each HTTP client has its own family of errors
-        print(f"the judge {judge.model} could not be downloaded ({failure_cause(error)})")
+        path = model_folder(judge)
+    except Unscored as why:
+        print(why)
         return False
-    if folder:
+    if folder and not Path(judge.model).is_dir():
         shutil.copytree(path, folder / "judge", dirs_exist_ok=True)
         print(
             f"The judge is in {folder.absolute() / 'judge'}: name that folder as the profile's judge.model."

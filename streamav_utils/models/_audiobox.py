@@ -38,14 +38,20 @@ class ProductionQuality(nn.Module):
         # The first layer normalises over time, so it alone must see the padding. Its stride is 5.
         features = first(windows[:, None])[..., : (tokens + 1) * _HOP // 5]
         features = nn.Sequential(*rest)(features)[..., :tokens].transpose(1, 2)
-        state = np.random.get_state()  # noqa: NPY002 - layer drop draws even when it is switched off
-        try:
-            _, layers = wavlm.encoder(wavlm.post_extract_proj(wavlm.layer_norm(features)), layer=12)
-        finally:
-            np.random.set_state(state)  # noqa: NPY002
-        means = torch.stack([output.float().mean(dim=0) for output, _ in layers], dim=-1)
+        means = self._layer_means(wavlm.post_extract_proj(wavlm.layer_norm(features)))
         embedding = (means * self.layer_weights.softmax(dim=0)).sum(dim=-1)
         return self.head(nn.functional.normalize(embedding, dim=-1))[:, 0].float()
+
+    def _layer_means(self, tokens: torch.Tensor) -> torch.Tensor:
+        """(windows, width, 13). Upstream's loop over the layers draws on NumPy's global generator."""
+        encoder = self.wavlm.encoder
+        tokens = encoder.layer_norm(tokens + encoder.pos_conv(tokens.transpose(1, 2)).transpose(1, 2))
+        tokens, bias = tokens.transpose(0, 1), None
+        means = [tokens.float().mean(dim=0)]
+        for layer in encoder.layers:
+            tokens, _, bias = layer(tokens, need_weights=False, pos_bias=bias)
+            means.append(tokens.float().mean(dim=0))
+        return torch.stack(means, dim=-1)
 
 
 def load(path: Path) -> ProductionQuality:

@@ -7,8 +7,11 @@ import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import platformdirs
+from filelock import FileLock
+from tqdm import tqdm
 
 from streamav_utils._cache import Cache
 from streamav_utils._files import atomic, digest, write_json
@@ -41,6 +44,11 @@ class Weights:
     def terms(self) -> str:
         size = f"{self.size_mb:,.0f} MB" if self.size_mb >= 1 else f"{self.size_mb * 1000:.0f} kB"
         return f"{size}, {self.licence}"
+
+
+def _text_bar(**options: Any) -> tqdm:
+    """The libraries' own bars are widgets in a notebook, and would stay in its stored output."""
+    return tqdm(**options | {"unit": "B", "unit_scale": True, "file": sys.stderr, "delay": 1})
 
 
 def download_folder() -> Path:
@@ -105,12 +113,12 @@ class Library:
             from huggingface_hub import hf_hub_download
 
             repository, revision, name = weights.source
-            return Path(hf_hub_download(repository, name, revision=revision))
+            return Path(hf_hub_download(repository, name, revision=revision, tqdm_class=_text_bar))  # type: ignore[call-overload]
         except Exception as error:  # each HTTP client has its own family of errors
             cause = error if isinstance(error, Unavailable) else failure_cause(error)
             raise Unavailable(
-                f"{weights.file} could not be downloaded ({cause}); save {weights.url} under that name in "
-                "a folder, or run `streamav weights --to FOLDER` on another machine, and set "
+                f"{weights.file} could not be downloaded ({cause}); save {weights.url}, or a copy of it, under "
+                "that name in a folder, or run `streamav weights --to FOLDER` on another machine, and set "
                 "STREAMAV_WEIGHTS to the folder"
             ) from None
 
@@ -118,13 +126,20 @@ class Library:
         import pooch
 
         path = download_folder() / weights.file
-        get = pooch.HTTPDownloader(weights.size_mb >= 1, chunk_size=1 << 20, timeout=(_CONNECT_S, _READ_S))
-        with atomic(path) as scratch:
-            get(weights.url, str(scratch), None)
-            if not weights.checksum:
-                self._vouch(weights, scratch, path)
-            elif not self._is_official(weights, scratch):
-                raise Unavailable("what arrived fails its checksum")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Shards share one download, and the lock's holder may clear what a killed process left.
+        with FileLock(path.with_name(".lock")):
+            for leftover in path.parent.glob(".*.part*"):
+                leftover.unlink()
+            if path.exists():
+                return path
+            with atomic(path) as scratch, _text_bar(total=weights.size_mb * 1e6) as bar:
+                get = pooch.HTTPDownloader(bar, chunk_size=1 << 20, timeout=(_CONNECT_S, _READ_S))
+                get(weights.url, str(scratch), None)
+                if not weights.checksum:
+                    self._vouch(weights, scratch, path)
+                elif not self._is_official(weights, scratch):
+                    raise Unavailable("what arrived fails its checksum")
         return path
 
     def _vouch(self, weights: Weights, content: Path, path: Path) -> None:
