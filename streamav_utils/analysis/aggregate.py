@@ -17,11 +17,14 @@ def rollout_scores(observations: pd.DataFrame) -> pd.DataFrame:
     Parts that do not apply are left out. A part that failed leaves the rollout unscored, since a mean
     of the rest would be over a different stretch of time than other rollouts' means.
     """
-    reasons = observations["reason"]
+    keys, reasons = [*_CASE, "seed", "metric"], observations["reason"]
     if "detail" in observations:  # of a computed part's remarks, only flags describe the whole
         flagged = observations["detail"].str.contains('"flag":', regex=False, na=False)
         reasons = reasons.where(flagged | (observations["status"] != _COMPUTED), "")
-    keys = [*_CASE, "seed", "metric"]
+        # Of the parts that do not apply, those put to the judge say best why the whole does not.
+        asked = observations["detail"].str.contains('"verdicts":', regex=False, na=False)
+        any_asked = asked.groupby([observations[key] for key in keys], sort=False).transform("any")
+        reasons = reasons.mask(any_asked & ~asked & (observations["status"] == _NOT_APPLICABLE), "")
     scores = _combine(observations.assign(reason=reasons), keys, [*_FAULTS, _COMPUTED, _NOT_APPLICABLE])
     return scores.rename(columns={"count": "parts"})
 
@@ -55,7 +58,7 @@ def _combine(rows: pd.DataFrame, keys: list[str], precedence: list[str]) -> pd.D
     """Each group takes the status that comes first in `precedence`, with a reason that goes with it."""
     group = rows.groupby(keys, sort=False).ngroup()
     rank = rows["status"].map({status: 2 * place for place, status in enumerate(precedence)})
-    rank = rank + (rows["reason"].fillna("") == "")
+    rank = rank.astype(float) + (rows["reason"].fillna("") == "")
     work = pd.DataFrame(
         {"rank": rank.to_numpy(), "value": rows["value"].where(rows["status"] == _COMPUTED).to_numpy()}
     )

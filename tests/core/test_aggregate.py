@@ -98,3 +98,13 @@ def test_a_stated_duration_is_held_to():
 def test_each_updates_window_runs_to_the_next_switch_or_the_end():
     case = Case("a", "p", (Update("P1", 10, "q"), Update("P2", 25, "r"), Update("P3", 35, "in the tail")))
     assert build_timeline(case, 40).windows == {"P0": (0, 10), "P1": (10, 25), "P2": (25, 30)}
+
+
+def test_no_observations_give_no_scores():
+    assert aggregate.case_scores(observations(("a", "0", 1))[:0]).empty
+
+
+def test_the_judges_reason_explains_a_case_that_does_not_apply():
+    rows = observations(("a", "0", "not_applicable"), ("a", "0", "not_applicable"))
+    rows = rows.assign(reason=["independent", "not established"], detail=["{}", '{"verdicts": ["key"]}'])
+    assert aggregate.case_scores(rows)["reason"].tolist() == ["not established"]
