@@ -1,0 +1,103 @@
+"""Reading and summarising LongAV-Compass results. In every table, `track` is the task."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from streamav_utils import store
+from streamav_utils.analysis._text import some
+from streamav_utils.analysis.bootstrap import mean_intervals
+from streamav_utils.errors import InputError
+from streamav_utils.longav._means import case_scores, in_order, rollout_scores, task_scores
+from streamav_utils.longav._store import Store
+from streamav_utils.longav._table import OURS, metric_table
+
+__all__ = [
+    "breakdown",
+    "by_event",
+    "case_scores",
+    "cautions",
+    "leaderboard",
+    "load_results",
+    "rollout_scores",
+    "task_scores",
+    "title",
+]
+
+
+def load_results(*folders: str | Path) -> store.Results:
+    """Read and join results folders, all scored in one mode and by the same evaluators."""
+    results = store.load_results(*folders, kind=Store)
+    if results.cases["protocol"].nunique() > 1:
+        raise InputError("these results were scored in different modes or under different profiles")
+    return results
+
+
+def title(metric: str) -> str:
+    """A metric's name, marked if its formula is ours."""
+    return f"{metric} (ours)" if metric_table()[metric].family == OURS else metric
+
+
+def leaderboard(scores: pd.DataFrame, decimals: int = 2) -> pd.DataFrame:
+    """`case_scores` for reading: each system's `mean (scored/expected)`, for each task and metric that has any."""
+    means = task_scores(scores)
+    means = in_order(means[means.groupby(["track", "metric"])["scored"].transform("sum") > 0], "track")
+    cells = [
+        f"{f'{value:.{decimals}f}' if scored else '-'} ({scored}/{expected})"
+        for value, scored, expected in zip(means["value"], means["scored"], means["expected"], strict=True)
+    ]
+    table = means.assign(cell=cells).pivot(index=["track", "metric"], columns="model_id", values="cell")
+    rows = means[["track", "metric"]].drop_duplicates()
+    table = table.reindex(pd.MultiIndex.from_frame(rows)).fillna("").rename(index=title, level="metric")
+    return table.rename_axis(index=["task", "metric"], columns=None).reset_index(allow_duplicates=True)
+
+
+def breakdown(scores: pd.DataFrame, cases: pd.DataFrame) -> pd.DataFrame:
+    """Each system's mean of `case_scores` with its 95% interval, for each task and, within it, each `group`.
+
+    `factor` is `task`, `scenario` or `level`. Tasks are never pooled, since systems attempt different ones.
+    """
+    labels = dict(zip(cases["case_id"], map(json.loads, cases["taxonomy"]), strict=True))
+    scored = scores.dropna(subset="value")
+    tables = []
+    for factor in ("task", "scenario", "level"):
+        groups = [labels[case][factor] or "unstated" for case in scored["case_id"]]
+        means = mean_intervals(
+            scored.assign(factor=factor, group=groups), ["track", "factor", "group", "model_id", "metric"]
+        )
+        tables.append(in_order(means, "track", "group", "model_id"))
+    return pd.concat(tables, ignore_index=True)
+
+
+def by_event(results: store.Results, metrics: Sequence[str]) -> pd.DataFrame:
+    """Each system's mean at the first, second, ... `event`, with its interval over the cases that have one."""
+    numbers = {
+        (case_id, event["prompt_id"]): number
+        for case_id, events in zip(results.cases["case_id"], results.cases["updates"], strict=True)
+        for number, event in enumerate(json.loads(events), start=1)
+    }
+    rows = results.observations.dropna(subset="value")
+    rows = rows[rows["metric"].isin(metrics)]
+    rows = rows.assign(event=[numbers.get(key) for key in zip(rows["case_id"], rows["part"], strict=True)])
+    per_case = rows.groupby(["metric", "model_id", "event", "case_id"])["value"].mean().reset_index()
+    means = mean_intervals(per_case.astype({"event": int}), ["metric", "model_id", "event"])
+    return in_order(means, "model_id", "event")
+
+
+def cautions(cases: pd.DataFrame) -> list[str]:
+    """Where the official scaling of event times probably put events in the wrong places."""
+    short, bare = [], []
+    for case in cases.dropna(subset="duration_s").itertuples():
+        start_s, end_s = (json.loads(case.taxonomy)[f"script_{edge}_s"] for edge in ("start", "end"))
+        name = f"{case.model_id} {case.case_id}"
+        if case.track == "V2AV" and start_s > 2 and abs(case.duration_s - (end_s - start_s)) < 1:
+            bare.append(name)
+        elif case.duration_s < end_s / 2:
+            short.append(name)
+    causes = (
+        (bare, "As long as the continuation alone, though event times count the reference video in front"),
+        (short, "Under half the script's length, with every event squeezed to fit"),
+    )
+    return [f"{cause}: {some(names)}." for names, cause in causes if names]
