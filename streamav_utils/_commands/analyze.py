@@ -7,7 +7,6 @@ from pathlib import Path
 from streamav_utils import batch
 from streamav_utils._commands._options import names
 from streamav_utils.analysis.study import load_study
-from streamav_utils.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,12 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     # Unusable input is refused here, before any notebook replaces part of an earlier report.
     study = load_study(args.results, args.systems, args.metrics)
-    if args.baseline is not None and args.baseline not in study.systems:
-        raise InputError(
-            f"the baseline {args.baseline!r} is not among the systems: {', '.join(study.systems)}"
-        )
+    baseline = None if args.baseline is None else study.system(args.baseline)
     out = args.out or (args.results[0] if len(args.results) == 1 else Path("outputs/analysis"))
-    errors = batch.analyze(args.results, out, args.baseline, args.systems, args.metrics)
+    errors = batch.analyze(args.results, out, baseline, args.systems, args.metrics)
     for error in errors:
         print(f"error: {error}", file=sys.stderr)
     print(f"Report: {out / 'report.html'}")

@@ -1,30 +1,40 @@
 """The style and the grid of panels that the figures share."""
 
+import json
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import wraps
+from pathlib import Path
 from typing import Any, ParamSpec
 
+import matplotlib
 import matplotlib.pyplot as plt
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from streamav_utils._files import digest, file_digest
+from streamav_utils.analysis.outputs import _DRAWN
 from streamav_utils.metrics.table import METRICS
 
 Colours = Mapping[str, str]
 _Arguments = ParamSpec("_Arguments")
 INK, GREY = "#1c2430", "#8a929c"
+MEAN = "mean of systems"
 _MARKERS = "osD^vP<X>ph*d"
 _NAME_WIDTH = 34
 _TICK_STEPS = [1, 2, 4, 5, 10]
+# Names in Chinese, Japanese or Korean need a font that matplotlib does not bring.
+_CJK_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "PingFang SC", "Arial Unicode MS", "Microsoft YaHei")
+_FONTS = ["DejaVu Sans", *sorted(set(_CJK_FONTS) & set(fontManager.get_font_names()))]
 _STYLE = {
     **sns.axes_style("whitegrid"),
     **sns.plotting_context("paper"),
-    "font.sans-serif": ["DejaVu Sans"],
+    "font.family": _FONTS,
     "text.parse_math": False,
     "grid.color": "#e6e9ed",
     "axes.formatter.useoffset": False,
@@ -36,13 +46,22 @@ _STYLE = {
 
 
 def styled(draw: Callable[_Arguments, Figure | None]) -> Callable[_Arguments, Figure | None]:
+    """Draw in the shared style, and label the figure with a digest of all that decides how it looks.
+
+    By that label a `Section` knows that the files of its last run are still right.
+    """
+
     @wraps(draw)
     def in_style(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Figure | None:
         with plt.rc_context(_STYLE):
             figure = draw(*args, **kwargs)
             for axes in figure.axes if figure else ():
                 axes.get_xticklabels(), axes.get_yticklabels()  # ticks take their style when they are made
-            return figure
+        if figure:
+            inputs = json.dumps([args, kwargs], default=lambda table: table.to_csv())
+            code = [file_digest(Path(file)) for file in (__file__, draw.__code__.co_filename)]
+            figure.set_label(_DRAWN + digest([draw.__name__, inputs, code, matplotlib.__version__, _FONTS]))
+        return figure
 
     return in_style
 
@@ -57,7 +76,7 @@ def panel_title(name: str) -> str:
 
 def short(name: object) -> str:
     """Long names lose their middle, since checkpoints differ at the end."""
-    text = str(name)
+    text = " ".join(str(name).split())
     return text if len(text) <= _NAME_WIDTH else f"{text[: _NAME_WIDTH // 2 - 1]}…{text[-_NAME_WIDTH // 2 :]}"
 
 
@@ -85,7 +104,8 @@ def grid(
         panels[-1].yaxis.set_major_locator(MaxNLocator(5, steps=_TICK_STEPS))
     if legend:
         markers = marker_shapes(legend)
-        handles = [Line2D([], [], color=colour, marker=markers[name]) for name, colour in legend.items()]
+        styles = {name: {"marker": markers[name]} for name in legend} | {MEAN: {"linewidth": 2.4}}
+        handles = [Line2D([], [], color=colour, **styles[name]) for name, colour in legend.items()]
         corner = {"loc": "lower left", "bbox_to_anchor": (0, 0), "bbox_transform": figure.transFigure}
         figure.legend(handles, list(map(short, legend)), ncols=per_line, frameon=False, **corner)
     return figure, panels, columns

@@ -13,6 +13,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
+from streamav_utils.metrics.table import METRICS
+
 DRAWS = 2000
 _TAILS = (0.025, 0.975)
 _BLOCK = 500
@@ -59,3 +61,13 @@ def mean_intervals(table: pd.DataFrame, by: Sequence[str], value: str = "value")
         alike = counts == count
         bounds[:, alike] = mean_interval(ordered[starts[alike] + np.arange(count)[:, None]])
     return summary.assign(low=bounds[0], high=bounds[1])[[*by, "value", "low", "high", "cases"]]
+
+
+def within_range(table: pd.DataFrame) -> pd.DataFrame:
+    """Cut `low` and `high` to what each row's `metric` can score. A handful of cases can reach past it."""
+    ranges = np.array([METRICS[name].range for name in table["metric"]], dtype=float).reshape(-1, 2)
+    value, low, high = (table[name].to_numpy(dtype=float) for name in ("value", "low", "high"))
+    floor, ceiling = np.nan_to_num(ranges, nan=np.inf).T
+    return table.assign(
+        low=np.minimum(value, np.maximum(low, floor)), high=np.maximum(value, np.minimum(high, ceiling))
+    )

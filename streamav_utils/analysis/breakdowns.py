@@ -16,7 +16,21 @@ from streamav_utils.analysis.bootstrap import mean_intervals
 from streamav_utils.analysis.comparison import holm
 from streamav_utils.errors import InputError, Status
 
-_UPDATE_COLUMNS = ["case_id", "part", "start_s", "window_end_s", "prompt", "depends_on"]
+_UPDATE_FIELDS = ["start_s", "prompt", "depends_on", "modality", "dependency"]
+_NOT_LABELS = ["case_id", "part", "start_s", "window_end_s", "prompt", "depends_on"]
+_EFFECT_COLUMNS = [
+    "metric",
+    "factor",
+    "level",
+    "reference",
+    "alone",
+    "value",
+    "low",
+    "high",
+    "p_holm",
+    "cases",
+    "note",
+]
 _SPARE_CASES = 5
 _FEWEST_IN_LEVEL = 3
 # The paper's levels, from simple to complex. Others follow in alphabetical order.
@@ -29,7 +43,7 @@ _LEVELS = (
 
 def _labels(taxonomy: dict[str, object], reserved: Iterable[str]) -> dict[str, str]:
     """Values as text. A key that would hide one of our columns gains the prefix `taxonomy.`."""
-    taken = {"model_id", "track", "seed", "metric", "value", *reserved}
+    taken = {"model_id", "track", "seed", "metric", "value", "part", *reserved}
     texts = {
         key: ", ".join(map(str, value)) if isinstance(value, list) else value
         for key, value in taxonomy.items()
@@ -51,7 +65,7 @@ def case_table(cases: pd.DataFrame) -> pd.DataFrame:
 
 
 def update_table(cases: pd.DataFrame, *, per_rollout: bool = False) -> pd.DataFrame:
-    """One row for each scored update: its window, text, `modality`, `dependency` and taxonomy keys.
+    """One row for each scored update: its window, text, `position`, `modality`, `dependency` and taxonomy keys.
 
     `part` is its prompt id, as in the observations.
     """
@@ -60,28 +74,28 @@ def update_table(cases: pd.DataFrame, *, per_rollout: bool = False) -> pd.DataFr
     rows = []
     for number, (case_id, text, scored_s) in enumerate(usable[schedule].drop_duplicates().to_numpy()):
         updates = [update for update in json.loads(text) if update["start_s"] < scored_s]
-        for update, end_s in zip(
-            updates, [*(later["start_s"] for later in updates[1:]), scored_s], strict=False
-        ):
-            row = {"schedule": number, "case_id": case_id, "part": update["prompt_id"], "window_end_s": end_s}
-            row |= {
-                name: update.get(name)
-                for name in ("start_s", "prompt", "depends_on", "modality", "dependency")
-            }
+        ends = [*(later["start_s"] for later in updates[1:]), scored_s]
+        for index, update in enumerate(updates):
+            row = {"schedule": number, "case_id": case_id, "part": update["prompt_id"]}
+            row |= {"window_end_s": ends[index], "position": str(index + 1)}
+            row |= {name: update.get(name) for name in _UPDATE_FIELDS}
             rows.append(row | _labels(update.get("taxonomy") or {}, row))
-    table = pd.DataFrame(
-        rows, columns=None if rows else ["schedule", *_UPDATE_COLUMNS, "modality", "dependency"]
-    )
+    fixed = ["schedule", "case_id", "part", "window_end_s", "position", *_UPDATE_FIELDS]
+    table = pd.DataFrame(rows, columns=None if rows else fixed)
     if per_rollout:
         numbers = usable.groupby(schedule, sort=False).ngroup()
         return usable[["model_id", "seed"]].assign(schedule=numbers).merge(table).drop(columns="schedule")
     return table.drop(columns="schedule").drop_duplicates(["case_id", "part"], ignore_index=True)
 
 
-def labelled_scores(scores: pd.DataFrame, labels: pd.DataFrame, track: str = "progressive") -> pd.DataFrame:
-    """Case scores with their labels. A metric scored on both tracks keeps the cases of `track`, or `both`."""
+def check_track(track: str) -> None:
     if track not in ("progressive", "interactive", "both"):
         raise InputError(f"track is progressive, interactive or both, not {track!r}")
+
+
+def labelled_scores(scores: pd.DataFrame, labels: pd.DataFrame, track: str = "progressive") -> pd.DataFrame:
+    """Case scores with their labels. A metric scored on both tracks keeps the cases of `track`, or `both`."""
+    check_track(track)
     scores = scores.dropna(subset="value")
     chosen = scores["track"] == track
     kept = scores[chosen | ~chosen.groupby(scores["metric"]).transform("any").astype(bool)]
@@ -102,7 +116,7 @@ def find_factors(table: pd.DataFrame, keys: Sequence[str] | str) -> tuple[list[s
 
     A key also matches the end of one nested key, as `scene` does `labels.scene`.
     """
-    ours = _UPDATE_COLUMNS if "part" in table and "window_end_s" in table else ["case_id"]
+    ours = _NOT_LABELS if "part" in table else ["case_id"]
     present = [column for column in table if column not in ours and table[column].notna().any()]
     found, missing = [], []
     for key in (key.strip() for key in (keys.split(",") if isinstance(keys, str) else keys)):
@@ -116,9 +130,8 @@ def find_factors(table: pd.DataFrame, keys: Sequence[str] | str) -> tuple[list[s
 def _ordered(levels: Iterable[object]) -> list[str]:
     def place(level: str) -> tuple[int, str]:
         plain = level.lower().replace("_", "-")
-        return _LEVELS.index(plain) if plain in _LEVELS else len(_LEVELS), level.zfill(
-            12
-        ) if level.isdigit() else level
+        rank = _LEVELS.index(plain) if plain in _LEVELS else len(_LEVELS)
+        return rank, level.zfill(12) if level.isdigit() else level
 
     return sorted(set(map(str, levels)), key=place)
 
@@ -164,19 +177,6 @@ def regress(table: pd.DataFrame, factors: Sequence[str]) -> pd.DataFrame:
     named by `part`, errors are clustered by case. `p_holm` corrects over one metric's levels, and
     `note` says why a row has no estimate.
     """
-    columns = [
-        "metric",
-        "factor",
-        "level",
-        "reference",
-        "alone",
-        "value",
-        "low",
-        "high",
-        "p_holm",
-        "cases",
-        "note",
-    ]
     unit = ["case_id", *(["part"] if "part" in table else [])]
     scored = _level_with_systems(table)
     groups = scored.groupby(["metric", *unit], sort=False)
@@ -184,10 +184,8 @@ def regress(table: pd.DataFrame, factors: Sequence[str]) -> pd.DataFrame:
     fits = [
         _regress(units, factors).assign(metric=metric) for metric, units in rows.groupby("metric", sort=False)
     ]
-    fits = [fit for fit in fits if len(fit)]
-    return (
-        pd.concat(fits, ignore_index=True).reindex(columns=columns) if fits else pd.DataFrame(columns=columns)
-    )
+    fits = [fit for fit in fits if len(fit)] or [pd.DataFrame()]
+    return pd.concat(fits, ignore_index=True).reindex(columns=_EFFECT_COLUMNS)
 
 
 def _regress(rows: pd.DataFrame, factors: Sequence[str]) -> pd.DataFrame:

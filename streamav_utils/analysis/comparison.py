@@ -69,6 +69,7 @@ def compare(scores: pd.DataFrame, baseline: str, directions: Directions | None =
         "undecided",
     )
     needed = cases_needed(table["effect_size"], ALPHA / max(1, table["p"].count()))
+    needed = np.maximum(needed, table["cases"].to_numpy() + 1)
     settles = (table["verdict"] == "undecided") & (needed < 1e9)
     table["cases_needed"] = pd.Series(needed).where(settles).astype("Int64")
     return table.assign(effect_size=table["effect_size"].replace([np.inf, -np.inf], np.nan))

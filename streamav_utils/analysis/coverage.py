@@ -44,9 +44,11 @@ def cautions(study: Study) -> list[str]:
         notes.append("Nothing was scored. The table of unscored values gives the reasons.")
     elif (fewest := cases.groupby(["model_id", "track"])["case_id"].nunique().min()) < _FEW_CASES:
         notes.append(
-            f"A track has as few as {fewest} case{'s' * (fewest != 1)}. One case gives no interval, a handful "
+            f"A track has as few as {fewest} case{'' if fewest == 1 else 's'}. One case gives no interval, a handful "
             "give rough ones, and no paired test can be significant with fewer than 6."
         )
+    if {"SC", "BC"} & set(study.metrics) and "Motion" not in study.metrics:
+        notes.append("A frozen video wins SC and BC. Score Motion too, to see whether that happened here.")
     if cases.groupby("model_id")["case_id"].nunique().min() < cases["case_id"].nunique():
         notes.append(
             "The systems do not all have the same cases. Trust the paired comparisons over the means."

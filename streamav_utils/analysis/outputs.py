@@ -6,6 +6,7 @@ import json
 import textwrap
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,13 +15,19 @@ from filelock import FileLock
 
 from streamav_utils._files import atomic, digest, file_digest, safe_name, write_json, write_text
 from streamav_utils._inputs.tables import write_csv
-from streamav_utils.analysis._text import cell_text, latex_table
+from streamav_utils.analysis._latex import latex_table
+from streamav_utils.analysis._text import cell_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _FORMAT = 1
 _DPI = 200
+_DRAWN = "drawn from "
+_FIGURE_FILES = ("figures/{}.pdf", "figures/{}.png")
+_TABLE_FILES = ("analysis/{}.csv", "tables/{}.tex")
+_MOST_PIXELS = 16_000
+_PREVIEW_DPI = 120
 _PREVIEW_WIDTH = 1100
 _REPORT_ROWS = 200
 _PALETTE = (
@@ -63,6 +70,7 @@ class Section:
         self._evaluators = dict(evaluators or {})
         self._path = _records_folder(self.out) / f"{safe_name(name)}.json"
         with _lock(self.out):
+            self._earlier = _reusable_figures(self.out, self._path)
             _discard(self.out, self._path)
         tables = [Path(folder) / "observations.parquet" for folder in results]
         contents = sorted(file_digest(table) for table in tables if table.is_file())
@@ -145,24 +153,17 @@ class Section:
         import matplotlib.pyplot as plt
         from IPython.display import Image, display
 
-        name = safe_name(name)
-        if caveat := self._caveat(" ".join(axes.get_gid() or "" for axes in figure.axes).split()):
-            lines = textwrap.fill(caveat, int(figure.get_figwidth() * 17))
-            figure.text(0, -0.005, lines, va="top", fontsize=7.5, color="#a33c00", parse_math=False)
-        # Laying out once, not once per format, halves the time.
-        if engine := figure.get_layout_engine():
-            engine.execute(figure)
-            figure.set_layout_engine("none")
-        box = figure.get_tightbbox().padded(0.08)
-        with plt.rc_context({"pdf.fonttype": 42}):  # publishers refuse Type 3 fonts
-            for suffix in ("pdf", "png"):
-                with atomic(self.out / f"figures/{name}.{suffix}") as scratch:
-                    figure.savefig(scratch, dpi=_DPI, bbox_inches=box, facecolor="white")
+        name, image_format = safe_name(name), "jpeg" if photo else "png"
+        caveat = self._caveat(" ".join(axes.get_gid() or "" for axes in figure.axes).split())
+        label = str(figure.get_label())
+        inputs = digest([label, caveat, photo, _DPI]) if label.startswith(_DRAWN) else None
+        *files, preview = self._earlier.get(inputs) or _render(figure, caveat, image_format)
         plt.close(figure)
-        image_format = "jpeg" if photo else "png"
-        preview = _preview(self.out / f"figures/{name}.png", image_format)
+        for place, content in zip(_FIGURE_FILES, files, strict=True):
+            with atomic(self.out / place.format(name)) as scratch:
+                scratch.write_bytes(content)
         source = f"data:image/{image_format};base64,{base64.b64encode(preview).decode()}"
-        self._add(kind="figure", name=name, caption=caption, caveat=self.label, source=source)
+        self._add(kind="figure", name=name, caption=caption, caveat=self.label, source=source, inputs=inputs)
         display(Image(preview, format=image_format))
 
     def _caveat(self, metrics: Iterable[Any]) -> str:
@@ -178,13 +179,47 @@ class Section:
         write_json(self._path, self._record)
 
 
-def _preview(path: Path, image_format: str) -> bytes:
+def _render(figure: "Figure", caveat: str, image_format: str) -> list[bytes]:
+    """The PDF, the PNG and the preview."""
+    import matplotlib
+
+    if caveat:
+        lines = textwrap.fill(caveat, int(figure.get_figwidth() * 17))
+        figure.text(0, -0.005, lines, va="top", fontsize=7.5, color="#a33c00", parse_math=False)
+    files = {"pdf": io.BytesIO(), "png": io.BytesIO()}
+    # Publishers refuse Type 3 fonts, which are the default.
+    with matplotlib.rc_context({"pdf.fonttype": 42, "text.parse_math": False}):
+        # Laying out once, not once per format, halves the time.
+        if engine := figure.get_layout_engine():
+            engine.execute(figure)
+            figure.set_layout_engine("none")
+        box = figure.get_tightbbox().padded(0.08)
+        dpi = min(_DPI, _MOST_PIXELS / max(box.width, box.height))
+        for suffix, file in files.items():
+            figure.savefig(file, format=suffix, dpi=dpi, bbox_inches=box, facecolor="white")
+    return [*(file.getvalue() for file in files.values()), _preview(files["png"], image_format, box.width)]
+
+
+def _reusable_figures(out: Path, record: Path) -> dict[str | None, list[bytes]]:
+    """What `_render` gave in a section's last run, by the digest of each figure's inputs."""
+    figures: dict[str | None, list[bytes]] = {}
+    for block in (_read(record) or {}).get("blocks", ()):
+        if block.get("inputs"):
+            with suppress(FileNotFoundError):
+                files = [
+                    (out / place.format(safe_name(block["name"]))).read_bytes() for place in _FIGURE_FILES
+                ]
+                figures[block["inputs"]] = [*files, base64.b64decode(block["source"].partition(",")[2])]
+    return figures
+
+
+def _preview(png: io.BytesIO, image_format: str, inches: float) -> bytes:
     """A copy small enough to embed in the report and the notebook."""
     from PIL import Image
 
-    with Image.open(path) as full:
+    with Image.open(png) as full:
         image = full.convert("RGB")
-    image.thumbnail((min(_PREVIEW_WIDTH, int(image.width * 0.6)), image.height), Image.Resampling.BOX)
+    image.thumbnail((min(_PREVIEW_WIDTH, int(inches * _PREVIEW_DPI)), image.height), Image.Resampling.BOX)
     if image_format == "png":
         image = image.quantize(128, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
     encoded = io.BytesIO()
@@ -212,8 +247,7 @@ def _read(path: Path) -> dict[str, Any] | None:
 def _discard(out: Path, path: Path) -> None:
     for block in (_read(path) or {}).get("blocks", ()):
         if "name" in block:
-            places = {"figure": ("figures/{}.pdf", "figures/{}.png")}
-            for place in places.get(block["kind"], ("analysis/{}.csv", "tables/{}.tex")):
+            for place in _FIGURE_FILES if block["kind"] == "figure" else _TABLE_FILES:
                 (out / place.format(safe_name(block["name"]))).unlink(missing_ok=True)
     path.unlink(missing_ok=True)
 

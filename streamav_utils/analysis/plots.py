@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from streamav_utils.analysis._panels import (
     GREY,
     INK,
+    MEAN,
     Colours,
     dots,
     grid,
@@ -114,21 +115,22 @@ def level_panels(table: pd.DataFrame) -> Figure | None:
 def curves(table: pd.DataFrame, x: str, colours: Colours, xlabel: str) -> Figure | None:
     """Each system's `value` against the column `x`, with their mean as a thick line.
 
-    Intervals (`low`, `high`) are shaded for up to three systems; more would hide each other.
+    Intervals (`low`, `high`) are shaded for up to three systems with ten cases `scored`. More systems would
+    hide each other, and fewer cases give bands that flatten the lines.
     """
     table = table.dropna(subset="value")
     if table.empty:
         return None
     shown = {name: colour for name, colour in colours.items() if name in set(table["model_id"])}
     count, markers = table["metric"].nunique(), marker_shapes(colours)
-    legend = {**colours, **({"mean of systems": INK} if len(shown) > 1 else {})}
+    legend = {**colours, **({MEAN: INK} if len(shown) > 1 else {})}
     layout = (3, (2.6, 1.7)) if count <= 9 else (5, (1.55, 1.15))
     figure, panels, _ = grid(count, *layout, (0.55, 0.72), legend)
-    for axes, rows in panels_by_metric(table.sort_values(x, kind="stable"), panels):
-        for name, line in rows.groupby("model_id"):
+    for axes, rows in panels_by_metric(table, panels):
+        for name, line in rows.sort_values(x).groupby("model_id"):
             style = {"marker": markers[name], "markersize": 3, "linewidth": 0.9}
             axes.plot(line[x], line["value"], color=colours[name], **style)
-            if len(shown) <= 3 and "low" in line:
+            if len(shown) <= 3 and "scored" in line and line["scored"].min() >= 10:
                 axes.fill_between(
                     line[x], line["low"], line["high"], color=colours[name], alpha=0.1, linewidth=0
                 )

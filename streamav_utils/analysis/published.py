@@ -30,13 +30,13 @@ def published_alignment() -> dict[str, float]:
     return dict(pd.read_csv(_TABLES / "table3_human_alignment.csv").to_numpy())
 
 
-def comparable(study: Study) -> pd.DataFrame:
+def _comparable(study: Study) -> pd.DataFrame:
     """The `model_id` and `metric` pairs whose every value is under the paper's protocol."""
     pairs = study.computed.groupby(["model_id", "metric"])["paper_protocol"].all()
     return pairs[pairs.astype(bool) & (not study.simulated)].reset_index()[["model_id", "metric"]]
 
 
-def wholly_comparable(study: Study) -> set[str]:
+def _wholly_comparable(study: Study) -> set[str]:
     """The metrics that are under the paper's protocol for every system that has them."""
     metrics = study.computed.groupby("metric")["paper_protocol"].all()
     return set() if study.simulated else set(metrics.index[metrics.astype(bool)])
@@ -45,25 +45,25 @@ def wholly_comparable(study: Study) -> set[str]:
 def beside_published(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
     """The comparable rows of a summary, then the paper's for those metrics, with `source` telling which."""
     paper = published_scores()
-    own = summary.merge(comparable(study)).dropna(subset="value")
-    own = own[own["metric"].isin(paper["metric"])].assign(source="this study")
+    own = summary.merge(_comparable(study)).dropna(subset="value")
+    beside = ["Motion"] if own["metric"].isin(["SC", "BC"]).any() else []
+    own = own[own["metric"].isin([*paper["metric"], *beside])].assign(source="this study")
     paper = paper[paper["metric"].isin(own["metric"])].assign(source="published")
     return pd.concat([own, paper.assign(model_id=paper["model_id"] + " (published)")], ignore_index=True)
 
 
 def horizons_beside_published(study: Study, horizons: pd.DataFrame) -> pd.DataFrame:
     """Means over systems by horizon, then Table A7 for the metrics that are wholly comparable."""
-    official, paper = wholly_comparable(study), published_horizons()
-    bases = (
-        horizons["metric"].astype(str).str.removesuffix("-D")
-    )  # a horizon's drift is computed from the intervals
+    official, paper = _wholly_comparable(study), published_horizons()
+    # A horizon's drift is computed from the intervals.
+    bases = horizons["metric"].astype(str).str.removesuffix("-D")
     paper = paper[paper["metric"].isin(horizons["metric"][bases.isin(official)])]
     return pd.concat([horizons.assign(source="this study"), paper.assign(systems=13, source="published")])
 
 
 def comparison_notes(study: Study) -> list[str]:
     """What a reader must know before setting this study against the paper."""
-    metrics = [METRICS[name] for name in comparable(study)["metric"].unique()]
+    metrics = [METRICS[name] for name in _comparable(study)["metric"].unique()]
     if study.simulated:
         return ["Simulated values are never placed beside the paper's."]
     if not metrics:

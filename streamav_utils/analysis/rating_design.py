@@ -19,7 +19,18 @@ from streamav_utils.errors import InputError
 from streamav_utils.metrics.table import METRICS
 
 _KEY_FORMAT = 1
-_COLUMNS = ["task", "metric", "case_id", "part", "left", "left_seed", "right", "right_seed"]
+_COLUMNS = [
+    "task",
+    "metric",
+    "case_id",
+    "part",
+    "left",
+    "left_seed",
+    "right",
+    "right_seed",
+    "left_video",
+    "right_video",
+]
 _MOST_LEVELS = 12
 _NOT_FOR = dict.fromkeys(["VUF", "PVUAR", "PVRL"], "Audio-only") | dict.fromkeys(
     ["AUF", "PAUAR", "PARL"], "Video-only"
@@ -36,6 +47,7 @@ def rated_metrics(study: Study) -> list[str]:
 def balanced_cases(study: Study, per_track: int = 30, seed: int = 0) -> list[str]:
     """Cases that two systems have videos of, chosen so that each label keeps its share of the track."""
     _require_count("cases_per_track", per_track)
+    _require_count("seed", seed, least=0)
     usable = study.cases.dropna(subset="scored_s")
     systems = usable.groupby(["track", "case_id"])["model_id"].nunique()
     labels, generator, chosen = case_table(study.cases).set_index("case_id"), np.random.default_rng(seed), []
@@ -61,10 +73,8 @@ def design_tasks(study: Study, cases: Sequence[str], pairs: int = 120, seed: int
     generator = np.random.default_rng(seed)
     usable = study.cases[study.cases["case_id"].isin(cases)].dropna(subset="scored_s")
     rollouts = usable.sample(frac=1, random_state=generator).drop_duplicates(["model_id", "case_id"])
-    updates, scored = (
-        update_table(rollouts, per_rollout=True),
-        study.computed[["metric", "model_id"]].drop_duplicates(),
-    )
+    updates, videos = update_table(rollouts, per_rollout=True), _videos(rollouts)
+    scored = study.computed[["metric", "model_id"]].drop_duplicates()
     rows = []
     for metric in rated_metrics(study):
         having = rollouts[rollouts["model_id"].isin(scored.loc[scored["metric"] == metric, "model_id"])]
@@ -75,19 +85,32 @@ def design_tasks(study: Study, cases: Sequence[str], pairs: int = 120, seed: int
             left, right = pair if generator.random() < 0.5 else pair[::-1]
             (left_seed, parts), (right_seed, others) = offers[left][case_id], offers[right][case_id]
             common = sorted(parts & others)
-            task = [
-                metric,
-                case_id,
-                common[generator.integers(len(common))],
-                left,
-                left_seed,
-                right,
-                right_seed,
-            ]
-            rows.append(
-                [f"t{digest([seed, *task])[:10]}", *task]
-            )  # the letter keeps a spreadsheet from seeing a number
+            part = common[generator.integers(len(common))]
+            task = [metric, case_id, part, left, left_seed, right, right_seed]
+            task += [videos[left, case_id, left_seed], videos[right, case_id, right_seed]]
+            # The letter keeps a spreadsheet from seeing a number.
+            rows.append([f"t{digest([seed, *task])[:10]}", *task])
     return pd.DataFrame(rows, columns=_COLUMNS)
+
+
+def _videos(cases: pd.DataFrame) -> dict[tuple[str, ...], str]:
+    """Each rollout's content hash."""
+    return cases.set_index(["model_id", "case_id", "seed"])["content_hash"].fillna("").to_dict()
+
+
+def replaced_videos(study: Study, tasks: pd.DataFrame) -> list[str]:
+    """The rollouts that were scored from another video than the one that raters were shown."""
+    videos = _videos(study.cases)
+    return sorted(
+        {
+            f"{system} {case_id}"
+            for side in ("left", "right")
+            for system, case_id, seed, shown in tasks[
+                [side, "case_id", f"{side}_seed", f"{side}_video"]
+            ].to_numpy()
+            if videos.get((system, case_id, seed), shown) != shown
+        }
+    )
 
 
 _Offers = dict[str, dict[str, tuple[str, set[str]]]]
@@ -149,9 +172,9 @@ def _balanced_pairs(
         yield case_id, pair
 
 
-def _require_count(name: str, value: object) -> None:
-    if not isinstance(value, int) or value < 1:
-        raise InputError(f"{name} is a whole number above zero, not {value!r}")
+def _require_count(name: str, value: object, least: int = 1) -> None:
+    if not isinstance(value, int) or value < least:
+        raise InputError(f"{name} is a whole number from {least}, not {value!r}")
 
 
 def save_key(folder: Path, tasks: pd.DataFrame) -> None:

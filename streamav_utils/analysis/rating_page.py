@@ -12,7 +12,8 @@ from tqdm import tqdm
 from streamav_utils._files import atomic, digest, write_json, write_text
 from streamav_utils.analysis._pages import render
 from streamav_utils.analysis._questions import QUESTIONS
-from streamav_utils.analysis.rating_design import save_key
+from streamav_utils.analysis._text import some
+from streamav_utils.analysis.rating_design import replaced_videos, save_key
 from streamav_utils.analysis.study import Study
 from streamav_utils.errors import InputError
 
@@ -29,14 +30,19 @@ def rollouts_shown(study: Study, tasks: pd.DataFrame) -> pd.DataFrame:
 
 
 def write_rating_page(study: Study, tasks: pd.DataFrame, folder: str | Path) -> Path:
-    """Write `page/` for the raters and, beside it, the key that they must not see. Returns the page's path.
+    """Write `page/` for the raters and, beside it, the key that they must not see and an empty `ratings/`.
 
-    Clips that are already there are kept, so an interrupted build resumes.
+    Returns the page's path. Clips that are already there are kept, so an interrupted build resumes.
     """
     folder, rollouts = Path(folder), rollouts_shown(study, tasks).to_dict("records")
     if missing := [problem for rollout in rollouts for problem in _missing_files(rollout)]:
         raise InputError(*missing)
+    if replaced := replaced_videos(study, tasks):
+        raise InputError(
+            f"the videos of {some(replaced)} have changed since the key was made; choose another study_folder"
+        )
     save_key(folder, tasks)
+    (folder / "ratings").mkdir(exist_ok=True)
     salt_file = folder / "clip-names.json"
     if not salt_file.exists():
         write_json(salt_file, secrets.token_hex(16))
@@ -44,7 +50,9 @@ def write_rating_page(study: Study, tasks: pd.DataFrame, folder: str | Path) -> 
     by_name = {}
     for rollout in rollouts:
         whose = tuple(rollout[name] for name in _ROLLOUT)
-        by_name[whose] = rollout | {"clip": f"clips/{digest([salt, *whose])[:16]}.mp4"}
+        by_name[whose] = rollout | {
+            "clip": f"clips/{digest([salt, *whose, rollout['content_hash']])[:16]}.mp4"
+        }
     # In the order of their names, so that the files' dates do not group them by system either.
     for rollout in tqdm(sorted(by_name.values(), key=lambda rollout: rollout["clip"]), "clips", unit="clip"):
         if not (folder / "page" / rollout["clip"]).exists():
@@ -92,16 +100,8 @@ def _write_clip(rollout: dict[str, Any], path: Path) -> None:
     with atomic(path) as scratch:
         command = [imageio_ffmpeg.get_ffmpeg_exe(), "-nostdin", "-v", "error", *inputs]
         command += ["-map", "0:V:0", "-map", "1:a:0" if pd.notna(sidecar) else "0:a:0?"]
-        command += [
-            "-c:v",
-            *(["copy"] if playable else encode),
-            "-c:a",
-            "aac",
-            "-b:a",
-            "192k",
-            "-ar",
-            "48000",
-        ]
+        command += ["-c:v", *(["copy"] if playable else encode)]
+        command += ["-c:a", "aac", "-b:a", "192k", "-ar", "48000"]
         command += ["-t", str(rollout["scored_s"]), "-map_metadata", "-1", "-map_chapters", "-1"]
         command += ["-movflags", "+faststart", f"file:{scratch}"]
         run = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)

@@ -10,13 +10,14 @@ import pandas as pd
 from streamav_utils._inputs.tables import read_table
 from streamav_utils.analysis import agreement
 from streamav_utils.analysis.aggregate import system_scores
-from streamav_utils.analysis.published import published_alignment, wholly_comparable
+from streamav_utils.analysis.published import published_alignment
 from streamav_utils.analysis.study import Study
 from streamav_utils.errors import InputError
 from streamav_utils.metrics.table import METRICS
 
 _COLUMNS = ["rater", "task", "choice"]
 _SPELLINGS = {choice: choice for choice in agreement.CHOICES} | {"a": "left", "b": "right"}
+_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".numbers")
 _TIE_WIDTH = 0.25
 _MOST_PROBLEMS = 20
 
@@ -64,16 +65,16 @@ def load_ratings(paths: Sequence[str | Path] | str | Path, tasks: pd.DataFrame) 
     return pd.DataFrame([(*key, choice) for key, (choice, _) in answers.items()], columns=_COLUMNS)
 
 
+def rating_files(folder: Path) -> list[Path]:
+    """The tables in a folder. Workbooks are listed so that they are refused aloud, not passed over."""
+    # `~$` files are Excel's locks.
+    return [file for file in sorted(folder.glob("[!.~]*")) if file.suffix.lower() in _SUFFIXES]
+
+
 def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    # Workbooks are listed so that they are refused aloud, not passed over. `~$` files are Excel's locks.
-    files = [
-        file
-        for file in sorted(path.glob("[!.~]*"))
-        if file.suffix.lower() in (".csv", ".tsv", ".xlsx", ".xls")
-    ]
-    if not files:
+    if not (files := rating_files(path)):
         raise InputError(f"{path}: holds no CSV files of ratings")
     return files
 
@@ -114,7 +115,10 @@ def win_rates_and_scores(study: Study, tasks: pd.DataFrame, ratings: pd.DataFram
 
 
 def alignment(rates: pd.DataFrame, tasks: pd.DataFrame, ratings: pd.DataFrame) -> pd.DataFrame:
-    """Per metric: Spearman's correlation of win rates with direction-adjusted scores, and raters' agreement."""
+    """Per metric: Spearman's correlation of win rates with direction-adjusted scores, and raters' agreement.
+
+    `paper_spearman` is the paper's Table 3, for its own systems, judge and raters.
+    """
     answers, rows = ratings.merge(tasks[["task", "metric"]]), []
     for metric, systems in rates.groupby("metric", sort=False):
         own = answers[answers["metric"] == metric]
@@ -122,27 +126,7 @@ def alignment(rates: pd.DataFrame, tasks: pd.DataFrame, ratings: pd.DataFrame) -
         counts = own["task"].nunique(), int((tasks["metric"] == metric).sum()), own["rater"].nunique()
         note = reason.replace("pairs of scores", "systems")
         rows.append((metric, *correlation, *counts, *agreement.rater_agreement(own), note))
-    columns = [
-        "spearman",
-        "low",
-        "high",
-        "p",
-        "systems",
-        "rated",
-        "tasks",
-        "raters",
-        "agreement",
-        "kappa",
-        "note",
-    ]
-    return pd.DataFrame(rows, columns=["metric", *columns])
-
-
-def beside_table_3(study: Study, correlations: pd.DataFrame) -> pd.DataFrame:
-    """Add `published`, for the metrics under the paper's protocol. Use it with real ratings only."""
-    official = wholly_comparable(study)
-    paper = {name: value for name, value in published_alignment().items() if name in official}
-    table = correlations.copy()
-    if table["metric"].isin(paper).any():
-        table.insert(2, "published", table["metric"].map(paper))
+    statistics = ["spearman", "low", "high", "p", "systems", "rated", "tasks", "raters", "agreement", "kappa"]
+    table = pd.DataFrame(rows, columns=["metric", *statistics, "note"])
+    table.insert(len(statistics) + 1, "paper_spearman", table["metric"].map(published_alignment()))
     return table

@@ -8,7 +8,7 @@ import pandas as pd
 
 from streamav_utils.analysis._text import cell_text
 from streamav_utils.analysis.aggregate import rollout_scores, system_scores
-from streamav_utils.analysis.bootstrap import mean_intervals
+from streamav_utils.analysis.bootstrap import mean_intervals, within_range
 from streamav_utils.analysis.comparison import rank_intervals
 from streamav_utils.analysis.published import leaders
 from streamav_utils.analysis.study import Study
@@ -62,12 +62,11 @@ def summarise(study: Study) -> pd.DataFrame:
     ranks = rank_intervals(study.scores).astype(dict.fromkeys(["rank", "best_rank", "worst_rank"], "Int64"))
     table = table.merge(ranks, how="left", on=_KEY)
     metrics = [METRICS[name] for name in table["metric"]]
-    floor, ceiling = np.array([metric.range for metric in metrics], dtype=float).reshape(-1, 2).T
-    table["low"] = table["low"].clip(lower=np.fmin(floor, table["value"]))
-    table["high"] = table["high"].clip(upper=np.maximum(ceiling, table["value"]))
     table["direction"] = [metric.direction for metric in metrics]
     table["unit"] = [metric.unit for metric in metrics]
-    return in_order(table, study.systems)
+    official = study.computed.groupby(_KEY)["paper_protocol"].all()
+    table["paper_protocol"] = table.join(official, on=_KEY)["paper_protocol"].eq(True)
+    return in_order(within_range(table), study.systems)
 
 
 def family_tables(metrics: Sequence[str]) -> dict[str, list[str]]:
@@ -77,9 +76,8 @@ def family_tables(metrics: Sequence[str]) -> dict[str, list[str]]:
         if name not in SUPPLEMENTARY:
             tables.setdefault(METRICS[name].family, []).append(name)
     for names in tables.values():
-        if "Motion" in metrics and (
-            consistency := [names.index(name) for name in ("SC", "BC") if name in names]
-        ):
+        consistency = [names.index(name) for name in ("SC", "BC") if name in names]
+        if consistency and "Motion" in metrics:
             names.insert(max(consistency) + 1, "Motion")
     return tables
 
@@ -90,10 +88,14 @@ def appendix_tables(metrics: Sequence[str]) -> dict[str, list[str]]:
     return {title: names for title, names in tables.items() if names}
 
 
-def headline_metrics(metrics: Sequence[str]) -> list[str]:
-    """Those of the 32 that are present, with Motion beside SC and BC; failing that, whatever is."""
+def headline_metrics(metrics: Sequence[str], everything: bool = False) -> list[str]:
+    """Those of the 32 that are present, with Motion beside SC and BC.
+
+    The others follow with `everything`, or where there is none of the 32.
+    """
     tables = [names for names in family_tables(metrics).values() if names[0] in OFFICIAL]
-    return [name for names in tables for name in names] or list(metrics)
+    official = [name for names in tables for name in names]
+    return list(dict.fromkeys([*official, *metrics])) if everything or not official else official
 
 
 def layout(
@@ -106,8 +108,12 @@ def layout(
     """
     table = rows_of(summary, metrics)
     values = table.groupby("metric")["value"]
+    context = table.assign(rivals=values.transform("count") > 1)
+    # Where no value is under the protocol, the table's caveat says so for all of them.
+    if "paper_protocol" in summary and summary["paper_protocol"].any():
+        context["marked"] = table["paper_protocol"].eq(False) & table["value"].notna()
     cells = table.assign(
-        text=[_cell(row) for row in table.assign(rivals=values.transform("count") > 1).to_dict("records")],
+        text=list(map(_cell, context.to_dict("records"))),
         best=table.index.isin(leaders(table).index) & (values.transform("nunique") > 1) & (not derived),
     )
     systems, names = summary["model_id"].unique(), table["metric"].unique()
@@ -126,7 +132,7 @@ def layout(
 
 
 def _cell(row: dict) -> str:
-    lines = [cell_text(row["value"])]
+    lines = [cell_text(row["value"]) + ("†" if row.get("marked") else "")]
     if pd.notna(row.get("low")):
         lines.append(f"[{cell_text(row['low'])}, {cell_text(row['high'])}]")
     if pd.notna(row.get("expected")):
@@ -157,8 +163,19 @@ def horizon_layout(horizons: pd.DataFrame) -> pd.DataFrame:
     return wide.rename(index=heading).rename_axis("Metric").reset_index()
 
 
-def verdicts(comparisons: pd.DataFrame) -> pd.DataFrame:
-    """For each system in `comparison.compare`'s table, the metrics under each verdict."""
+def motion_ratios(scores: pd.DataFrame, baseline: str) -> pd.Series:
+    """Each system's Motion over the baseline's, on the cases that they share."""
+    motion = scores[scores["metric"] == "Motion"].dropna(subset="value")[["model_id", "case_id", "value"]]
+    shared = motion.merge(motion[motion["model_id"] == baseline], on="case_id", suffixes=("", "_baseline"))
+    totals = shared.groupby("model_id")[["value", "value_baseline"]].sum()
+    return totals["value"] / totals["value_baseline"].where(totals["value_baseline"] > 0)
+
+
+def verdicts(comparisons: pd.DataFrame, motion: pd.Series) -> pd.DataFrame:
+    """For each system in `comparison.compare`'s table, the metrics under each verdict.
+
+    `motion` is from `motion_ratios`, and is shown when SC or BC was compared.
+    """
     rows = []
     for system, own in comparisons.groupby("model_id", sort=False):
         named = {verdict: ", ".join(rows["metric"]) for verdict, rows in own.groupby("verdict")}
@@ -168,9 +185,12 @@ def verdicts(comparisons: pd.DataFrame) -> pd.DataFrame:
         rows.append(
             (system, named.get("better"), named.get("worse"), f"{undecided} of {len(own)}", needs or None)
         )
-    return pd.DataFrame(
+    table = pd.DataFrame(
         rows, columns=["System", "Better on", "Worse on", "Undecided", "Cases to settle the closest"]
     )
+    if len(motion) and comparisons["metric"].isin(["SC", "BC"]).any():
+        table["Motion\n× baseline"] = table["System"].map(motion)
+    return table
 
 
 def seed_spread(study: Study) -> pd.DataFrame:

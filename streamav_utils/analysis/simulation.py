@@ -75,7 +75,7 @@ def simulate_results(
         model_id=np.array(_names(systems))[system],
         seed=repeat.astype(str),
         step=pd.Series(1000 * system, dtype="Int64").where(system > 0),
-        **dict.fromkeys(["video_path", "audio_path"]),
+        **dict.fromkeys(["video_path", "audio_path", "content_hash"]),
         **dict.fromkeys(["duration_s", "scored_s"], _INTERVAL_S * _INTERVALS),
         **dict.fromkeys(["profile", "protocol"], SIMULATED),
         interval_s=_INTERVAL_S,
@@ -213,9 +213,8 @@ class _World:
             yield self.rows(metric, self.draw(metric, 3.2, 0.4, count), ~self.progressive)
         for sense, other in (("V", "Audio-only"), ("A", "Video-only")):
             applies = ~self.progressive & (modality != other)
-            fulfilment = self.draw(f"{sense}UF", 2.7, 0.5, count) + AGENT_ACTION_EFFECT * acted * (
-                sense == "V"
-            )
+            bonus = AGENT_ACTION_EFFECT * acted * (sense == "V")
+            fulfilment = self.draw(f"{sense}UF", 2.7, 0.5, count) + bonus
             achieved, latency = fulfilment >= 3, np.clip(self.draw(f"P{sense}RL", 13, 4, count), 0, 29.5)
             yield self.rows(f"{sense}UF", fulfilment, applies)
             yield self.rows(f"P{sense}UAR", achieved.astype(float), applies)

@@ -21,11 +21,15 @@ _OFFICIAL_PER_TRACK = {"interactive": 160, "progressive": 160}
 
 @dataclass(frozen=True)
 class Study:
-    """Stored `cases` and `observations` under one protocol, with one evaluator for each metric."""
+    """Stored `cases` and `observations` under one protocol, with one evaluator for each metric.
+
+    `named_metrics` says that the user chose the metrics, so that every one of them is drawn and tested.
+    """
 
     cases: pd.DataFrame
     observations: pd.DataFrame
     folders: tuple[Path, ...] = ()
+    named_metrics: bool = False
 
     def __post_init__(self) -> None:
         if problems := self._mixed_protocols() or self._mixed_evaluators():
@@ -83,7 +87,7 @@ class Study:
             return ""
         if len(others) < len(self.computed):
             names = some(others["metric"]), some(others["model_id"])
-            return "Some values are not under the paper's protocol: {} of {}.".format(*names)
+            return "Some values (†) are not under the paper's protocol: {} of {}.".format(*names)
         return f"Not the paper's protocol ({_setting(self.cases)})."
 
     def section(self, out: str | Path | None, name: str, title: str, *, order: int) -> Section:
@@ -154,7 +158,10 @@ def load_study(
     wanted = list(METRICS) if metrics is None else select_metrics(metrics)
     if {"SC", "BC"} & set(wanted):
         wanted.append("Motion")
-    return Study(cases, observations[observations["metric"].isin(wanted)], tuple(map(Path, folders)))
+    observations = observations[observations["metric"].isin(wanted)]
+    return Study(
+        cases, observations, tuple(Path(folder).expanduser() for folder in folders), metrics is not None
+    )
 
 
 def _known_systems(names: Iterable[object], present: list[str]) -> list[str]:

@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import special
 
 from streamav_utils.analysis.aggregate import case_scores
-from streamav_utils.analysis.bootstrap import mean_intervals
-from streamav_utils.analysis.breakdowns import update_table
+from streamav_utils.analysis.bootstrap import mean_intervals, within_range
+from streamav_utils.analysis.breakdowns import check_track, update_table
 from streamav_utils.errors import InputError, Status
 from streamav_utils.metrics.table import METRICS
 
@@ -24,13 +24,15 @@ _ROLLOUT = [*_CASE, "seed"]
 
 
 def trajectories(observations: pd.DataFrame, track: str = "progressive") -> pd.DataFrame:
-    """The per-interval scores of one track, or `both`, with `interval` from 1 and `time_s` at its end."""
-    if track not in ("progressive", "interactive", "both"):
-        raise InputError(f"track is progressive, interactive or both, not {track!r}")
+    """The per-interval scores of one track, or `both`, with `interval` from 1 and `time_s` at its end.
+
+    A rollout that was never divided, such as a corrupt one, has one empty row with interval 0.
+    """
+    check_track(track)
     rows = observations[observations["metric"].isin(INTERVAL_METRICS)]
-    rows = rows[rows["part"].str.isdigit() & ((rows["track"] == track) | (track == "both"))]
+    rows = rows[(rows["track"] == track) | (track == "both")]
     table = rows[_ROLLOUT].assign(
-        interval=rows["part"].astype(int),
+        interval=rows["part"].where(rows["part"].str.isdigit(), "0").astype(int),
         time_s=rows["end_s"],
         value=rows["value"].where(rows["status"] == Status.COMPUTED),
     )
@@ -40,10 +42,13 @@ def trajectories(observations: pd.DataFrame, track: str = "progressive") -> pd.D
 
 def mean_trajectories(points: pd.DataFrame) -> pd.DataFrame:
     """Figure 4: each system's mean in each interval, over cases."""
+    expected = points.groupby(_SYSTEM)["case_id"].nunique().rename("expected")
+    points = points[points["interval"] > 0]
     cases = points.groupby([*_CASE, "interval"], sort=False)["value"].mean().reset_index()
     times = points.groupby("interval")["time_s"].max()
-    table = mean_intervals(cases, [*_SYSTEM, "interval"])
-    return table.assign(time_s=table["interval"].map(times))
+    table = mean_intervals(cases, [*_SYSTEM, "interval"]).rename(columns={"cases": "scored"})
+    table.insert(3, "time_s", table["interval"].map(times))
+    return within_range(table).join(expected, on=_SYSTEM)
 
 
 def _worsening(metrics: pd.Series) -> pd.Series:
@@ -99,6 +104,7 @@ def system_trends(trends: pd.DataFrame) -> pd.DataFrame:
     for name in ("slope", "variation"):
         bounds = mean_intervals(trends, _SYSTEM, name).set_index(_SYSTEM)
         table[f"{name}_low"], table[f"{name}_high"] = bounds["low"], bounds["high"]
+    table["variation_low"] = table["variation_low"].clip(lower=0)
     return table.fillna({"partial": 0}).astype({"partial": int}).reset_index()
 
 
@@ -202,22 +208,17 @@ def horizon_scores(
     keys = ["track", "metric", "model_id", "horizon_s"]
     scores = pd.concat(pieces) if pieces else pd.DataFrame(columns=[*keys, "value"])
     table = mean_intervals(scores, keys).rename(columns={"cases": "scored"})
-    return table.merge(scores.groupby(keys).size().rename("expected").reset_index())
+    expected = cases.groupby(["track", "model_id"])["case_id"].nunique().rename("expected")
+    return within_range(table).join(expected, on=["track", "model_id"])
 
 
 def _horizons(rollouts: pd.DataFrame, given: Sequence[float] | float | None) -> list[float]:
     if given is not None:
-        try:
-            return sorted(
-                {
-                    float(seconds)
-                    for seconds in (given.split(",") if isinstance(given, str) else np.ravel(given))
-                }
-            )
-        except ValueError:
-            raise InputError(
-                f"horizons is a list of seconds, such as [60, 120, 180], not {given!r}"
-            ) from None
+        typed = given.strip("[]").split(",") if isinstance(given, str) else np.ravel(given)
+        seconds = pd.to_numeric(pd.Series(typed), errors="coerce").astype(float)
+        if seconds.empty or not (seconds > 0).all():
+            raise InputError(f"horizons is a list of seconds, such as [60, 120, 180], not {given!r}")
+        return sorted(set(seconds))
     longest, interval = rollouts["scored_s"].max(), rollouts["interval_s"].max()
     thirds = {round(round(longest * share / interval) * interval, 6) for share in (1 / 3, 2 / 3)}
     return sorted({seconds for seconds in thirds if 0 < seconds < longest} | {longest})
