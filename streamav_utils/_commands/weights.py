@@ -9,10 +9,11 @@ from streamav_utils._planning import Tools
 from streamav_utils.errors import InputError, Unscored
 from streamav_utils.judge._local import model_folder
 from streamav_utils.judge.settings import JudgeSettings
+from streamav_utils.longav import _models as longav
 from streamav_utils.metrics.table import METRICS, select_metrics
 from streamav_utils.models._catalogue import models_for
 from streamav_utils.models._self_check import EXAMPLES, self_check
-from streamav_utils.models._status import describe, needed_weights, weights_status
+from streamav_utils.models._status import describe, needed_weights, status_lines
 from streamav_utils.models._weights import Library, Weights
 from streamav_utils.profiles import load_profile
 
@@ -23,6 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--to", type=Path, metavar="FOLDER", help="also copy the files here, for an offline machine"
     )
+    parser.add_argument(
+        "--longav", action="store_true", help="also what `streamav longav` needs, in either mode"
+    )
     parser.add_argument("--list", action="store_true", help="show each file's state, and download nothing")
     parser.add_argument(
         "--self-check", action="store_true", help="run ImageBind and Synchformer on their published examples"
@@ -31,7 +35,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     profile, metrics, cache = load_profile(args.profile), select_metrics(args.metrics), Cache()
-    files = list(needed_weights(profile, metrics))
+    library, needed = Library(profile.weights, cache), needed_weights(profile, metrics)
+    for mode in longav._SETTINGS if args.longav else ():
+        for weights, names in longav.needed_weights(profile, list(longav.embedded(mode)), mode).items():
+            needed[weights] = list(dict.fromkeys([*needed.get(weights, ()), *names]))
+    files = list(needed)
     used = {model for metric in metrics for model in models_for(profile, metric)}
     checked = [model for model in EXAMPLES if model in used]
     if args.self_check and not checked:
@@ -39,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
             "the self-check is for ImageBind and Synchformer, which this profile and these metrics lack"
         )
     print(
-        "\n".join(weights_status(profile, metrics, cache)) or "These metrics need no expert model.",
+        "\n".join(status_lines(needed, library)) or "These metrics need no expert model.",
         flush=True,
     )
     if args.list:
@@ -48,7 +56,6 @@ def run(args: argparse.Namespace) -> int:
     if folder:
         folder.mkdir(parents=True, exist_ok=True)
         files += [example for model in checked for example in EXAMPLES[model]]
-    library = Library(profile.weights, cache)
     passed = [_fetch(library, weights, folder) for weights in files]
     if profile.judge and not profile.judge.remote and any(METRICS[metric].judged for metric in metrics):
         passed.append(_fetch_judge(profile.judge, folder))

@@ -11,6 +11,8 @@ from torch import nn
 from streamav_utils.errors import Unavailable, Unscored
 
 _TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+# About 16 frames. A CPU is slower on larger batches, whose activations are allocated afresh each time.
+_CPU_BATCH_VALUES = 2_500_000
 
 
 def device_type(setting: str) -> str:
@@ -59,8 +61,9 @@ class Runner:
         """The network, or `forward`, over the inputs' first axis, as float32."""
         outputs: list[np.ndarray] = []
         done, count = 0, len(inputs[0])
+        most = max(1, _CPU_BATCH_VALUES // inputs[0][0].size) if self.device.type == "cpu" else count
         while done < count:
-            size = min(self.batch_size, count - done)
+            size = min(self.batch_size, most, count - done)
             try:
                 outputs.append(self._batch(forward or self.network, [x[done : done + size] for x in inputs]))
                 done += size

@@ -1,13 +1,14 @@
 """What `streamav check` says about a profile's models. Nothing is downloaded or loaded."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 from streamav_utils._cache import Cache
 from streamav_utils.models._catalogue import IMAGEBIND, SYNCHFORMER, models_for
 from streamav_utils.models._weights import Library, Weights
 from streamav_utils.profiles import Profile
 
-# Core-seconds for one 30 s interval in fp32, with the dense forms' extra windows.
+# Upstream's core-seconds for one 30 s interval in fp32, with the dense forms' extra windows.
 _CPU_S = {"AVAlign": 90, "AVSync": 240, "AVAlign-Dense": 270, "AVSync-Dense": 840}
 
 
@@ -26,13 +27,13 @@ def describe(weights: Weights, library: Library) -> str:
     return "present" if library.find(weights) else f"to download ({weights.terms})"
 
 
-def weights_status(profile: Profile, metrics: Iterable[str], cache: Cache | None = None) -> list[str]:
+def weights_status(profile: Profile, metrics: Iterable[str], cache: str | Path | None = None) -> list[str]:
     """A line for each weights file: its metrics, and whether it is present, unofficial or to download."""
-    library = Library(profile.weights, cache or Cache())
-    lines = [
-        f"{weights.file} ({', '.join(names)}): {describe(weights, library)}"
-        for weights, names in needed_weights(profile, metrics).items()
-    ]
+    return status_lines(needed_weights(profile, metrics), Library(profile.weights, Cache(cache)))
+
+
+def status_lines(needed: dict[Weights, list[str]], library: Library) -> list[str]:
+    lines = [f"{file.file} ({', '.join(names)}): {describe(file, library)}" for file, names in needed.items()]
     if lines and library.folder and not library.folder.is_dir():
         lines.insert(0, f"the weights folder {library.folder} does not exist")
     return lines

@@ -1,0 +1,110 @@
+"""Batches, precision, devices, and the caller's own state."""
+
+import random
+
+import numpy as np
+import pytest
+import torch
+from support.videos import moving_frames, tone, write_video
+
+from streamav_utils import Scorer, models
+from streamav_utils.cases import Case
+from streamav_utils.errors import Unscored
+from streamav_utils.models._runner import Runner
+from streamav_utils.profiles import load_profile
+from streamav_utils.rollouts import Rollout
+
+
+class Doubler(torch.nn.Module):
+    def __init__(self, room, error):
+        super().__init__()
+        self.room, self.error, self.sizes = room, error, []
+
+    def forward(self, batch):
+        self.sizes.append(len(batch))
+        if len(batch) > self.room:
+            raise self.error
+        return 2 * batch
+
+
+def doubling(room, error):
+    return Runner(Doubler(room, error), torch.device("cpu"), "fp32", 8)
+
+
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError("full"), RuntimeError("MPS backend out of memory")])
+def test_a_batch_that_does_not_fit_is_halved_and_stays_so(error):
+    run = doubling(3, error)
+    assert run(np.arange(9)).tolist() == list(range(0, 18, 2))
+    run(np.arange(4))
+    assert run.network.sizes == [8, 4, 2, 2, 2, 2, 1, 2, 2]
+
+
+def test_a_cpu_takes_large_inputs_one_at_a_time():
+    run = doubling(8, None)
+    run(np.zeros((2, 16, 224, 224, 3), np.uint8))
+    run(np.zeros((8, 224, 224, 3), np.uint8))
+    assert run.network.sizes == [1, 1, 8]
+
+
+def test_halving_ends_at_one_input_and_hides_no_other_error():
+    with pytest.raises(Unscored, match="out of memory on a single input"):
+        doubling(0, torch.OutOfMemoryError("full"))(np.arange(3))
+    with pytest.raises(RuntimeError, match="bad shape"):
+        doubling(3, RuntimeError("bad shape"))(np.arange(9))
+
+
+def test_precision_is_recorded_and_cached_apart_and_batch_size_changes_nothing(paper, video, tmp_path):
+    def scored(cache, **settings):
+        (row,) = Scorer(paper | settings, ["VA"], cache=tmp_path / cache).score(video).itertuples()
+        return row
+
+    exact, narrow, single = scored("a"), scored("a", precision="bf16"), scored("b", batch_size=1)
+    assert exact.evaluator.startswith("clip-vit-l-14 fp32")
+    assert narrow.evaluator.startswith("clip-vit-l-14 bf16")
+    assert 1e-6 < abs(narrow.value - exact.value) < 0.01
+    assert single.value == pytest.approx(exact.value, abs=1e-6)
+
+
+@pytest.mark.parametrize(("native", "precision"), [(True, "bf16"), (False, "fp32")])
+def test_fast_is_bf16_only_where_that_is_native_and_never_for_pq(
+    paper, video, monkeypatch, native, precision
+):
+    monkeypatch.setattr("streamav_utils.models._runner.has_native_bf16", lambda _: native)
+    _, planned = Scorer(paper | {"precision": "fast"}, ["VA", "PQ"])._plan(Rollout("a", Case("a"), video))
+    assert [item.evaluator.split()[1] for item in planned] == [precision, "fp32"]
+
+
+def test_a_model_is_loaded_once_and_not_at_all_for_a_cached_video(paper, video, monkeypatch):
+    loads, load = [], Runner.__init__
+    monkeypatch.setattr(Runner, "__init__", lambda *given: loads.append(given) or load(*given))
+    for _ in range(2):
+        assert Scorer(paper, ["VA", "VA-D"], interval=2).score(video)["value"].notna().all()
+    assert len(loads) == 1
+
+
+def test_an_absent_device_is_named(paper, video):
+    (row,) = Scorer(paper | {"device": "cuda:99"}, ["VA"]).score(video).itertuples()
+    assert row.status == "unavailable"
+    assert "no device 'cuda:99'" in row.reason
+
+
+def test_scoring_leaves_random_generators_and_grad_mode_alone(paper, dreamsim, tmp_path):
+    def state():
+        legacy = np.random.get_state()  # noqa: NPY002
+        draws = torch.get_rng_state().tolist(), legacy[1].tolist(), legacy[2], random.getstate()
+        return *draws, torch.is_grad_enabled(), torch.is_inference_mode_enabled(), torch.get_num_threads()
+
+    video = write_video(tmp_path / "a.mp4", moving_frames(2.5, 8), 8, tone(2.5))
+    scorer, before = Scorer(paper, ["VA", "PQ", "AVAlign", "BC"]), state()
+    assert scorer.score(video)["status"].tolist() == ["computed"] * 4
+    assert state() == before
+
+
+def test_a_cpu_run_of_the_slow_models_is_warned_of(paper):
+    profile = load_profile(paper)
+    warning = models.cpu_warning(profile, ["VA", "AVAlign", "AVSync", "AVSync-D"], 120)
+    assert "AVAlign and AVSync will run on the CPU" in warning
+    assert "5.5 h" in warning
+    assert models.cpu_warning(profile, ["VA", "SC"], 120) is None
+    assert models.cpu_warning(load_profile("laptop"), ["AVSync"], 120) is None
+    assert models.cpu_warning(load_profile(paper | {"device": "cuda"}), ["AVSync"], 120) is None
