@@ -1,14 +1,24 @@
 """Cases as the official dataset's JSON records, in both directions."""
 
 import re
+import unicodedata
 from typing import Annotated, Any, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    model_validator,
+)
 
 from streamav_utils._inputs.params import validate
 from streamav_utils.cases import CHECKLIST_FIELDS, Case, Dependency, Modality, Track, Update
 
-Text = Annotated[str, Field(min_length=1)]
+# macOS spells the accents in file names otherwise than keyboards do.
+Text = Annotated[str, Field(min_length=1), AfterValidator(lambda text: unicodedata.normalize("NFC", text))]
 Seconds = Annotated[FiniteFloat, Field(gt=0)]
 
 

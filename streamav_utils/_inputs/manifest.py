@@ -5,7 +5,16 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from streamav_utils._inputs.case_records import Seconds, Text, TypedTrack
 from streamav_utils._inputs.json_rows import read_json_rows
@@ -18,8 +27,19 @@ _REQUIRED = ("model_id", "case_id", "video_path")
 
 _NUMBER = BeforeValidator(lambda value: parse_number(value) if isinstance(value, str) else value)
 _TIME = BeforeValidator(lambda value: parse_seconds(value) if isinstance(value, str) else value)
-_Count = Annotated[PositiveInt, _NUMBER]
 _Time = Annotated[FiniteFloat, Field(ge=0), _TIME]
+
+
+def _whole_number(value: Any) -> Any:
+    if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", value.strip()):
+        raise ValueError("ambiguous; write a whole number with no separator, like 12000")
+    return parse_number(value) if isinstance(value, str) else value
+
+
+_WHOLE = BeforeValidator(_whole_number)
+_Count = Annotated[PositiveInt, _WHOLE]
+# A column with a gap in it is saved as 1.0, 2.0.
+_Seed = Annotated[Text, AfterValidator(lambda seed: re.sub(r"^(\d+)[.,]0+$", r"\1", seed))]
 
 
 def _split_list(value: Any) -> Any:
@@ -52,8 +72,8 @@ class Entry(BaseModel):
     case_id: Text
     video_path: Path
     audio_path: Path | None = None
-    seed: Text | None = None
-    step: Annotated[int, _NUMBER] | None = None
+    seed: _Seed | None = None
+    step: Annotated[int, _WHOLE] | None = None
     prompt: str | None = None
     track: TypedTrack = None
     duration_seconds: Annotated[Seconds, _TIME] | None = None
@@ -92,7 +112,7 @@ def read_manifest(path: Path, problems: list[str]) -> list[tuple[str, Entry]]:
         except InputError as error:
             problems += error.problems
             continue
-        if entry.model_id.startswith(("=", "+", "-", "@")) or not entry.model_id.isprintable():
+        if re.search(r"^[=+@-]|[\x00-\x1f\x7f-\x9f]", entry.model_id):
             problems.append(f"{where}: model_id may not start with = + - @, or hold control characters")
         entries.append((where, entry))
     return entries

@@ -64,7 +64,7 @@ def load_rollouts(
         rollouts += _join(entries, case_set, problems, warnings)
     if not manifests:
         rollouts = _add_missing(_join(_videos(path, problems, warnings), given, problems, warnings))
-    problems += _duplicates(rollouts)
+    problems += _duplicates(rollouts) + _respelt_systems(rollouts)
     if problems or not rollouts:
         raise InputError(*dict.fromkeys(problems or [f"{path} holds no videos"]))
     if chunks:
@@ -175,6 +175,15 @@ def _duplicates(rollouts: list[Rollout]) -> list[str]:
         for rollout in rollouts
         if (first := seen.setdefault((rollout.model_id, rollout.case.case_id, rollout.seed), rollout))
         is not rollout
+    ]
+
+
+def _respelt_systems(rollouts: list[Rollout]) -> list[str]:
+    seen: dict[str, str] = {}
+    return [
+        f"the systems {first!r} and {name!r} differ only in letter case; spell one system one way, or rename one"
+        for name in dict.fromkeys(rollout.model_id for rollout in rollouts)
+        if (first := seen.setdefault(name.casefold(), name)) != name
     ]
 
 

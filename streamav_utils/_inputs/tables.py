@@ -94,11 +94,11 @@ def _find_header(text: str, required: Collection[str]) -> tuple[int, str, list[s
 
 
 def parse_number(text: str) -> float:
-    """A number with a decimal point or comma. `1,234` could be either, and is refused."""
+    """A number with a decimal point or comma, and spaces between thousands. `1,234` could be either, and is refused."""
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text.strip()):
         raise ValueError("a comma before three digits is ambiguous; write 1234 or 1.234")
     try:
-        return float(text.replace(",", "."))
+        return float(re.sub(r"(?<=\d)\s(?=\d{3}\b)", "", text).replace(",", "."))
     except ValueError:
         raise ValueError("not a number") from None
 

@@ -177,3 +177,21 @@ def test_a_manifest_must_agree_with_its_cases(tmp_path):
     track, duration = problems(tmp_path / "m.jsonl", tmp_path / "c.csv")
     assert "its track is interactive, but the case x is progressive" in track
     assert "60 s, but its case 180 s" in duration
+
+
+def test_spellings_of_one_name_or_number_agree(tmp_path):
+    manifest = tmp_path / "manifest.csv"
+    rows = "caf\u00e9,a,a.mp4,1,12 000\ncafe\u0301,b,b.mp4,1.0,12000.0\n"
+    manifest.write_text(f"model_id,case_id,video_path,seed,step\n{rows}", encoding="utf-8")
+    found = {(rollout.model_id, rollout.seed, rollout.step) for rollout in load_rollouts(manifest).rollouts}
+    assert found == {("caf\u00e9", "1", 12000)}
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [("m,a,a.mp4,12.000", "step: ambiguous"), ("m,a,a.mp4,1\nM,b,b.mp4,1", "differ only in letter case")],
+)
+def test_ambiguous_spellings_are_refused(tmp_path, rows, cause):
+    (tmp_path / "manifest.csv").write_text(f"model_id,case_id,video_path,step\n{rows}\n")
+    with pytest.raises(InputError, match=cause):
+        load_rollouts(tmp_path / "manifest.csv")
