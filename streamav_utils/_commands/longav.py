@@ -9,6 +9,7 @@ import pandas as pd
 from streamav_utils import batch
 from streamav_utils._commands._options import add_scoring_options
 from streamav_utils._commands._summary import _print_failures, announce_cost
+from streamav_utils._run import STORED_ONLY
 from streamav_utils.errors import InputError, MediaError, Status, Unscored
 from streamav_utils.judge._estimate import estimate, readiness
 from streamav_utils.longav import LongAVScorer, build_case, export_prompts, human, results, start
@@ -95,26 +96,30 @@ def _score(args: argparse.Namespace) -> int:
         name: getattr(args, name)
         for name in ("source", "cases", "profile", "mode", "metrics", "out", "cache")
     }
-    # Bad input is refused here, before a kernel starts or a call is paid for.
+    # Bad input is refused here, before a call is paid for.
     checked = start(**inputs)
     videos = checked._videos()
     if args.ratings:
         human.read_ratings(args.ratings, videos)
     if args.baseline not in (None, *videos["model_id"]):
         raise InputError(f"no system {args.baseline!r}: choose from {', '.join(videos['model_id'].unique())}")
+    for warning in checked.warnings:
+        _warn(warning)
     announce_cost(checked.scorer, checked.rollouts)
+    for caution in results.cautions(checked.score().cases):
+        _warn(caution)
     parameters = inputs | {"baseline": args.baseline, "ratings": args.ratings}
-    try:
-        batch.run_notebook(_NOTEBOOK, parameters, args.out / f"notebooks/{_NOTEBOOK}.ipynb", show_output=True)
-    except RuntimeError as error:  # a kernel that dies is one too
-        print(f"error: {error}", file=sys.stderr)
-        return 1
+    call = (_NOTEBOOK, parameters, args.out / f"notebooks/{_NOTEBOOK}.ipynb")
+    errors = batch._run_all("report", [call], {STORED_ONLY: "1"})
     observations = checked._store.observations(checked.rollouts)
-    incomplete = _print_summary(
-        observations[observations["metric"].isin(checked.scorer.metrics)], args.metrics
-    )
-    print(f"\n{checked.label}\nReport: {args.out / 'report.html'}")
-    return int(incomplete)
+    selected = observations["metric"].isin(checked.scorer.metrics)
+    incomplete = _print_summary(observations[selected], args.metrics)
+    print(f"\n{checked.label}")
+    for error in errors:
+        print(f"error: {error}", file=sys.stderr)
+    if not errors:
+        print(f"Report: {args.out / 'report.html'}")
+    return 1 if incomplete or errors else 0
 
 
 def _print_summary(observations: pd.DataFrame, named: list[str] | None) -> bool:

@@ -12,6 +12,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from streamav_utils._inputs.sources import Source
+from streamav_utils._run import STORED_ONLY
 from streamav_utils.errors import InputError, MediaError
 from streamav_utils.longav._cases import dataset_files
 from streamav_utils.longav._scorer import LongAVScorer
@@ -56,7 +57,8 @@ class Run:
 
     def score(self) -> Results:
         """Score every rollout, and return all that the folder then holds."""
-        for name, rollouts in self._systems.items():
+        # The command has scored already, and a failed call must not be paid for twice.
+        for name, rollouts in () if os.environ.get(STORED_ONLY) else self._systems.items():
             self._store.begin(rollouts, self._parameters)
             for done in tqdm(
                 self.scorer.evaluate(rollouts), name, len(rollouts), unit="video", file=sys.stderr

@@ -10,7 +10,7 @@ from streamav_utils._inputs.tables import parse_number, read_table
 from streamav_utils.analysis.agreement import correlate, win_rates
 from streamav_utils.errors import InputError
 
-DIMENSIONS = {
+_DIMENSIONS = {
     "content_fidelity": {"VQA": 1 / 2, "TVAlign": 1 / 2},
     "visual_quality": {"VQ": 1 / 10, "Hol": 1 / 10},
     "long_video_stability": {"Cont": 1 / 10, "Trans": 1 / 10},
@@ -36,7 +36,7 @@ def read_ratings(path: str | Path, scored: pd.DataFrame) -> pd.DataFrame:
             problems.append(f"{where}: these results have no case {whose[0]!r} by {whose[1]!r}")
         elif seen.setdefault(whose, line) != line:
             problems.append(f"{where}: {whose[2]} rated this video on line {seen[whose]} too")
-        for name in (name for name in DIMENSIONS if name in cells):
+        for name in (name for name in _DIMENSIONS if name in cells):
             try:
                 if not 1 <= (value := parse_number(cells[name])) <= 5:
                     raise ValueError
@@ -44,32 +44,32 @@ def read_ratings(path: str | Path, scored: pd.DataFrame) -> pd.DataFrame:
             except ValueError:
                 problems.append(f"{where}: {name} is {cells[name]!r}, not a rating from 1 to 5")
     if problems or not ratings:
-        raise InputError(*problems or [f"{path} holds no rating in the columns {', '.join(DIMENSIONS)}"])
+        raise InputError(*problems or [f"{path} holds no rating in the columns {', '.join(_DIMENSIONS)}"])
     return pd.DataFrame(ratings, columns=[*_WHOSE, "metric", "value"])
 
 
 def simulate_ratings(scored: pd.DataFrame, merit: Mapping[str, float], raters: int = 3) -> pd.DataFrame:
-    """Simulated ratings: each system's given `merit`, plus noise. They show the method and prove nothing."""
+    """Simulated ratings: each system's given `merit`, else 3, plus noise. They prove nothing."""
     rows = scored[["case_id", "model_id"]].drop_duplicates()
     rows = rows.merge(pd.DataFrame({"rater": [f"simulated-{n + 1}" for n in range(raters)]}), how="cross")
-    rows = rows.merge(pd.DataFrame({"metric": list(DIMENSIONS)}), how="cross")
+    rows = rows.merge(pd.DataFrame({"metric": list(_DIMENSIONS)}), how="cross")
     noise = np.random.default_rng(0).normal(0, 0.7, len(rows))
-    return rows.assign(value=(rows["model_id"].map(merit) + noise).round().clip(1, 5))
+    return rows.assign(value=(rows["model_id"].map(merit).fillna(3) + noise).round().clip(1, 5))
 
 
-def automatic_ratings(scores: pd.DataFrame) -> pd.DataFrame:
+def _automatic_ratings(scores: pd.DataFrame) -> pd.DataFrame:
     """Each dimension on 0-1, from case scores. A case that lacks one of its metrics is left out."""
     wide = scores.pivot(index=["case_id", "model_id"], columns="metric", values="value")
     columns = {
         name: wide.reindex(columns=list(weights)).dot(list(weights.values())).round(9)
-        for name, weights in DIMENSIONS.items()
+        for name, weights in _DIMENSIONS.items()
     }
     return pd.DataFrame(columns).melt(var_name="metric", ignore_index=False).dropna().reset_index()
 
 
 def paired_win_rates(ratings: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
     """Each system's `human` and `automatic` win rates, over the same pairs: two videos of a case by one rater."""
-    both = ratings.merge(automatic_ratings(scores).rename(columns={"value": "automatic"}))
+    both = ratings.merge(_automatic_ratings(scores).rename(columns={"value": "automatic"}))
     both = both.rename(columns={"value": "human"})
     pairs = both.merge(both, on=["metric", "case_id", "rater"]).query("model_id_x < model_id_y")
     pairs = pairs.rename(columns={"model_id_x": "left", "model_id_y": "right"})
@@ -83,7 +83,7 @@ def paired_win_rates(ratings: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFram
 def alignment(rates: pd.DataFrame) -> pd.DataFrame:
     """Pearson's r between the two win rates, for each dimension."""
     rows = []
-    for name, weights in DIMENSIONS.items():
+    for name, weights in _DIMENSIONS.items():
         own = rates[rates["metric"] == name]
         r = correlate(own["human"], own["automatic"], "pearson")
         note = r.reason if len(own) else f"needs two systems rated, and scored on {' and '.join(weights)}"

@@ -1,0 +1,187 @@
+"""`streamav longav` and the folder that it writes. The quick tests score without the notebook's kernel."""
+
+import json
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from support.longav import ANSWERS, event, place, write_case, write_prepared
+
+from streamav_utils import batch, cli, store
+from streamav_utils.errors import InputError
+from streamav_utils.longav import results, start
+from streamav_utils.models._model import Handle
+
+MODEL_COLUMNS = """sample_id model audio_available audio_score av_sync_mos audq_mos audlong_mos av_sync_norm audq_norm
+audlong_norm event_fulfillment event_realization long_form_structure transition_stability holistic_presentation
+objective_video_quality text_video_alignment text_video_alignment_clip iv1_clip imgalign_clip event_count
+boundary_count qa_included qa_source metric_sources objective_backend alignment_backend image_alignment_backend"""
+OWN_COLUMNS = "task category mode iv1_mos"
+BALANCED_COLUMNS = """vqa_100 vq_100 cont_100 trans_100 hol_100 tvalign_100 balanced_score balanced_missing_metrics
+balanced_metric_count"""
+
+
+@pytest.fixture
+def longav(tmp_path, monkeypatch, server):
+    """The command, in a folder with a case and two systems' videos for it, under the loopback judge."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "judge.yaml").write_text(
+        yaml.safe_dump(server.profile() | {"longav": {"clip": "clip-vit-b-32"}})
+    )
+    write_case(tmp_path / "cases")
+    return lambda *words: cli.main(["longav", "--profile=judge.yaml", "--cases=cases", "--out=out", *words])
+
+
+@pytest.fixture
+def raw(tmp_path, video, mute_video):
+    for system, clip in (("Loud", video), ("=Mute", mute_video)):
+        place(clip, tmp_path / f"raw/{system}_t2av/vlog/T2AV_001/full_video.mp4")
+    return "raw"
+
+
+@pytest.fixture
+def no_kernel(monkeypatch):
+    """No notebook runs, and CLIP gives every frame a cosine of 0.28 with every text."""
+
+    def clip(inputs):
+        return np.tile([1.0, 0.0] if inputs.ndim == 4 else [0.28, 0.96], (len(inputs), 1))
+
+    clip.network = SimpleNamespace(tokenize=np.array)
+    monkeypatch.setattr(batch, "_run_all", lambda *_: [])
+    monkeypatch.setattr(Handle, "load", lambda _: clip)
+
+
+def words(*texts):
+    return " ".join(texts).split()
+
+
+@pytest.mark.usefixtures("no_kernel")
+def test_the_official_files_from_either_layout(longav, raw, server, video, mute_video, tmp_path):
+    before = sorted((tmp_path / raw).rglob("*"))
+    assert longav(raw) == 0
+    assert sorted((tmp_path / raw).rglob("*")) == before
+    assert not any(
+        name in json.dumps(request.body) for request in server.requests for name in ("Loud", "=Mute")
+    )
+    sample = "out/samples/t2av__vlog__T2AV_001"
+    assert list(pd.read_csv(f"{sample}/model_scores.csv")) == words(MODEL_COLUMNS, OWN_COLUMNS)
+    assert list(pd.read_csv("out/all_model_scores.csv")) == words(
+        "sample_output_dir", MODEL_COLUMNS, OWN_COLUMNS
+    )
+    table = pd.read_csv("out/balanced_sample_model_scores.csv")
+    assert list(table) == words("sample_output_dir", MODEL_COLUMNS, OWN_COLUMNS, BALANCED_COLUMNS)
+    assert table["model"].tolist() == ["'=Mute", "Loud"] and table["audio_available"].tolist() == [
+        False,
+        True,
+    ]
+    assert table["audq_norm"].tolist() == pytest.approx([np.nan, 0.617], nan_ok=True)
+    # The silent system loses nothing: (87.5 + 64 + 56 + 74.656 + 65 + 70) / 6.
+    assert (
+        table[words(BALANCED_COLUMNS)[:7]].to_numpy().tolist() == [[87.5, 64, 56, 74.656, 65, 70, 69.526]] * 2
+    )
+    assert pd.read_csv("out/scenario_balanced_scores.csv").iloc[1].to_dict() == (
+        {"task": "t2av", "category": "vlog", "model": "Loud", "score": 69.526, "n": 1, "mode": "official"}
+    )
+    assert list(pd.read_csv(f"{sample}/transition_scores.csv").iloc[1].items()) == [
+        *[("model", "Loud"), ("boundary_id", "e1_to_e2"), ("algorithm_transition_stability", 4.4755)],
+        *[("llm_transition_stability", 2), ("transition_stability", 3.7328)],
+        *[("technical_boundary_score_0_100", 86.8871), ("black_frame_ratio", 0), ("flash_count", 0)],
+        *[("duplicate_frame_ratio", 0.2581), ("freeze_max_sec", 0.125), ("generation_break", False)],
+        *[
+            ("deformation", True),
+            ("object_disappear", False),
+            ("reason", "Seen."),
+            ("mode", "official"),
+            ("seed", 0),
+        ],
+    ]
+    for path in (tmp_path / "out").rglob("*.csv"):
+        assert set(pd.read_csv(path)["mode"]) == {"official"}
+
+    calls = len(server.requests)
+    write_prepared(tmp_path / "prepared", ("Loud", video), ("=Mute", mute_video))
+    assert longav("prepared", "--out=again") == 0
+    assert (
+        pd.read_csv("again/balanced_sample_model_scores.csv").equals(table) and len(server.requests) == calls
+    )
+
+
+@pytest.mark.usefixtures("no_kernel")
+def test_a_broken_video_fails_alone_and_has_no_official_row(longav, raw, tmp_path, capsys):
+    (tmp_path / "raw/Loud_t2av/vlog/T2AV_001/full_video.mp4").write_text("not a video")
+    assert longav(raw, "--metrics=vqa", "--mode=corrected") == 1
+    printed = capsys.readouterr().out
+    assert all(
+        text in printed for text in ("0.875 (1/1)", "- (0/1)", "Loud T2AV_001: corrupt", "corrected mode")
+    )
+    (row,) = pd.read_csv("out/balanced_sample_model_scores.csv").itertuples()
+    assert (row.model, row.mode, row.balanced_metric_count) == ("'=Mute", "corrected", 1)
+    assert row.balanced_missing_metrics.startswith("event_realization|long_form_structure|")
+    assert pd.read_csv("out/scenario_balanced_scores.csv").empty
+
+
+@pytest.mark.usefixtures("no_kernel")
+def test_modes_and_benchmarks_are_never_mixed(longav, raw, capsys):
+    assert longav(raw, "--metrics=ObjVQ") == 0
+    assert longav(raw, "--metrics=ObjVQ", "--mode=corrected") == 2
+    assert "official mode" in capsys.readouterr().err
+    assert set(results.load_results("out").observations["mode"]) == {"official"}
+    with pytest.raises(InputError, match="holds LongAV-Compass results"):
+        store.load_results("out")
+
+
+@pytest.mark.usefixtures("no_kernel")
+def test_a_named_metric_that_is_unavailable_fails_the_command(longav, raw):
+    assert longav(raw, "--metrics=Identity") == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--metrics=TVAlgin"], "did you mean TVAlign?"),
+        (["--baseline=Veo"], "no system 'Veo'"),
+        (["--ratings=judge.yaml"], "no header row"),
+        (["--out=raw"], "must not be the source"),
+        (["--cases=bad"], "case T2AV_001, event e2: it starts at 1 s, and so overlaps event e1"),
+    ],
+)
+def test_bad_input_is_refused_before_any_call(longav, raw, server, tmp_path, capsys, options, cause):
+    write_case(tmp_path / "bad", event("0-2s", *ANSWERS), event("1-8s"))
+    assert longav(raw, *options) == 2
+    assert cause in capsys.readouterr().err and not server.requests
+
+
+def test_a_dry_run_counts_the_calls_and_makes_none(longav, raw, server, tmp_path, capsys):
+    assert longav(raw, "--dry-run") == 0
+    printed = capsys.readouterr().out
+    assert (
+        "17 judge calls" in printed and "clip-vit-b-32.safetensors (TVAlign)" in printed
+    )  # 10 with sound, 7 without
+    assert not server.requests and not (tmp_path / "out").exists()
+
+
+def test_a_system_s_file_selects_its_own_videos(longav, raw):
+    run = start({"name": "Loud", "source": raw, "cases": "cases"}, profile={}, out="out")
+    assert [rollout.model_id for rollout in run.rollouts] == ["Loud"] and not run.toy
+    with pytest.raises(InputError, match="none is named Veo"):
+        start({"name": "Veo", "source": raw, "cases": "cases"})
+    with pytest.raises(InputError, match="has no videos yet"):
+        start({"name": "Veo"})
+
+
+@pytest.mark.reference
+@pytest.mark.parametrize("usable", [True, False])
+def test_the_notebook_writes_the_report(longav, raw, tmp_path, usable):
+    for path in () if usable else (tmp_path / raw).rglob("*.mp4"):
+        path.write_text("not a video")
+    ratings = "case_id,model_id,rater,visual_quality\nT2AV_001,Loud,x,4\nT2AV_001,=Mute,x,2\n"
+    (tmp_path / "ratings.csv").write_text(ratings)
+    options = ["--metrics=VQA,VQ,Hol,Trans", "--mode=corrected", "--baseline=Loud", "--ratings=ratings.csv"]
+    assert longav(raw, *options) == (0 if usable else 1)
+    report = (tmp_path / "out/report.html").read_text()
+    assert "corrected mode" in report and "Simulated" not in report
+    assert report.count("<img") == (3 if usable else 0) and ("0.88 (1/1)" in report) == usable
+    if usable:
+        assert pd.read_csv("out/analysis/win_rates.csv")["human"].tolist() == [0, 1]
