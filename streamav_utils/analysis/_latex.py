@@ -56,10 +56,7 @@ def latex_table(
         ]
         lines = [*start, *head, r"\endfirsthead", *head, r"\endhead", *foot, r"\end{longtable}}"]
     else:
-        start = [r"\begin{table}", r"\centering\small", title]
-        start += [
-            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{columns}}}",
-        ]
+        shrink = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+        start = [r"\begin{table}", r"\centering\small", title, shrink, rf"\begin{{tabular}}{{{columns}}}"]
         lines = [*start, *head, *foot, r"\end{tabular}}", r"\end{table}"]
     return "\n".join(lines) + "\n"

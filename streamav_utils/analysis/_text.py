@@ -19,6 +19,10 @@ def cell_text(value: Any) -> str:
     return str(value)
 
 
+def p_text(p: Any) -> str:
+    return "<0.001" if isinstance(p, float) and p < 0.001 else cell_text(p)
+
+
 def some(names: Iterable[object], limit: int = 8) -> str:
     """The first few of a list, and how many more there are."""
     listed = list(dict.fromkeys(map(str, names)))

@@ -16,7 +16,7 @@ from filelock import FileLock
 from streamav_utils._files import atomic, digest, file_digest, safe_name, write_json, write_text
 from streamav_utils._inputs.tables import write_csv
 from streamav_utils.analysis._latex import latex_table
-from streamav_utils.analysis._text import cell_text
+from streamav_utils.analysis._text import cell_text, p_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -122,7 +122,11 @@ class Section:
             return
         caveat = self._caveat(table.get("metric", table.columns))
         header = [str(column) for column in shown.columns]
-        rows = [list(map(cell_text, row)) for row in shown.astype(object).to_numpy()]
+        formats = [p_text if heading in ("p", "p_holm") else cell_text for heading in header]
+        rows = [
+            [text(value) for text, value in zip(formats, row, strict=True)]
+            for row in shown.astype(object).to_numpy()
+        ]
         marks = (shown.isna() & False if bold is None else bold).to_numpy(dtype=bool).tolist()
         latex = latex_table(name, header, rows, marks, f"{caption} {caveat}".strip())
         write_text(self.out / f"tables/{name}.tex", latex)

@@ -181,7 +181,7 @@ def trade_offs(summary: pd.DataFrame, pairs: Sequence[tuple[str, str]], colours:
         name: rows.set_index("model_id") for name, rows in summary.dropna(subset="value").groupby("metric")
     }
     both = {
-        (x, y): by_metric[x].join(by_metric[y], how="inner", rsuffix="_y")
+        (x, y): by_metric[x].join(by_metric[y].add_suffix("_y"), how="inner")
         for x, y in pairs
         if x in by_metric and y in by_metric
     }

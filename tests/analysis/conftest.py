@@ -1,0 +1,38 @@
+import shutil
+
+import matplotlib
+import pandas as pd
+import pytest
+
+from streamav_utils.analysis import outputs
+
+
+@pytest.fixture(autouse=True)
+def own_style():
+    """Notebooks change the plot style and pandas' options for their whole process."""
+    matplotlib.use("agg")
+    options = ["display.max_colwidth", "display.width", "display.max_columns", "display.html.use_mathjax"]
+    with matplotlib.rc_context(), pd.option_context({name: pd.get_option(name) for name in options}):
+        yield
+
+
+@pytest.fixture
+def unsaved_figures(monkeypatch):
+    """Figures are built but not encoded, which is most of their cost. Collects each one with its caveat."""
+    figures = []
+
+    def render(figure, caveat, image_format):
+        figures.append((figure, caveat))
+        return [b"pdf", b"png", b"preview"]
+
+    monkeypatch.setattr(outputs, "_render", render)
+    return figures
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    assert shutil.which("chromium"), "the browser tests need chromium on the PATH"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))

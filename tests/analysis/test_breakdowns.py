@@ -1,0 +1,91 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from support.studies import case_scores, made_up
+
+from streamav_utils.analysis import breakdowns
+
+approx = pytest.approx
+
+
+def labelled(table, **factors):
+    number = table["case_id"].str[1:].astype(int)
+    return table.assign(**{name: np.array(levels, dtype=object)[number] for name, levels in factors.items()})
+
+
+def test_a_breakdown_counts_cases_not_rollouts():
+    scores = labelled(
+        case_scores("VQ", a=[1, 2, 3, 5], b=[3, 4, 5, 1]), crowd=["Dense", "Dense", "Single", None]
+    )
+    table = breakdowns.breakdown(scores, ["crowd"])
+    assert table[["level", "value", "cases"]].to_numpy().tolist() == [["Single", 4, 1], ["Dense", 2.5, 2]]
+    own = breakdowns.breakdown(scores, ["crowd"], per_system=True).set_index(["model_id", "level"])["value"]
+    assert (own["a", "Dense"], own["b", "Dense"]) == (1.5, 3.5)
+
+
+def test_a_level_is_not_marked_down_for_who_was_scored_on_it():
+    scores = labelled(case_scores("VQ", weak=[1, 1, 1, 1], strong=[5, 5]), style=["x", "x", "y", "y"])
+    assert list(breakdowns.breakdown(scores, ["style"])["value"]) == [3, 3]
+
+
+@pytest.mark.parametrize("updates", [1, 3])
+def test_the_regression_is_statsmodels(updates):
+    generator = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"case_id": np.repeat([f"c{n}" for n in range(40)], updates), "model_id": "a", "metric": "VQ"}
+    )
+    table["f"], table["g"] = (
+        generator.choice(list("xyz"), len(table)),
+        generator.choice(list("uv"), len(table)),
+    )
+    table["value"] = generator.normal(size=len(table)) + (table["f"] == "z")
+    errors = {}
+    if updates > 1:
+        table["part"] = ["P1", "P2", "P3"] * 40
+        errors = {"cov_type": "cluster", "cov_kwds": {"groups": np.repeat(range(40), updates)}}
+    fit, effects = (
+        smf.ols("value ~ f + g", table).fit(use_t=True, **errors),
+        breakdowns.regress(table, ["f", "g"]),
+    )
+    assert list(effects["level"] + effects["reference"]) == ["yx", "zx", "vu"]
+    np.testing.assert_allclose(
+        effects[["value", "low", "high"]], np.column_stack([fit.params, fit.conf_int()])[1:]
+    )
+
+
+@pytest.mark.parametrize(
+    ("values", "g", "note"),
+    [
+        (range(12), "uv", "cannot be separated"),
+        ([2] * 12, "uu", "constant"),
+        (range(4), "uu", "needs 7 cases, and has 4"),
+    ],
+)
+def test_an_impossible_regression_says_why(values, g, note):
+    effects = breakdowns.regress(
+        labelled(case_scores("VQ", a=values), f=list("xy") * 6, g=list(g) * 6), ["f", "g"]
+    )
+    assert effects["value"].isna().all() and all(note in text for text in effects["note"]) and len(effects)
+
+
+def test_a_missing_key_lists_those_found_and_a_nested_one_matches():
+    taxonomy = {"labels.scene": "Nature", "tags": ["a", "b"], "value": 3, "empty": None}
+    labels = breakdowns.case_table(pd.DataFrame({"case_id": ["c"], "taxonomy": [json.dumps(taxonomy)]}))
+    assert labels.iloc[0].tolist() == ["c", "Nature", "a, b", "3"]
+    assert breakdowns.find_factors(labels, "scene, style") == (
+        ["labels.scene"],
+        "No labels for style. The keys found are labels.scene, tags, taxonomy.value.",
+    )
+
+
+def test_updates_past_the_scored_time_are_left_out():
+    cases, _ = made_up(1, 2)
+    updates = breakdowns.update_table(cases.assign(scored_s=100.0))
+    assert updates[["part", "position", "window_end_s"]].to_numpy().tolist() == [
+        ["P1", "1", 60],
+        ["P2", "2", 90],
+        ["P3", "3", 100],
+    ]

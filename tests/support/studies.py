@@ -1,0 +1,82 @@
+"""Small studies with known values, and the analysis notebooks run in this process."""
+
+import json
+
+import nbformat
+import pandas as pd
+
+from streamav_utils._files import bundled
+from streamav_utils.analysis.simulation import simulate_results
+from streamav_utils.observations import OBSERVATION_TYPES
+from streamav_utils.store import write_tables
+
+NOTEBOOKS = ("09_leaderboard", "10_temporal_evolution", "11_complexity", "12_human_alignment")
+AWKWARD = r"=1+1 <img src=x onerror=alert(1)> $\frac{a$ 50% #1 & _b_ {c}"
+
+
+def rows(metric, values, model_id="a", case_id="c1", seed="0", track="progressive", interval_s=30):
+    """Observations of consecutive intervals. None is an interval that the evaluator failed on."""
+    whose = {"model_id": model_id, "track": track, "case_id": case_id, "seed": seed, "metric": metric}
+    table = [
+        whose
+        | {
+            "part": str(index + 1),
+            "start_s": index * interval_s,
+            "end_s": (index + 1) * interval_s,
+            "value": value,
+        }
+        | {"status": "evaluator_failure" if value is None else "computed", "reason": "", "evaluator": "e"}
+        | {"detail": "{}", "paper_protocol": False}
+        for index, value in enumerate(values)
+    ]
+    return pd.DataFrame(table).astype(OBSERVATION_TYPES)
+
+
+def case_scores(metric, **systems):
+    """One score for each of a system's cases."""
+    table = [
+        (name, f"c{case}", metric, value) for name, own in systems.items() for case, value in enumerate(own)
+    ]
+    return pd.DataFrame(table, columns=["model_id", "case_id", "metric", "value"])
+
+
+def made_up(systems=2, cases=4, seeds=1, metrics=None, *, profile="laptop", names=None):
+    """Simulated tables, dressed as if a profile had scored them."""
+    table, observations = simulate_results(systems, cases, seeds)
+    if metrics:
+        observations = observations[observations["metric"].isin(metrics)].reset_index(drop=True)
+    official = profile == "paper"
+    table = table.assign(profile=profile, protocol=profile, paper_protocol=official, step=pd.NA)
+    table = table.astype({"step": "Int64"})
+    observations = observations.assign(
+        evaluator="the " + observations["metric"] + " model", paper_protocol=official
+    )
+    renamed = dict(zip(table["model_id"].unique(), names or (), strict=False))
+    return tuple(part.assign(model_id=part["model_id"].replace(renamed)) for part in (table, observations))
+
+
+def saved(folder, tables):
+    write_tables(folder, *tables)
+    return folder
+
+
+def run_cells(name, **parameters):
+    """Run a notebook's code without a kernel, which saves seconds of imports. Returns its variables."""
+    variables = {}
+    for cell in nbformat.read(bundled(f"notebooks/{name}.ipynb"), 4).cells:
+        if cell.cell_type == "code":
+            exec(cell.source, variables)
+        if "parameters" in cell.metadata.get("tags", ()):
+            assert parameters.keys() <= variables.keys()
+            variables |= parameters
+    return variables
+
+
+def blocks(folder, section="*"):
+    """What the notebooks saved for the report."""
+    records = sorted((folder / "analysis/sections").glob(f"{section}.json"))
+    return [block for path in records for block in json.loads(path.read_text(encoding="utf-8"))["blocks"]]
+
+
+def notes(folder, section="*"):
+    return " ".join(block["text"] for block in blocks(folder, section) if "text" in block)
