@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
@@ -13,7 +14,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from streamav_utils._files import digest, file_digest
+from streamav_utils.analysis._panels import _FONTS
 from streamav_utils.analysis.events import FAILURE_MODES
+from streamav_utils.analysis.outputs import _DRAWN
 from streamav_utils.errors import MediaError
 from streamav_utils.explorer import _footage
 from streamav_utils.explorer._view import View
@@ -42,10 +46,11 @@ _SIGNAL_OF = {
     "IdentityDrift": "identity_drift",
     "Seam": "seam",
     "AudioSeam": "audio_seam",
+    "AVSync-Dense": "AVSync-Dense offset",
 }
 _AT_BOUNDARIES = ("seam", "audio_seam", "NBC")
 _DEFAULT_CURVES = 4
-_STYLE = {"text.parse_math": False, "font.size": 8.5, "font.sans-serif": ["DejaVu Sans"], "axes.grid": False}
+_STYLE = {"text.parse_math": False, "font.size": 8.5, "font.family": _FONTS, "axes.grid": False}
 
 _Lane = tuple[float, Callable[[Axes], None]]
 
@@ -96,7 +101,19 @@ def draw(
         axes.tick_params(axis="x", bottom=True, length=3, labelsize=8.5, colors=_GREY)
         axes.set_xlabel("Time (s)", fontsize=8.5, labelpad=1, color=_GREY)
         _legend(figure, views)
+    figure.set_label(_DRAWN + _inputs(views, curves, [span, dict(colours), focus_s]))
     return figure
+
+
+def _inputs(views: Sequence[View], curves: Sequence[str], settings: list[object]) -> str:
+    """A digest of all that a figure shows, by which the report reuses the files of its last run."""
+    shown = [
+        [str(view.case), view.media and view.media.content_hash, view.warning, view.events.to_csv()]
+        + [(name, view.curves[name].to_csv()) for name in curves if name in view.curves]
+        for view in views
+    ]
+    code = [file_digest(Path(file)) for file in (__file__, _footage.__file__)]
+    return digest([shown, list(curves), settings, code, mpl.__version__, _FONTS])
 
 
 def _slots(view: View) -> int:

@@ -86,3 +86,14 @@ def test_a_whole_case_is_drawn_again_with_no_decode(folder, monkeypatch):
     monkeypatch.setattr(_footage, "frames_at", lambda *_: pytest.fail("decoded"))
     monkeypatch.setattr("av.open", lambda *_, **__: pytest.fail("opened"))
     assert len(first) == 2 and pictures() == first
+
+
+def test_the_report_reuses_a_figure_only_if_it_shows_the_same(folder):
+    def label(explorer, **options):
+        return explorer.plot(explorer.open(ODD, "moved"), **options).get_label()
+
+    edited = Explorer(folder)
+    edited.events["end_s"] += 1
+    first = label(Explorer(folder))
+    assert label(Explorer(folder)) == first
+    assert first not in (label(edited), label(Explorer(folder), curves=["loudness"]))
