@@ -29,7 +29,7 @@ from streamav_utils.models._model import handle
 
 _EVALUATOR = "signals"
 # Part of the cache key: raise it whenever a detector or threshold changes.
-_REVISION = 2
+_REVISION = 3
 _PICTURE = (
     "Seam",
     "ColourDrift",
@@ -88,7 +88,9 @@ def _plan_identity(job: Job, schedule: Schedule, unnamed: list[str], signals: tu
 
     def score(*values: Value) -> Score:
         found, pieces = values[: len(signals)], values[len(signals) :]
-        tokens = np.concatenate([piece.get("class_token", piece.get("embeddings")) for piece in pieces])
+        tokens = np.concatenate(
+            [piece["class_token" if "class_token" in piece else "embeddings"] for piece in pieces]
+        )
         blanks = [event for name in ("Black", "Flashes") for event in found[0][name]["events"]]
         # Stored times are rounded to the millisecond.
         blank = covered(times + 1e-3, [Event(*map(event.get, Event._fields)) for event in blanks])

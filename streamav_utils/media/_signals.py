@@ -12,7 +12,7 @@ from streamav_utils.media._probe import MediaInfo
 from streamav_utils.media._taps import NO_SOUND
 from streamav_utils.metrics._diagnostics.drift import fine_detail, palette
 from streamav_utils.metrics._diagnostics.picture import GREY_SIZE, Picture, frame_signals
-from streamav_utils.metrics._diagnostics.sound import Audio, hop_signals, spectra
+from streamav_utils.metrics._diagnostics.sound import TREBLE_ORDER, Audio, hop_signals, spectra
 from streamav_utils.timeline import Span
 
 SAMPLE_S = 0.5
@@ -103,7 +103,7 @@ class _SoundSink(_Collector):
         self._hop = max(1, round(rate * _HOP_S))
         self._stride = self._hop * _HOPS_PER_SPECTRUM
         # Each spectrum's window is centred on its stride, so it reaches this far to either side.
-        self._reach = max(2, round((_WINDOW_S * rate - self._stride) / 2))
+        self._reach = max(TREBLE_ORDER, round((_WINDOW_S * rate - self._stride) / 2))
         self._held = np.zeros((channels, self._reach), np.float32)
         self._missing = -(-round(span.duration_s * rate) // self._stride) * self._stride + self._reach
 
@@ -114,7 +114,7 @@ class _SoundSink(_Collector):
         if ready:
             mono = held[:, : ready + 2 * self._reach].mean(axis=0)
             self._keep(
-                **hop_signals(held[:, self._reach - 2 : self._reach + ready], self._hop),
+                **hop_signals(held[:, self._reach - TREBLE_ORDER : self._reach + ready], self._hop),
                 spectra=spectra(mono, self._rate, self._stride + 2 * self._reach, self._stride),
             )
         self._held = held[:, ready:]

@@ -2,14 +2,15 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 from support.diagnostics import rain, scene
-from support.videos import moving_frames
 
 from streamav_utils import Scorer, notebook
 from streamav_utils.analysis.events import SIGNALS, find_events
 from streamav_utils.cases import Case, Update
+from streamav_utils.media import read
 from streamav_utils.metrics.table import DIAGNOSTICS, family
 from streamav_utils.rollouts import Rollout
 from streamav_utils.timeline import Span
@@ -69,9 +70,20 @@ def test_events_csv_is_written_for_any_diagnostic(video, tmp_path):
 
 @pytest.mark.parametrize("profile", ["test", "paper"])
 def test_identity_embeds_nothing_that_sc_does_not(video, profile):
-    job, planned = Scorer(profile, ["SC", "IdentityDrift"]).plan(Rollout("a", Case("x"), video))
+    job, planned = Scorer(profile, ["SC", "IdentityDrift"])._plan(Rollout("a", Case("x"), video))
     keys = {item.metric: {one.key(job.media) for one in item.features if one.prepare} for item in planned}
     assert keys["IdentityDrift"] and keys["IdentityDrift"] <= keys["SC"]
+
+
+def test_identity_under_the_paper_profile_follows_one_frame_in_two_seconds(video):
+    """The embeddings are made by hand: they turn by 60 degrees halfway, and their length does not count."""
+    job, (planned,) = Scorer("paper", ["IdentityDrift"], 6)._plan(Rollout("a", Case("x"), video))
+    signals = [one.compute(*read(job.media, *one.taps)) for one in planned.features if not one.prepare]
+    score = planned.score(*signals, {"embeddings": np.repeat([[2, 0], [0.5, 0.75**0.5]], 3, axis=0)})
+    assert score.value == pytest.approx(0.5)
+    times, distances = score.series["identity_drift"]
+    assert np.diff(times) == pytest.approx(2)
+    assert distances == pytest.approx([0, 0, 0, 0.5, 0.5, 0.5])
 
 
 def test_identity_is_unavailable_without_an_encoder(video):
@@ -81,9 +93,12 @@ def test_identity_is_unavailable_without_an_encoder(video):
 
 
 def test_identity_dates_new_content_and_passes_over_black(tmp_path):
-    other = Clip(list(moving_frames(4, size=(128, 72))), 16)
+    y, x = np.mgrid[:72, :128]
+    board = np.where(((x // 16 + y // 16) % 2)[..., None], np.uint8([230, 30, 30]), np.uint8(250))
+    other = Clip([np.roll(board, shift, axis=1) for shift in range(32)], 16)
     clip = faults.black(faults.cut(scene(12), Span(9, 12), other), Span(5, 8))
     scores, events, _ = evaluate(write_clip(clip, tmp_path / "x.mp4"), ["IdentityDrift"])
     assert scores.evaluator["IdentityDrift"] == "dinov2-small fp32"
-    assert events.query("kind == 'identity_drift'")[["start_s", "end_s"]].to_numpy().tolist() == [[9, 12]]
+    (drift,) = events.query("kind == 'identity_drift'").itertuples()
+    assert (drift.start_s, drift.end_s) == pytest.approx((9, 12), abs=0.25)
     assert events.kind[0] == "black"

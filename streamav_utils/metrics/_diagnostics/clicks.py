@@ -1,10 +1,11 @@
 """Clicks: peaks of at most 10 ms, far over the local level and over every other peak within 50 ms.
 
-A knock or a drum rings on after its peak, and is not one. A tick, a raindrop or a smack of the lips
-can be as short as a digital click, but is duller.
+A tick, a raindrop or a smack of the lips is all that too. But a click is a break in the waveform, so
+it reaches the top of the band, where little else does, and no room makes it ring on.
 """
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,69 +13,79 @@ import numpy as np
 from streamav_utils.metrics._diagnostics.events import Event, grade, runs
 from streamav_utils.metrics._diagnostics.sound import Audio, decibels
 
-_LONGEST_S, _ALONE_S, _LOCAL_S, _PROMINENT_S = 0.01, 0.05, 0.25, 0.4
-_ALONE_DB, _OVER_DB, _BOTH_DB, _QUIETEST_DB = 9.5, 13.0, 27.0, -55.0
-_DULL_DB, _PROMINENT_DB = 2.0, 4.0
-_CRACKLE_GAP_S, _CRACKLE_PEAKS, _UNLIKE_DB = 0.7, 6, 7.0
+_LONGEST_S, _ALONE_S, _LOCAL_S, _NEARBY_S, _FAR_S = 0.01, 0.05, 0.25, 0.4, 2.0
+_ALONE_DB, _OVER_DB, _QUIETEST_DB = 8.0, 13.0, -55.0
+_DIGITAL_DB, _FULL_DECAY_DB, _TOWERING_DB = -2.5, 30.0, 4.0
+_CRACKLE_GAP_S, _CRACKLE_CLICKS, _CRACKLE_DB = 0.3, 6, -8.0
 
 
 class _Peak(NamedTuple):
-    """`sharp_db` is its second difference over itself: 6 for one sample, negative for a dull sound."""
+    """All in decibels. `lead` is over the treble nearby, and `tower` over the peaks for seconds around.
+
+    `crispness` adds how much of the peak is treble to half of how fast that dies.
+    """
 
     start_s: float
     end_s: float
-    over_db: float
-    sharp_db: float
-    prominent: bool
+    over: float
+    lead: float
+    crispness: float
+    tower: float
+
+    @property
+    def is_click(self) -> bool:
+        return self.lead + self.crispness > _DIGITAL_DB or self.tower > _TOWERING_DB
 
 
 def clicks(audio: Audio) -> tuple[list[Event], int]:
-    """The events, and how many clicks they hold. A stream of clicks is one `crackle`."""
-    peaks, events, count = list(_peaks(audio)), [], 0
-    near = np.diff([peak.start_s for peak in peaks]) < _CRACKLE_GAP_S
-    singles = [peak.sharp_db > _DULL_DB or peak.prominent for peak in peaks]
-    for first, last in runs(near):
-        stream = peaks[first : last + 1]
-        usual_db = np.median([peak.sharp_db for peak in stream])
-        if len(stream) >= _CRACKLE_PEAKS and (usual_db < _DULL_DB or _rate(stream) > 3):
-            singles[first : last + 1] = [peak.sharp_db > usual_db + _UNLIKE_DB for peak in stream]
-            start_s, end_s, note = stream[0].start_s, stream[-1].end_s, f"{len(stream)} clicks"
-            events.append(Event("crackle", start_s, end_s, grade(_rate(stream), 10), note))
-            count += len(stream) - sum(singles[first : last + 1])
-    for peak in (peak for peak, single in zip(peaks, singles, strict=True) if single):
-        note = f"{peak.over_db:.0f} dB over the local level"
-        events.append(Event("click", peak.start_s, peak.end_s, grade(peak.over_db, 40), note))
-    return events, int(count + sum(singles))
-
-
-def _rate(stream: list[_Peak]) -> float:
-    return len(stream) / (stream[-1].end_s - stream[0].start_s)
+    """The events, and how many clicks they hold. In a stream none stands out, and it is one `crackle`."""
+    peaks = [peak for peak in _peaks(audio) if peak.is_click or peak.crispness > _CRACKLE_DB]
+    alone = np.array([peak.is_click for peak in peaks])
+    events, count = [], 0
+    for first, last in runs(np.diff([peak.start_s for peak in peaks]) < _CRACKLE_GAP_S):
+        if (held := last + 1 - first) >= _CRACKLE_CLICKS:
+            start_s, end_s = peaks[first].start_s, peaks[last].end_s
+            severity = grade(held / (end_s - start_s), 10)
+            events.append(Event("crackle", start_s, end_s, severity, f"{held} clicks"))
+            alone[first : last + 1], count = False, count + held
+    for peak in compress(peaks, alone):
+        note = f"{peak.over:.0f} dB over the local level"
+        events.append(Event("click", peak.start_s, peak.end_s, grade(peak.over, 40), note))
+    return events, count + int(alone.sum())
 
 
 def _peaks(audio: Audio) -> Iterator[_Peak]:
-    guard, reach, local, wide = map(audio.hops, (_LONGEST_S, _ALONE_S, _LOCAL_S, _PROMINENT_S))
-    alone = np.maximum(_standing(audio.peak, guard, reach), _standing(audio.sharp_peak, guard, reach))
-    overall_db = decibels(audio.power.mean())
+    guard, reach = audio.hops(_LONGEST_S), audio.hops(_ALONE_S)
+    alone = np.maximum(_standing(audio.peak, guard, reach), _standing(audio.treble_peak, guard, reach))
     for first, last in runs(alone > _ALONE_DB, bridge=guard):
-        own = slice(first - 1, last + 1)
-        peak_db, sharp_db = decibels(audio.peak[own].max()), decibels(audio.sharp_peak[own].max())
-        earlier, later = _sides(audio.power, first, last, guard, local)
-        over_db = peak_db - decibels(np.concatenate([earlier, later]).mean())
-        ring_db = decibels(later[:guard].mean()) - decibels(earlier[-reach:].mean())
-        alone_db = alone[first:last].max()
-        if peak_db > _QUIETEST_DB and over_db > max(_OVER_DB, _BOTH_DB - alone_db) and ring_db < alone_db:
-            lead_db = max(
-                own_db - decibels(np.concatenate(_sides(signal, first, last, guard, wide)).max())
-                for own_db, signal in ((peak_db, audio.peak), (sharp_db, audio.sharp_peak))
-            )
-            prominent = min(lead_db, peak_db - overall_db) > _PROMINENT_DB
-            yield _Peak(first * audio.hop_s, last * audio.hop_s, over_db, sharp_db - peak_db, prominent)
+        if peak := _measured(audio, first, last, alone[first:last].max()):
+            yield peak
 
 
-def _sides(
-    signal: np.ndarray, first: int, last: int, guard: int, reach: int
-) -> tuple[np.ndarray, np.ndarray]:
-    return signal[max(0, first - reach) : first - guard], signal[last + guard : last + reach]
+def _measured(audio: Audio, first: int, last: int, alone_db: float) -> _Peak | None:
+    """None for a peak that is faint, or that only opens a longer sound."""
+    at, guard = first + int(audio.treble_peak[first:last].argmax()), audio.hops(_LONGEST_S)
+
+    def sides(signal: np.ndarray, reach_s: float) -> np.ndarray:
+        reach = audio.hops(reach_s)
+        return np.concatenate([signal[max(0, at - reach) : at - guard], signal[at + guard + 1 : at + reach]])
+
+    peak_db, treble_db = (decibels(one[at - 3 : at + 4].max()) for one in (audio.peak, audio.treble_peak))
+    over_db = peak_db - decibels(sides(audio.power, _LOCAL_S).mean())
+    before, after = np.array_split(sides(audio.power, _ALONE_S), 2)
+    if (
+        peak_db < _QUIETEST_DB
+        or over_db < _OVER_DB
+        or decibels(after.mean()) - decibels(before.mean()) > alone_db
+    ):
+        return None
+    lead_db = treble_db - decibels(sides(audio.treble_peak, _NEARBY_S).max())
+    own, tail = decibels(audio.treble_power[at - 2 : at + 8].reshape(2, -1).sum(axis=1))
+    crispness_db = treble_db - peak_db + min(own - tail, _FULL_DECAY_DB) / 2
+    tower_db = peak_db - decibels(sides(audio.peak, _FAR_S).max())
+    return _Peak(
+        first * audio.hop_s, last * audio.hop_s, *map(float, (over_db, lead_db, crispness_db, tower_db))
+    )
 
 
 def _standing(peaks: np.ndarray, guard: int, reach: int) -> np.ndarray:

@@ -109,5 +109,5 @@ def ends(intervals: Sequence[Span]) -> tuple[Span, Span]:
 
 
 COLOUR = Drift("colour_drift", palette_distance, onset=0.22, failure=0.35)
-DETAIL = Drift("detail_loss", detail_loss, onset=0.3, failure=0.5)
+DETAIL = Drift("detail_loss", detail_loss, onset=0.4, failure=0.65)
 IDENTITY = Drift("identity_drift", cosine_distance, onset=0.35, failure=0.5)

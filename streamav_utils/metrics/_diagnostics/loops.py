@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
+from numpy.lib.stride_tricks import sliding_window_view
 
 from streamav_utils.metrics._diagnostics.events import Event, grade, runs
 from streamav_utils.metrics._diagnostics.picture import Picture
@@ -71,10 +71,9 @@ def _still_matching(
 
 def _errors(window: np.ndarray, past: np.ndarray) -> np.ndarray:
     """The squared distance of a centred window from each stretch of the past, over its own variation."""
-    size, count = len(window), len(past) - len(window) + 1
-    products = window @ past.T
-    row, item = products.strides
-    matched = as_strided(products, (size, count), (row + item, item), writeable=False).sum(axis=0)
+    size, width = window.shape
+    # Not `@`, whose threads would burn several times the CPU on products this small.
+    matched = np.einsum("ij,j->i", sliding_window_view(past.ravel(), window.size)[::width], window.ravel())
     totals = np.concatenate([[0], np.einsum("ij,ij->i", past, past).cumsum(dtype=np.float64)])
     return 1 + (totals[size:] - totals[:-size] - 2 * matched) / np.square(window).sum()
 

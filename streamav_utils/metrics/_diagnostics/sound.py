@@ -13,6 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from streamav_utils.metrics._diagnostics.events import Event, around, grade, runs
 
 FLOOR_DB = -110.0
+TREBLE_ORDER = 6
 
 _BANDS, _TOP_HZ = 32, 8000
 # ffmpeg's AAC encoder turns clipped sound down by about a tenth, and its ripple hides the flat tops.
@@ -30,7 +31,8 @@ class Audio:
     spectrum_s: float
     power: np.ndarray
     peak: np.ndarray
-    sharp_peak: np.ndarray
+    treble_peak: np.ndarray
+    treble_power: np.ndarray
     clipped: np.ndarray
     spectra: np.ndarray
 
@@ -52,17 +54,18 @@ def _pooled(values: np.ndarray, count: int) -> np.ndarray:
 
 
 def hop_signals(samples: np.ndarray, hop: int) -> dict[str, np.ndarray]:
-    """`Audio`'s signals for (channels, 2 + hops * hop) samples, of which two come before the first hop.
+    """`Audio`'s signals for (channels, TREBLE_ORDER + hops * hop) samples, the extra ones first.
 
-    Peaks are squared, like powers. `sharp` is the second difference, in which a click stands out
-    from the low notes that carry most of a sound's power. `clipped` is the share near full scale.
+    Peaks are squared, like powers. `treble` is a high-order difference, which passes about the
+    top octave. `clipped` is the share near full scale.
     """
-    plain = np.square(samples[:, 2:]).reshape(len(samples), -1, hop)
-    sharp = np.square(np.diff(samples, 2)).reshape(plain.shape)
+    plain = np.square(samples[:, TREBLE_ORDER:]).reshape(len(samples), -1, hop)
+    treble = np.square(np.diff(samples, TREBLE_ORDER) / 2**TREBLE_ORDER).reshape(plain.shape)
     return {
         "power": plain.mean(axis=0).mean(axis=1),
         "peak": plain.max(axis=0).max(axis=1),
-        "sharp_peak": sharp.max(axis=0).max(axis=1),
+        "treble_peak": treble.max(axis=0).max(axis=1),
+        "treble_power": treble.mean(axis=0).mean(axis=1),
         "clipped": (plain > _FULL_SCALE**2).any(axis=0).mean(axis=1, dtype=np.float32).astype(np.float16),
     }
 
@@ -76,7 +79,7 @@ def spectra(mono: np.ndarray, rate: int, window: int, stride: int) -> np.ndarray
     taper, bank = _filters(rate, window, size)
     frames = librosa.util.frame(mono, frame_length=window, hop_length=stride, axis=0)
     power = np.square(np.abs(rfft(frames * taper, size)[:, : len(bank)]))
-    return decibels(power @ bank).astype(np.float16)
+    return decibels(np.einsum("ij,jk->ik", power, bank)).astype(np.float16)
 
 
 @cache
