@@ -56,7 +56,7 @@ def styled(draw: Callable[_Arguments, Figure | None]) -> Callable[_Arguments, Fi
         with plt.rc_context(_STYLE):
             figure = draw(*args, **kwargs)
             for axes in figure.axes if figure else ():
-                axes.get_xticklabels(), axes.get_yticklabels()  # ticks take their style when they are made
+                _make_ticks(axes)
         if figure:
             inputs = json.dumps([args, kwargs], default=lambda table: table.to_csv())
             code = [file_digest(Path(file)) for file in (__file__, draw.__code__.co_filename)]
@@ -64,6 +64,14 @@ def styled(draw: Callable[_Arguments, Figure | None]) -> Callable[_Arguments, Fi
         return figure
 
     return in_style
+
+
+def _make_ticks(axes: Axes) -> None:
+    """Ticks take their style when they are made. Long numbers get fewer, so that they do not touch."""
+    axes.get_yticklabels()
+    longest = max((len(label.get_text()) for label in axes.get_xticklabels()), default=0)
+    if longest > 5 and isinstance(locator := axes.xaxis.get_major_locator(), MaxNLocator):
+        locator.set_params(nbins=2)
 
 
 def panel_title(name: str) -> str:

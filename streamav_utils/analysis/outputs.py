@@ -193,6 +193,7 @@ def _render(figure: "Figure", caveat: str, image_format: str) -> list[bytes]:
     files = {"pdf": io.BytesIO(), "png": io.BytesIO()}
     # Publishers refuse Type 3 fonts, which are the default.
     with matplotlib.rc_context({"pdf.fonttype": 42, "text.parse_math": False}):
+        figure.set_dpi(_DPI)  # text is then measured as it will be drawn
         # Laying out once, not once per format, halves the time.
         if engine := figure.get_layout_engine():
             engine.execute(figure)

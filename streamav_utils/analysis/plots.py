@@ -91,7 +91,7 @@ def level_panels(table: pd.DataFrame) -> Figure | None:
         for factor, level in lines
     ]
     figure, panels, columns = grid(
-        table["metric"].nunique(), 6, (1.25, 0.1 + 0.155 * len(lines)), (0.36, 0.58)
+        table["metric"].nunique(), 7, (1.25, 0.1 + 0.155 * len(lines)), (0.36, 0.58)
     )
     for index, (axes, rows) in enumerate(panels_by_metric(table, panels)):
         dots(axes, rows, rows["line"], [INK] * len(rows))

@@ -1,5 +1,6 @@
 """Raters' answers, real or simulated, and how the benchmark agrees with them."""
 
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote
@@ -46,7 +47,8 @@ def load_ratings(paths: Sequence[str | Path] | str | Path, tasks: pd.DataFrame) 
             if "choice" not in row:
                 continue
             where, task = f"{file} line {line}", row.get("task", "").lower()
-            name, choice = unquote(row.get("rater", "")), _SPELLINGS.get(row["choice"].lower())
+            name = unicodedata.normalize("NFC", unquote(row.get("rater", "")))
+            choice = _SPELLINGS.get(row["choice"].lower())
             rater = raters.setdefault(name.casefold(), name)
             if not rater:
                 problems.append(f"{where}: no rater is named")

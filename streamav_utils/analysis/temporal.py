@@ -53,9 +53,8 @@ def mean_trajectories(points: pd.DataFrame) -> pd.DataFrame:
 
 def _worsening(metrics: pd.Series) -> pd.Series:
     """The sign of a change for the worse."""
-    return metrics.map(
-        {name: 1.0 if METRICS[name].direction == "lower" else -1.0 for name in INTERVAL_METRICS}
-    )
+    signs = {name: 1 if METRICS[name].direction == "lower" else -1 for name in INTERVAL_METRICS}
+    return metrics.map(signs).astype(float)
 
 
 def case_trends(points: pd.DataFrame) -> pd.DataFrame:

@@ -73,7 +73,7 @@ def test_nothing_scored(tmp_path):
 
 def test_scored_videos_without_prompts_one_of_them_corrupt(tmp_path):
     for system, speed in {"still": 0, "moving": 40}.items():
-        write_video(tmp_path / f"videos/{system}/one.mp4", moving_frames(4, speed=speed))
+        write_video(tmp_path / f"videos/{system}/one.mp4", moving_frames(6, speed=speed))
         (tmp_path / f"videos/{system}/two.mp4").write_bytes(b"not a video")
     out = tmp_path / "out"
     assert (

@@ -26,7 +26,7 @@ def load(folder, *texts):
         PAGE.replace(",", ";") + ";;\r\n",
         "sep=;\r\n" + PAGE.replace(",", ";"),
         PAGE.replace(",", "\t").replace("\r\n", "\r"),
-        'My answers,,,\n\nChoice,Task,Rater,Comment\n A ,T1E5,Zoë,"blurry, dark"\nTie,t002,zoë,\n,t003,Zoë,\n',
+        'My answers,,,\n\nChoice,Task,Rater,Comment\n A ,T1E5,Zoë,"blurry, dark"\nTie,t002,zoe\u0308,\n,t003,Zoë,\n',
     ],
     ids=["page", "excel-utf8", "excel-europe", "separator-line", "mac-tabs", "typed"],
 )
