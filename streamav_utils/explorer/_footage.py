@@ -22,6 +22,8 @@ from streamav_utils.timeline import Span
 
 BAND_EDGES_HZ = np.geomspace(60, 16000, 81)
 _THUMBNAIL_SIDE = 160
+# Encoders put keyframes on flashes, which would then stand for their whole slot.
+_AFTER_KEYFRAME_S = 0.3
 _COLUMNS = 1000
 _PLAYER_SIDE = 640
 _PLAYER_FPS = 30
@@ -58,11 +60,12 @@ def filmstrip(
 ) -> list[tuple[Span, float, np.ndarray]]:
     """(slot, time, picture) for equal slots of a span. Each picture comes from within its slot.
 
-    A slot shows the frame at `focus_s` if that is in it, else its most central keyframe, else its middle.
+    A slot shows the frame at `focus_s` if that is in it, else one just after its most central keyframe,
+    which is quick to decode, else its middle.
     """
     edges = np.linspace(span.start_s, span.end_s, count + 1)
     slots = [Span(*pair) for pair in zip(edges, edges[1:], strict=False) if pair[0] < media.duration_s]
-    key_times, times = media.frame_times[media.keyframes], []
+    key_times, times = media.frame_times[media.keyframes] + _AFTER_KEYFRAME_S, []
     for slot in slots:
         middle_s = (slot.start_s + slot.end_s) / 2
         inside = key_times[(key_times >= slot.start_s) & (key_times < slot.end_s)]

@@ -1,7 +1,7 @@
 """The ipywidgets panel: choose a rollout at the top, and a moment of it below."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ from streamav_utils.analysis.events import FAILURE_MODES
 from streamav_utils.errors import InputError
 from streamav_utils.explorer import _html
 from streamav_utils.explorer._ranking import ROLLOUT
-from streamav_utils.explorer._timeline import default_curves
+from streamav_utils.explorer._timeline import decode_ahead, default_curves
 from streamav_utils.explorer._view import View
 from streamav_utils.timeline import Span
 
@@ -33,6 +33,8 @@ class Panel:
         self._views: list[View] = []
         self._moment: tuple[float | None, bool] = (None, False)
         self._busy = False
+        self._background = ThreadPoolExecutor(1)
+        self._ahead: dict[tuple[str, ...], Future[None]] = {}
         explorer.rank(baseline=baseline)  # names a mistyped baseline
 
         systems = [(name, name) for name in explorer.systems]
@@ -151,6 +153,8 @@ class Panel:
         self._views, self.players.value = [], ""
         if self.rollout.value is None:
             return
+        if self.rollout.value in self._ahead:
+            wait([self._ahead[self.rollout.value]])
         view, metric = self._explorer.open(*self.rollout.value), self.metric.value or None
         self._views = [view]
         event = view.worst_event(metric, self.mode.value or None)
@@ -165,6 +169,21 @@ class Panel:
         self.curves.allowed_tags = list(view.curves)
         self.curves.value = default_curves(view, metric)
         self._pair()
+        self._look_ahead()
+
+    def _look_ahead(self) -> None:
+        """Decode the next rollout while this one is watched. Whatever fails is met again when it is opened."""
+
+        def prepare(key: tuple[str, ...], beside: str | None) -> None:
+            view = self._explorer.open(*key)
+            decode_ahead([view, *filter(None, [self._explorer.counterpart(view, beside)])])
+
+        for earlier in self._ahead.values():
+            earlier.cancel()
+        following = self.rollout.options[self.rollout.index + 1 :][:1]
+        self._ahead = {
+            key: self._background.submit(prepare, key, self.beside.value or None) for _, key in following
+        }
 
     def _pair(self) -> None:
         if self._views:
@@ -201,12 +220,16 @@ class Panel:
     def _show(self, redraw: bool) -> None:
         span, (focus_s, play) = self._excerpt, self._moment
         self.start.value, self._moment = span.start_s, (focus_s, False)
-        with ThreadPoolExecutor(1) as pool:  # ffmpeg works while matplotlib draws
-            players = pool.submit(_html.players, self._views, span, play)
+        self.texts.value = _html.texts(self._views, span)
+
+        def fill_players() -> None:
+            self.players.value = _html.players(self._views, span, play)
+
+        with ThreadPoolExecutor(1) as pool:  # the excerpt can play before matplotlib has finished
+            filled = pool.submit(fill_players)
             if redraw:
                 self._draw()
-            self.texts.value = _html.texts(self._views, span)
-            self.players.value = players.result()
+            filled.result()
 
     def _draw(self) -> None:
         view, zoom = self._views[0], self.zoom.value

@@ -64,6 +64,16 @@ def default_curves(view: View, metric: str | None) -> list[str]:
     return [name for name in dict.fromkeys(names) if name in view.curves][:_DEFAULT_CURVES]
 
 
+def decode_ahead(views: Sequence[View]) -> None:
+    """Fill the caches with what `draw` needs for the whole of these rollouts."""
+    span = Span(0.0, max(view.duration_s for view in views))
+    for view in views:
+        if view.media:
+            _footage.filmstrip(view.media, span, _slots(view), None, view._cache)
+        if view.media and view.media.audio:
+            _footage.spectrogram(view.media, span, view._cache)
+
+
 def draw(
     views: Sequence[View],
     curves: Sequence[str],

@@ -30,7 +30,9 @@ def folder(tmp_path_factory):
 
 @pytest.fixture
 def panel(folder, tmp_path):
-    return Panel(Explorer(folder), None, tmp_path / "clips", "")
+    made = Panel(Explorer(folder), None, tmp_path / "clips", "")
+    yield made
+    made._background.shutdown()
 
 
 def first_frame(path):
@@ -65,6 +67,14 @@ def test_filters_choose_the_moment_and_text_stays_text(panel):
     assert "&lt;script&gt;smeared" in page and not re.search("<(b|i|script)>", page)
     panel.system.value = "base"
     assert "No rollout matches" in panel.count.value and panel.players.value == ""
+
+
+def test_the_next_rollout_is_decoded_ahead(panel, monkeypatch):
+    panel.rollout.index = 1
+    panel._ahead["base", "x", "0"].result()
+    monkeypatch.setattr(_footage, "_kept", lambda *_: pytest.fail("not in memory"))
+    panel.rollout.index = 2
+    assert "Timeline of base, x" in panel.timeline.value
 
 
 def test_rollouts_without_a_video_say_why(panel):
