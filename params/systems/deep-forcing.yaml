@@ -11,7 +11,7 @@ system:
     paths:  # from the checkout
       checkpoint: checkpoints/self_forcing_dmd.pt
     foley: hunyuanvideo-foley  # its paths are in that file; null leaves the videos silent
-    warning: its flags were checked against forks of its repository, not against the original
+    warning: its flags were checked against repositories derived from it, not against the original
     latents_per_chunk: 3
     max_duration_s: 255  # the position table holds 1,024 latents
     launch:
@@ -29,3 +29,5 @@ system:
       output: 0-0_ema.mp4
       timing:
         start: "^Number of prompts:"
+        first_chunk: "^current_timestep:"
+        first_chunk_count: 5  # a chunk takes four steps

@@ -160,15 +160,16 @@ class Program(Settings):
         with job.log.open("rb") as log:
             while True:
                 exited = process.poll() is not None
+                appeared, written = output_s is None and any(job.work.glob(output)), log.read()
                 now_s = time.monotonic() - began
                 # A progress bar ends no line until its next update, so a line is dated by its first byte.
-                for piece in re.split(rb"([\r\n])", log.read()):
+                for piece in re.split(rb"([\r\n])", written):
                     if piece in (b"\r", b"\n"):
                         lines.append(unfinished)
                         unfinished = (0.0, b"")
                     elif piece:
                         unfinished = (unfinished[0] if unfinished[1] else now_s, unfinished[1] + piece)
-                if output_s is None and any(job.work.glob(output)):
+                if appeared:
                     output_s = now_s
                 if exited:
                     break

@@ -58,7 +58,8 @@ class Recording:
 
 
 def references(case: Case) -> dict[str, Path]:
-    return {name: Path(case.taxonomy[name]).resolve() for name in REFERENCES if case.taxonomy.get(name)}
+    given = {name: case.taxonomy[name] for name in REFERENCES if case.taxonomy.get(name)}
+    return {name: Path(str(path)).expanduser().resolve() for name, path in given.items()}
 
 
 def record(generator: StreamingGenerator, case: Case, path: str | Path, *, seed: int = 0) -> Recording:

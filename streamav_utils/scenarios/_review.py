@@ -1,6 +1,7 @@
 """Stage 5, by people: a sheet each for two reviewers and an adjudicator, and what their verdicts settle."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -162,7 +163,7 @@ def _read_sheet(path: Path, material: dict[str, Row], problems: list[str]) -> di
 
 
 def _words(text: str) -> list[str]:
-    return re.findall(r"\w+", text)
+    return re.findall(r"\w+", unicodedata.normalize("NFC", text))
 
 
 def _write_sheet(path: Path, due: dict[str, Row], saved: dict[str, Row], material: dict[str, Row]) -> None:

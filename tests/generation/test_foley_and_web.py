@@ -121,3 +121,57 @@ def test_a_screen_recording_is_cropped_and_given_foley(tmp_path):
     )
     frames, sound = everything(plan.run().video_path[0])
     assert frames.shape[1:] == (32, 48, 3) and frames.min() > 190 and len(sound) == len(frames) * 2000
+
+
+def colour_clip(path, *options, seconds=1):
+    """Green above red, 64 wide and 32 high."""
+    frame = np.repeat(np.array([[[30, 200, 60]], [[200, 40, 40]]], np.uint8), 16, axis=0).repeat(64, axis=1)
+    path.with_suffix(".rgb").write_bytes(frame.tobytes() * 8 * seconds)
+    ffmpeg(
+        "-f",
+        "rawvideo",
+        "-pix_fmt",
+        "rgb24",
+        "-s",
+        "64x32",
+        "-r",
+        8,
+        "-i",
+        path.with_suffix(".rgb"),
+        *options,
+        path,
+    )
+    return path
+
+
+BT709_FULL = (
+    "-vf",
+    "scale=out_color_matrix=bt709:out_range=pc",
+    "-colorspace",
+    "bt709",
+    "-color_range",
+    "pc",
+)
+
+
+def test_a_phone_recording_keeps_its_colours_and_stays_upright(tmp_path):
+    (tmp_path / "mine").mkdir()
+    flat = colour_clip(tmp_path / "flat.mp4", *BT709_FULL, "-pix_fmt", "yuv420p10le")
+    ffmpeg("-display_rotation", 90, "-i", flat, "-c", "copy", tmp_path / "mine/a.mov")
+    status = generation.plan(
+        "happyoyster", [case("a", 1, "a")], tmp_path / "out", videos=tmp_path / "mine"
+    ).run()
+    frame = everything(status.video_path[0])[0][0]
+    assert frame.shape == (64, 32, 3)
+    assert frame[32, [4, 28]].ravel().tolist() == pytest.approx([30, 200, 60, 200, 40, 40], abs=4)
+
+
+def test_a_reference_and_its_continuation_keep_their_own_colours(tmp_path):
+    (tmp_path / "mine").mkdir()
+    reference = colour_clip(tmp_path / "reference.mp4", *BT709_FULL, "-pix_fmt", "yuv420p")
+    colour_clip(tmp_path / "mine/a.mp4", "-pix_fmt", "yuv420p")
+    asked = case("a", 2, "a", reference_video=str(reference))
+    status = generation.plan("happyoyster", [asked], tmp_path / "out", videos=tmp_path / "mine").run()
+    frames = everything(status.video_path[0])[0]
+    assert len(frames) == 16
+    assert frames[[0, 15], 4, 32].ravel().tolist() == pytest.approx([30, 200, 60] * 2, abs=4)

@@ -93,7 +93,7 @@ def test_stand_in_accepts_the_recipe(name, tmp_path):
         assert rollout.runtime is None
     else:
         assert rollout.runtime.generated_video_frames == frames
-        shown = name in ("self-forcing", "causal-forcing", "rolling-forcing", "memflow", "iamflow", "helios")
+        shown = name not in ("longlive", "swift", "omniforcing", "hunyuanvideo-1.5")
         assert rollout.runtime.time_to_first_chunk_is_proxy == shown
         assert (rollout.runtime.time_to_first_chunk_seconds is not None) == shown
 

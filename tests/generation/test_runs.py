@@ -1,6 +1,9 @@
 """Failures, re-runs, records and timing."""
 
 import json
+import subprocess
+import sys
+import time
 from dataclasses import replace
 
 import psutil
@@ -11,7 +14,7 @@ from support.stand_ins import case
 from streamav_utils import generation
 from streamav_utils._inputs.sources import load_rollouts
 from streamav_utils.errors import InputError
-from streamav_utils.generation._process import Timing, Trace
+from streamav_utils.generation._process import Timing, Trace, _end
 from streamav_utils.systems import load_system
 
 
@@ -42,6 +45,16 @@ def test_a_hang_or_crash_leaves_no_worker(prompt, reason, tmp_path):
     assert reason in status.reason[0]
     pid = int((tmp_path / "rolling-forcing/worker.pid").read_text())
     assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+
+
+def test_only_a_commands_own_processes_are_ended():
+    sleeping = [sys.executable, "-c", "import time; time.sleep(60)"]
+    with subprocess.Popen(sleeping) as command, subprocess.Popen(sleeping) as bystander:
+        _end(command, set())
+        _end(command, set())  # its id is free by now, and must not be signalled again
+        alive = bystander.poll() is None
+        bystander.kill()
+    assert command.returncode and alive
 
 
 def test_a_rerun_does_only_what_changed(tmp_path):
@@ -112,3 +125,10 @@ def test_timing_starts_after_loading_and_is_absent_without_its_marker():
     assert Timing(start="^ready", first_chunk=r"took (?P<ms>\d+)").read(trace) == (10, 0.75)
     assert Timing(start="^ready", first_chunk="^step", first_chunk_count=3).read(trace) == (10, None)
     assert Timing(start="^loaded", first_chunk="^step").read(trace) == (None, None)
+
+
+def test_a_script_is_not_charged_for_loading(tmp_path):
+    system = stand_ins.system("rolling-forcing", tmp_path, env={"LOAD_S": 0.5})
+    status = generation.plan(system, [case("a", 1, "a")], tmp_path / "out").run()
+    since_loading_s = time.time() - stand_ins.calls(tmp_path, "rolling-forcing")[0]["loaded_at"]
+    assert 0 < status.time_to_first_chunk_seconds[0] <= status.generation_time_seconds[0] < since_loading_s

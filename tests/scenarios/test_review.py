@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+import unicodedata
 
 import pytest
 from support.scenarios import answer, read_sheet, save_sheet
@@ -105,6 +106,7 @@ def test_a_sheet_saved_again_by_a_spreadsheet_loads(folder, dialect):
     answer(folder, "reviewer_2", "007", "accept")
     rows = read_sheet(folder, "reviewer_1")
     rows[0] |= {"case_id": "7", "verdict": " Accept ", "notes": '=fine; "très" bien\nreally', "Minutes": "3"}
+    rows[0]["prompts"] = unicodedata.normalize("NFD", rows[0]["prompts"])
     rows[1] |= {"reviewer": "First reviewer"}
     rows = [
         {name.title(): cell.replace("\n", "\r\n") for name, cell in reversed(row.items())} for row in rows

@@ -17,7 +17,7 @@ _REPOSITORIES = {
     "self-forcing": _ROPE,
     "causal-forcing": _ROPE,
     "rolling-forcing": ({"inference.py": "rolling_forcing"}, ["rolling_forcing_dmd.yaml"]),
-    "deep-forcing": ({"inference.py": "rolling_forcing"}, ["self_forcing_dmd/self_forcing_dmd_sink10.yaml"]),
+    "deep-forcing": ({"inference.py": "deep_forcing"}, ["self_forcing_dmd/self_forcing_dmd_sink10.yaml"]),
     "longlive": (_TWO, ["longlive_inference.yaml", "longlive_interactive_inference.yaml"]),
     "memflow": (_TWO | {"inference.py": "memflow"}, ["inference.yaml", "interactive_inference.yaml"]),
     "swift": ({"interactive_inference.py": "longlive_interactive"}, ["longlive_interactive_inference.yaml"]),

@@ -18,6 +18,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+import psutil
 import yaml
 from support.videos import tone, write_video
 
@@ -44,14 +45,23 @@ def _note(**call):
         file.write(json.dumps(call) + "\n")
 
 
+def _say(text):
+    """Print, and wait until the harness has read it, so that on a busy machine markers keep distinct times."""
+    print(text, end="", flush=True)
+    log, harness = os.fstat(sys.stdout.fileno()), psutil.Process().parent()
+    while psutil.LINUX and not any(
+        file.path.endswith(".log") and file.mode == "r" and file.position >= log.st_size
+        for file in harness.open_files()
+    ):
+        time.sleep(0.005)
+    time.sleep(0.03)
+
+
 def _generate(path, frames, fps, prompts, start, marks=(), sound=False, **call):
-    _note(frames=frames, prompts=prompts, **call)
     time.sleep(float(os.environ.get("LOAD_S", 0)))
-    print(start)
-    time.sleep(0.03)
-    for mark in marks:
-        print(mark, end="", flush=True)
-    time.sleep(0.03)
+    _note(frames=frames, prompts=prompts, loaded_at=time.time(), **call)
+    _say(f"{start}\n")
+    _say("".join(marks))
     if prompts[0] == "CRASH":
         raise MemoryError("CUDA out of memory")
     if prompts[0] in ("HANG", "ABANDON"):
@@ -82,12 +92,16 @@ def _forcing_flags():
     return args, "ema" if args.use_ema else "regular"
 
 
-def rolling_forcing():
+def rolling_forcing(mark="window_index: {}\n"):
     args, model = _forcing_flags()
     frames, prompts = _wan_frames(int(args.num_output_frames)), [_only_line(args.data_path)]
-    marks = [f"window_index: {n}\n" for n in range(7)]
+    marks = [mark.format(n) for n in range(7)]
     path = f"{args.output_folder}/0-0_{model}.mp4"
     _generate(path, frames, 16, prompts, "Number of prompts: 1", marks, seed=int(args.seed))
+
+
+def deep_forcing():
+    rolling_forcing("current_timestep: {}\n")
 
 
 def infinity_rope():
@@ -217,13 +231,11 @@ def foley():
     """Piece n sounds as the constant 1000 (n + 1). As in the real one, it ends with the last frame's time."""
     args = _flags("model_path csv_path output_dir", "model_size", "enable_offload")
     _exist(args.model_path)
-    time.sleep(float(os.environ.get("LOAD_S", 0)))
     Path(args.output_dir).mkdir(exist_ok=True)
     with Path(args.csv_path).open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     for number, row in enumerate(rows):
-        print(f"INFO | Processing video: {row['video']}")
-        time.sleep(0.03)
+        _say(f"INFO | Processing video: {row['video']}\n")
         assert not Path("broken").exists(), "Foley is broken"
         with av.open(row["video"]) as container:
             times = [frame.time for frame in container.decode(video=0)]
