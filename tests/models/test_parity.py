@@ -41,7 +41,7 @@ class Reference:
         scorer = Scorer(profile, [metric])
         (row,) = scorer.score(self.clip).itertuples()
         assert row.status == "computed", row.reason
-        job, (planned,) = scorer.plan(Rollout("clip", Case("clip"), self.clip))
+        job, (planned,) = scorer._plan(Rollout("clip", Case("clip"), self.clip))
         return row, planned.features, [job.tools.cache.get(f.key(job.media)) for f in planned.features]
 
 
@@ -224,16 +224,20 @@ def test_synchformer_whole_network_parity(synch):
     check({"visual_features": seen, "audio_features": heard, "output": logits}, part["expect"])
 
 
-def test_synchformer_clip_parity_through_the_scorer(synch):
+def test_synchformer_clip_parity_through_the_scorer(synch, monkeypatch):
     part, media = synch.facts["clip"], probe(synch.clip)
+    fused, fuse = [], _synchformer.Fusion.forward
+    monkeypatch.setattr(
+        _synchformer.Fusion, "forward", lambda self, *given: fused.append(given) or fuse(self, *given)
+    )
     row, features, values = synch.scored("AVSync")
-    for window, feature, value in zip(part["windows"].values(), features, values, strict=True):
+    for window, feature, value, (seen, heard) in zip(
+        part["windows"].values(), features, values, fused, strict=True
+    ):
         assert list(feature.taps[0].indices) == window["source_frames"]
         frames, sound = read(media, *feature.taps)
         found = synchformer_inputs(frames, synchformer.transcoded(sound, media.audio.rate))
-        found["audio_features"] = synch.network.audio(torch.from_numpy(found["audio_input"]))
-        found["logits"] = value["logits"]
-        # The scorer keeps no visual features; the logits depend on them.
-        check(found, {name: want for name, want in window["expect"].items() if name != "visual_features"})
+        found |= {"visual_features": seen, "audio_features": heard, "logits": value["logits"]}
+        check(found, window["expect"])
     assert json.loads(row.detail)["offsets_s"] == [window["offset_s"] for window in part["windows"].values()]
     assert row.value == pytest.approx(part["mean_abs_offset_s"])
