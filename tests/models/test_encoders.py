@@ -19,7 +19,6 @@ from streamav_utils._evaluators.consistency import SMALL_VIEW, VBENCH_VIEWS
 from streamav_utils.models import _encoders, _synchformer
 from streamav_utils.models._blocks import CLIP_COLOURS, IMAGENET_COLOURS
 from streamav_utils.models._catalogue import DINOV2_SMALL
-from streamav_utils.models._checkpoints import read_state
 from streamav_utils.models._runner import Runner
 from streamav_utils.models._weights import Library
 
@@ -95,8 +94,8 @@ def test_dinov2_matches_transformers_on_real_weights(shared):
     from transformers import Dinov2Config, Dinov2Model
 
     path = Library(None, Cache()).fetch(*DINOV2_SMALL.weights)
-    upstream = Dinov2Model(Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518)).eval()
-    upstream.load_state_dict(read_state(path))
+    config = Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518)
+    upstream = Dinov2Model.from_pretrained(path.parent, config=config)
     # At its own size, since transformers resamples positions unlike DINOv2's authors.
     picture = np.array(Image.open(shared / "media/published/imagebind/dog_image.jpg").resize((518, 518)))[
         None

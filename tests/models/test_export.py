@@ -18,7 +18,6 @@ from streamav_utils.cli import main
 from streamav_utils.metrics.table import OFFICIAL
 from streamav_utils.observations import OBSERVATION_TYPES, typed_table
 from streamav_utils.rollouts import Rollout, Runtime
-from streamav_utils.store import write_tables
 
 HEADER = (
     "model_id,VA,VQ,PQ,AQ,AVAlign,AVSync,NBC,FPS,TTFC,VIF,AIF,VID,AID,VA-D,VQ-D,PQ-D,AQ-D,SC,BC,AVAlign-D,"
@@ -75,7 +74,9 @@ class Study:
         self.rows = pd.concat([self.rows, self.rows.query(keep).assign(**changes)], ignore_index=True)
 
     def export(self, *options):
-        write_tables(self.folder, self.cases, self.rows)
+        self.cases.to_parquet(self.folder / "cases.parquet")
+        self.rows.to_parquet(self.folder / "observations.parquet")
+        (self.folder / "run.json").write_text('{"systems": {}}')
         code = main(["export", str(self.folder), f"--cases={self.dataset}", *options])
         return code, self._capsys.readouterr().err
 

@@ -1,0 +1,52 @@
+"""The four large encoders under synthetic weights: our fp32 and bf16 against fp32 at batch 1.
+
+Each has its full width and input, and 3 of its identical blocks, which keeps the ratios at a tenth of the time.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import nn
+
+from benchmarks._measure import cpu_seconds
+from streamav_utils.models import _encoders, _imagebind, _synchformer
+from streamav_utils.models._runner import Runner, has_native_bf16
+from streamav_utils.profiles import load_profile
+from tests.support import weights
+
+_BLOCKS = 3
+_REPEATS = 3
+
+
+def _networks() -> Iterator[tuple[str, nn.Module, tuple[int, ...]]]:
+    """Each with the shape of a batch of its input."""
+    clip = weights.fill(weights.clip_shapes(14, 768, 1024, _BLOCKS))
+    yield "CLIP ViT-L/14", _encoders.Clip(clip), (8, 224, 224, 3)
+    yield "DINO", _encoders.Dino(weights.fill(weights.dino_shapes(768, _BLOCKS))), (8, 224, 388, 3)
+    imagebind = weights.fill(weights.imagebind_shapes((1280, _BLOCKS), size=1024))
+    yield "ImageBind", _imagebind.from_state(imagebind), (8, 2, 224, 224, 3)
+    synchformer = weights.fill(weights.synchformer_shapes(768, _BLOCKS))
+    yield "Synchformer", _synchformer.from_state(synchformer), (2, 16, 224, 224, 3)
+
+
+def _cost(run: Runner, pictures: np.ndarray) -> float:
+    return cpu_seconds(lambda: run(pictures))
+
+
+def measure() -> dict[str, float]:
+    cpu, batch_size = torch.device("cpu"), load_profile("paper").batch_size
+    native = has_native_bf16("cpu")
+    figures = {"this CPU has bf16 instructions": float(native)}
+    for name, network, shape in _networks():
+        pictures = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+        runners = Runner(network, cpu, "fp32", 1), Runner(network, cpu, "fp32", batch_size)
+        # Taking turns spreads a busy machine's noise over both.
+        baseline_s, fp32_s = np.min(
+            [[_cost(run, pictures) for run in runners] for _ in range(_REPEATS)], axis=0
+        )
+        narrow = Runner(network, cpu, "bf16", batch_size)
+        bf16_s = min(_cost(narrow, pictures) for _ in range(_REPEATS if native else 1))
+        figures[f"{name}, fp32, times faster (target 1)"] = baseline_s / fp32_s
+        figures[f"{name}, bf16, times faster (target 3)"] = baseline_s / bf16_s
+    return figures
