@@ -16,7 +16,7 @@ from streamav_utils.longav import LongAVScorer, build_case, export_prompts, huma
 from streamav_utils.longav._models import needed_weights
 from streamav_utils.longav._sources import load_source
 from streamav_utils.longav._table import MODES, ONLY_FOR
-from streamav_utils.models._status import describe
+from streamav_utils.models._status import status_lines
 from streamav_utils.models._weights import Library
 from streamav_utils.timeline import PAPER_INTERVAL_S
 
@@ -84,8 +84,8 @@ def _dry_run(args: argparse.Namespace) -> int:
         _warn(warning)
     library = Library(scorer.profile.weights, tools.cache)
     planned = list({item.metric for _, items in plans for item in items if item.features})
-    for weights, names in needed_weights(scorer.profile, planned, scorer.mode).items():
-        print(f"{weights.file} ({', '.join(names)}): {describe(weights, library)}")
+    for line in status_lines(needed_weights(scorer.profile, planned, scorer.mode), library):
+        print(line)
     print(f"{len(plans)}/{len(source.rollouts)} usable videos of {', '.join(source.by_system())}.")
     print(f"In {scorer.mode} mode: {estimate(tools, plans)}.")
     return int(len(plans) < len(source.rollouts))

@@ -45,12 +45,6 @@ def judged_rows(
     ]
 
 
-def judged_row(
-    job: Job, metric: str, part: str, span: Span, questions: Sequence[Question], score: Scoring
-) -> Planned:
-    return judged_rows(job, part, span, lambda: Asked(questions), {metric: score})[0]
-
-
 def _over_repeats(asked: Asked, score: Scoring, *values: Value) -> Score:
     """Each repeat is scored as a run of its own, so more repeats lower the noise and not the mean."""
     others, count = values[: len(asked.features)], len(asked.questions)

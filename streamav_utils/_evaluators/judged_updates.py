@@ -113,15 +113,19 @@ def _ask_dependency(job: Job, update: Update, kind: str | None, window: Span) ->
         raise _noted(f"the update is {str(update.dependency).lower()}", note)
     if update.depends_on not in job.timeline.windows:
         raise Unscored(f"the update depends on {update.depends_on}, which is not an earlier prompt")
-    source, text = job.timeline.windows[update.depends_on], update.prompt
-    muted = not _heard(job, source, window)
-    if muted:
-        update, label_note = _authoring.described(job, update, "modality")
-        note, muted = note or label_note, update.modality != "Audio-only"
-        text = (muted and update.visual_prompt) or text
+    case, source = job.rollout.case, job.timeline.windows[update.depends_on]
+    texts = {update.depends_on: case.prompt_at(source.start_s) or "", update.prompt_id: update.prompt}
+    muted = False
+    if not _heard(job, source, window):
+        pair = [_authoring.described(job, one, "modality") for one in case.updates if one.prompt_id in texts]
+        note = note or next((remark for _, remark in pair if remark), "")
+        # The picture cannot stand in where the update, or the state that it relies on, is only a sound.
+        if muted := all(one.modality != "Audio-only" for one, _ in pair):
+            texts |= {one.prompt_id: one.visual_prompt or one.prompt for one, _ in pair}
     clips = [Clip(span, "V" if muted else "AV") for span in (source, window)]
-    source_prompt = job.rollout.case.prompt_at(source.start_s) or ""
-    question = _protocol.dependency(job.tools, clips[0], clips[1], source_prompt, text)
+    question = _protocol.dependency(
+        job.tools, clips[0], clips[1], texts[update.depends_on], texts[update.prompt_id]
+    )
     return Asked([question], note, _PICTURE_ONLY if muted else "")
 
 

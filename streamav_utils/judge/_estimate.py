@@ -1,10 +1,11 @@
 """What judging would cost, and whether it can start, with no call made."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from streamav_utils._planning import Job, Planned, Tools
+from streamav_utils.errors import Stopped
 from streamav_utils.judge._asking import Call, text_key
 from streamav_utils.judge._attachments import input_tokens
 from streamav_utils.judge._authoring import unwritten
@@ -28,7 +29,6 @@ class Estimate:
     output_tokens: int
     cost_usd: float
     cap_left_usd: float | None
-    by_question: dict[str, int]
 
     def __str__(self) -> str:
         text = f"{'at most ' if self.text_calls else ''}{self.calls:,} judge calls ({self.cached:,} cached)"
@@ -47,7 +47,7 @@ def estimate(tools: Tools, plans: Iterable[tuple[Job, Sequence[Planned]]]) -> Es
     """Price dry plans. A call that several rows or identical videos share is counted once."""
     settings = tools.profile.judge
     if settings is None:
-        return Estimate(0, 0, 0, 0, 0, 0.0, None, {})
+        return Estimate(0, 0, 0, 0, 0, 0.0, None)
     calls: dict[str, Question] = {}
     texts: dict[str, Question] = {}
     for job, planned in plans:
@@ -60,7 +60,10 @@ def estimate(tools: Tools, plans: Iterable[tuple[Job, Sequence[Planned]]]) -> Es
     billed = due if settings.remote else []
     tokens_in = round(sum(input_tokens(question, settings) for question in billed))
     tokens_out = round(len(billed) * settings.output_tokens_per_call)
-    cap = settings.max_cost_usd
+    cap_left_usd = None
+    if settings.max_cost_usd is not None:
+        with suppress(Stopped):  # `readiness` says why
+            cap_left_usd = max(settings.max_cost_usd - Ledger(tools.cache.folder, settings).spent_usd(), 0)
     return Estimate(
         calls=len(due),
         text_calls=len(texts),
@@ -68,8 +71,7 @@ def estimate(tools: Tools, plans: Iterable[tuple[Job, Sequence[Planned]]]) -> Es
         input_tokens=tokens_in,
         output_tokens=tokens_out,
         cost_usd=settings.cost_usd(tokens_in, tokens_out),
-        cap_left_usd=None if cap is None else max(cap - Ledger(tools.cache.folder, settings).spent_usd, 0),
-        by_question=dict(Counter(question.name for question in due)),
+        cap_left_usd=cap_left_usd,
     )
 
 
@@ -78,5 +80,10 @@ def readiness(tools: Tools) -> list[str]:
     settings = tools.profile.judge
     if settings is None:
         return [f"the profile {tools.profile.name} has no judge"]
-    problem = key_problem(settings) if settings.remote else None
-    return [problem] if problem else []
+    problems = [key_problem(settings)] if settings.remote else []
+    if settings.max_cost_usd is not None:
+        try:
+            Ledger(tools.cache.folder, settings).spent_usd()
+        except Stopped as damage:
+            problems.append(str(damage))
+    return list(filter(None, problems))

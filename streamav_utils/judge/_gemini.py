@@ -95,9 +95,13 @@ def _refusal(error: errors.APIError) -> CallFailed:
     details = json.dumps(error.details)
     delay = re.search(r'"retryDelay": "(\d+\.?\d*)s"', details)
     wait_s = max(float(delay[1]) if delay else 0, retry_after_s(getattr(error.response, "headers", {})))
-    # Gemini reports a bad key as a bad request.
-    bad_key = error.code == 400 and re.search("API[_ ]key", details, re.IGNORECASE)
-    return CallFailed(f"HTTP {error.code}: {error.message}", 401 if bad_key else error.code, wait_s)
+    status = error.code
+    # Gemini reports a bad key as a bad request, and a used-up daily quota as a matter of seconds.
+    if status == 400 and re.search("API[_ ]key", details, re.IGNORECASE):
+        status = 401
+    elif status == 429 and "PerDay" in details:
+        status = 402
+    return CallFailed(f"HTTP {error.code}: {error.message}", status, wait_s)
 
 
 def _reply(response: types.GenerateContentResponse) -> Reply:

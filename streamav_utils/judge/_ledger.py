@@ -3,14 +3,14 @@
 import json
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
 from streamav_utils._files import digest, safe_name, write_json
-from streamav_utils.errors import Stopped, Unavailable
+from streamav_utils.errors import Stopped
 from streamav_utils.judge.settings import JudgeSettings
 
 
@@ -22,7 +22,7 @@ class Ledger:
             self._folder / f"pace-{digest([settings.backend, settings.model, settings.base_url])[:12]}.json"
         )
         self._spending = self._folder / f"budget-{safe_name(settings.budget)}.json"
-        self.rejected = self._folder / "rejected.jsonl"
+        self._rejected = self._folder / "rejected.jsonl"
 
     def _locked(self) -> FileLock:
         return FileLock(self._folder / "ledger.lock")
@@ -33,7 +33,10 @@ class Ledger:
         except FileNotFoundError:
             return 0.0
         except (ValueError, KeyError, TypeError):
-            raise Unavailable(f"{path} is damaged; delete it to start its count again") from None
+            if path == self._pace:
+                return 0.0
+            # Starting again from nothing could spend the cap twice.
+            raise Stopped(f"{path} is damaged; delete it to count the spending from zero") from None
 
     @contextmanager
     def _changing(self, path: Path, name: str) -> Iterator[dict[str, float]]:
@@ -57,7 +60,6 @@ class Ledger:
         with self._changing(self._pace, "next_request_at") as state:
             state["next_request_at"] = max(state["next_request_at"], time.time() + wait_s)
 
-    @property
     def spent_usd(self) -> float:
         """What capped runs have spent under this budget's name."""
         return self._read(self._spending, "spent_usd")
@@ -75,10 +77,11 @@ class Ledger:
                 state["spent_usd"] += usd
 
     def adjust(self, usd: float) -> None:
+        """Correct an estimate. On a full disk the estimate stands, since the paid reply matters more."""
         if self._settings.max_cost_usd is not None:
-            with self._changing(self._spending, "spent_usd") as state:
+            with suppress(OSError, Stopped), self._changing(self._spending, "spent_usd") as state:
                 state["spent_usd"] += usd
 
     def keep_rejected(self, exchange: dict[str, Any]) -> None:
-        with self._locked(), self.rejected.open("a", encoding="utf-8") as file:
+        with self._locked(), self._rejected.open("a", encoding="utf-8") as file:
             file.write(json.dumps({"format": 1} | exchange) + "\n")

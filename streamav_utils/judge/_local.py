@@ -1,12 +1,17 @@
 """The in-process judge: a few frames a call, and verdicts read from yes/no probabilities."""
 
 import hashlib
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from tqdm import tqdm
 
 from streamav_utils._cache import Value
 from streamav_utils._files import digest
@@ -14,14 +19,17 @@ from streamav_utils._planning import Job, Tools
 from streamav_utils.errors import Unavailable
 from streamav_utils.judge._attachments import describe, open_image
 from streamav_utils.judge.questions import Clip, Image, Question, Schema, Still, Verdict
+from streamav_utils.judge.settings import JudgeSettings
 from streamav_utils.media import Frames, Tap
 from streamav_utils.models._model import Model, handle
+from streamav_utils.models._weights import failure_cause
 from streamav_utils.timeline import Span, Timeline
 
 if TYPE_CHECKING:
     from streamav_utils.judge._smolvlm import SmolVLM
 
 _VERSION = 1
+_FILES = ["*.json", "*.txt", "*.jinja", "*.safetensors"]
 
 
 class _Shown(NamedTuple):
@@ -60,6 +68,27 @@ def fill(schema: Schema, readings: dict[str, float], reason: str, path: str = ""
 def explain(readings: dict[str, float]) -> str:
     """The small judge gives no reasons, so its probabilities stand in for them."""
     return "P(yes): " + ", ".join(f"{name} {probability:.2f}" for name, probability in readings.items())
+
+
+def model_folder(settings: JudgeSettings) -> Path:
+    """The folder that `judge.model` names, or its download. The hub is asked only while files are missing."""
+    if (folder := Path(settings.model).expanduser()).is_dir():
+        return folder
+    from huggingface_hub import snapshot_download
+
+    snapshot = partial(snapshot_download, settings.model, revision=settings.revision, allow_patterns=_FILES)
+    try:
+        with suppress(FileNotFoundError):
+            return Path(snapshot(local_files_only=True))
+        print(f"Fetching the judge {settings.model}", file=sys.stderr, flush=True)
+        # A plain bar, since the hub's own is a widget that would stay in a notebook's stored output.
+        return Path(snapshot(tqdm_class=tqdm))
+    except Exception as error:  # each HTTP client has its own family of errors
+        cause = "no such folder or model" if isinstance(error, ValueError) else failure_cause(error)
+        raise Unavailable(
+            f"the judge {settings.model} could not be downloaded ({cause}); check judge.model, or run "
+            "`streamav weights --to FOLDER` on another machine and give its judge folder as judge.model"
+        ) from None
 
 
 class LocalJudge:
@@ -155,12 +184,11 @@ class LocalJudge:
         from streamav_utils.models._runner import choose_device
 
         settings, device = self._settings, choose_device(self._tools.profile.device)
+        folder = model_folder(settings)
         try:
-            return SmolVLM(settings.model, settings.revision, device, self._precision)
+            return SmolVLM(folder, device, self._precision)
         except Unavailable:
             raise
-        except Exception as error:  # the hub's client raises its own errors, and its HTTP library's
-            raise Unavailable(
-                f"the judge {settings.model} could not be loaded ({' '.join(str(error).split())[:160]}); "
-                "download it where there is a network, and give its folder as judge.model"
-            ) from None
+        except Exception as error:  # each of the folder's formats has its own errors
+            cause = " ".join(str(error).split())[:160]
+            raise Unavailable(f"the judge in {folder} cannot be loaded ({cause}); fetch it again") from None

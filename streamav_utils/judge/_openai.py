@@ -57,7 +57,8 @@ class Server:
         except openai.APIStatusError as error:
             said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
             wait_s = retry_after_s(error.response.headers)
-            raise CallFailed(f"HTTP {error.status_code}: {said}", error.status_code, wait_s) from None
+            status = 402 if error.code == "insufficient_quota" else error.status_code
+            raise CallFailed(f"HTTP {error.status_code}: {said}", status, wait_s) from None
         except openai.APIConnectionError as error:
             if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
                 raise CallFailed(f"no connection ({error.__cause__})", sent=False) from None

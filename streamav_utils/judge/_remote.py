@@ -47,7 +47,7 @@ class RemoteJudge:
         self._tools = tools
         self._ledger = Ledger(tools.cache.folder, self._settings)
         self._stopped = threading.Event()
-        self._why_stopped = Unscored()
+        self._why_stopped = ""
         self._first_call = threading.Lock()
         self._tried = self._reached = False
         self._failures_in_a_row = 0
@@ -55,7 +55,7 @@ class RemoteJudge:
 
     def ready(self) -> None:
         if self._stopped.is_set():
-            raise type(self._why_stopped)(str(self._why_stopped))
+            raise Stopped(self._why_stopped)
         if problem := key_problem(self._settings):
             raise Unavailable(problem)
 
@@ -118,10 +118,10 @@ class RemoteJudge:
             if attempt + 1 < settings.attempts:
                 self._stopped.wait(min(settings.backoff_s * 2**attempt, 60) * self._jitter.uniform(1, 1.25))
         if not self._reached:
-            self._stop(Stopped(f"the judge cannot be reached: {said}; check the network or judge.base_url"))
+            self._stop(f"the judge cannot be reached: {said}; check the network or judge.base_url")
         self._failures_in_a_row += 1
         if self._failures_in_a_row >= _OUTAGE_CALLS:
-            self._stop(Unscored(f"the judge failed {_OUTAGE_CALLS} calls in a row ({said}); run again later"))
+            self._stop(f"the judge failed {_OUTAGE_CALLS} calls in a row ({said}); run again later")
         raise Unscored(f"the judge failed {settings.attempts} times: {said}")
 
     def _attempt(self, question: Question, attachments: list[Attachment]) -> tuple[Reply, float]:
@@ -135,8 +135,8 @@ class RemoteJudge:
         estimate = settings.cost_usd(input_tokens(question, settings), settings.output_tokens_per_call)
         try:
             self._ledger.reserve(estimate)
-        except Stopped as cap:
-            self._stop(cap)
+        except Stopped as why:
+            self._stop(str(why))
         try:
             reply = transport.send(question, attachments)
         except CallFailed as failure:
@@ -159,20 +159,22 @@ class RemoteJudge:
         said, status = self._said(failure), failure.status
         if status in (401, 403):
             where = key_variable(self._settings) or "the variable that judge.api_key_env names"
-            self._stop(Stopped(f"the judge refused the key ({said}); set a valid key in {where}"))
+            self._stop(f"the judge refused the key ({said}); set a valid key in {where}")
         if status == 404:
-            self._stop(Stopped(f"the judge was not found ({said}); check judge.model and judge.base_url"))
+            self._stop(f"the judge was not found ({said}); check judge.model and judge.base_url")
+        if status == 402:
+            self._stop(f"the judge's quota is used up ({said}); run again once it is renewed")
         if failure.retry_after_s > _LONGEST_WAIT_S:
             minutes = failure.retry_after_s / 60
-            self._stop(Stopped(f"the judge's quota is used up ({said}); run again in {minutes:.0f} min"))
+            self._stop(f"the judge's quota is used up ({said}); run again in {minutes:.0f} min")
         if status and status < 500 and status not in (408, 409, 425, 429):
             raise Unscored(f"the judge refused the request ({said})") from None
 
-    def _stop(self, why: Unscored) -> NoReturn:
+    def _stop(self, why: str) -> NoReturn:
         """Refuse this call and every later one."""
         self._why_stopped = why
         self._stopped.set()
-        raise type(why)(str(why)) from None
+        raise Stopped(why) from None
 
     def _connect(self) -> Transport:
         if self._settings.backend == "gemini":

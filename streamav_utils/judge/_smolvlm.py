@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,17 +28,14 @@ def _no_progress_bar() -> Iterator[None]:
 
 
 class SmolVLM:
-    def __init__(self, name: str, revision: str | None, device: torch.device, precision: str) -> None:
+    def __init__(self, folder: Path, device: torch.device, precision: str) -> None:
         self._device, self._dtype = device, _TYPES[precision]
         with undisturbed(), _no_progress_bar():
-            if (
-                AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False).model_type
-                != "smolvlm"
-            ):
-                raise Unavailable(f"{name} is not a SmolVLM2 model; serve it, and use the openai back end")
-            self._tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+            if AutoConfig.from_pretrained(folder, trust_remote_code=False).model_type != "smolvlm":
+                raise Unavailable("judge.model is not a SmolVLM2; serve it, and use the openai back end")
+            self._tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
             self._model: Any = AutoModelForImageTextToText.from_pretrained(
-                name, revision=revision, dtype=self._dtype, use_safetensors=True
+                folder, dtype=self._dtype, use_safetensors=True
             )
         self._model.to(device).eval()
         self._yes, self._no = ([self._ids(word)[0] for word in words] for words in _ANSWERS)

@@ -38,7 +38,10 @@ class Reply:
 
 
 class CallFailed(Exception):
-    """No reply came. `status` is HTTP's, or None for a timeout or a broken connection."""
+    """No reply came. `status` is HTTP's, or None for a timeout or a broken connection.
+
+    However a service words them, a bad key is 401 and a used-up quota 402.
+    """
 
     def __init__(
         self, message: str, status: int | None = None, retry_after_s: float = 0, *, sent: bool = True

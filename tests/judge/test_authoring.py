@@ -17,7 +17,7 @@ from support.judge_cases import (
 from support.judge_server import BLOCKED, KEY_VARIABLE
 
 from streamav_utils import Scorer
-from streamav_utils._evaluators.judged_rows import judged_row
+from streamav_utils._evaluators.judged_rows import Asked, judged_rows
 from streamav_utils._execution import execute
 from streamav_utils._inputs.case_files import load_cases
 from streamav_utils.cases import Case, Update
@@ -56,7 +56,7 @@ def author(request):
 
 
 def dry(scorer, video, *cases):
-    plans = [scorer.plan(Rollout("s", case, video)) for case in cases]
+    plans = [scorer._plan(Rollout("s", case, video)) for case in cases]
     return estimate(plans[0][0].tools, plans)
 
 
@@ -76,7 +76,7 @@ def test_bare_prompts_are_completed_saved_and_can_be_edited(server, backend, vid
     }
     assert observations.query("status == 'computed'")["reason"].str.contains("model-written").all()
 
-    tools = scorer.plan(Rollout("s", BARE, video))[0].tools
+    tools = scorer._plan(Rollout("s", BARE, video))[0].tools
     path = save_written_cases(tools, [BARE], tmp_path)
     assert scorer.score(video, case=load_cases(path).cases["bare"]).equals(observations)
     assert len(server.requests) == 8
@@ -93,7 +93,7 @@ def test_labels_written_later_join_the_saved_checklists(server, video, tmp_path)
     for metric in ("VIF", "HDF"):
         scorer = Scorer(server.profile(), [metric], 4)
         scorer.score(video, case=BARE)
-        path = save_written_cases(scorer.plan(Rollout("s", BARE, video))[0].tools, [BARE], tmp_path)
+        path = save_written_cases(scorer._plan(Rollout("s", BARE, video))[0].tools, [BARE], tmp_path)
     saved = load_cases(path).cases["bare"]
     assert (saved.checklists, saved.updates[1].depends_on) == (CHECKLISTS, "P1")
 
@@ -153,7 +153,7 @@ def test_the_estimate_makes_no_call_bounds_bare_prompts_and_counts_the_cache(ser
 
 
 def test_readiness(server, video, monkeypatch):
-    tools = Scorer(server.profile(), ["VQ"]).plan(Rollout("s", BARE, video))[0].tools
+    tools = Scorer(server.profile(), ["VQ"])._plan(Rollout("s", BARE, video))[0].tools
     assert readiness(tools) == []
     monkeypatch.delenv(KEY_VARIABLE)
     assert KEY_VARIABLE in readiness(tools)[0]
@@ -205,10 +205,9 @@ def test_any_question_can_carry_images(server, backend, video, tmp_path):
     PIL.Image.new("RGB", (20, 10)).save(tmp_path / "reference.png")
     media = (Image((tmp_path / "reference.png").read_bytes()), Still(7.0))
     question = Question("likeness", "Compare them.", fields(likeness=SCORE), media, temperature=0)
-    job, _ = Scorer(server.profile(backend), ["VQ"]).plan(Rollout("s", BARE, video), dry=False)
-    row = judged_row(
-        job, "likeness", "whole", job.timeline.whole, [question], lambda verdict: verdict["likeness"]
-    )
-    assert execute(job, [row]).observations["value"].tolist() == [4]
+    job, _ = Scorer(server.profile(backend), ["VQ"])._plan(Rollout("s", BARE, video), dry=False)
+    scores = {"likeness": lambda verdict: verdict["likeness"]}
+    planned = judged_rows(job, "whole", job.timeline.whole, lambda: Asked([question]), scores)
+    assert execute(job, planned).observations["value"].tolist() == [4]
     reference, still = (medium.frames()[1][0] for medium in server.requests[0].media)
     assert (reference.shape, second_seen(still), server.requests[0].temperature) == ((10, 20, 3), 7, 0)

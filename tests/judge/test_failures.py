@@ -3,16 +3,21 @@
 import json
 import os
 import shutil
-import subprocess
-import sys
-import threading
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support.judge_cases import JUDGED, PROGRESSIVE, interactive
-from support.judge_server import BLOCKED, EMPTY, KEY_VARIABLE, TRUNCATED, Fault, JudgeServer, default_verdict
+from support.judge_cases import JUDGED, PROGRESSIVE, interactive, stopped
+from support.judge_server import (
+    BLOCKED,
+    DAILY_QUOTA,
+    EMPTY,
+    KEY_VARIABLE,
+    TRUNCATED,
+    Fault,
+    JudgeServer,
+    default_verdict,
+)
 
 from streamav_utils import Scorer
 from streamav_utils.cases import Case
@@ -105,13 +110,19 @@ def test_the_servers_wait_is_honoured(server, backend, video):
 
 
 @pytest.mark.parametrize(
-    ("fault", "said"), [(Fault(429, retry_after_s=7200), "run again in 120 min"), (Fault(404), "judge.model")]
+    ("fault", "said"),
+    [
+        (Fault(429, retry_after_s=7200), "run again in 120 min"),
+        (DAILY_QUOTA, "quota is used up"),
+        (Fault(404), "judge.model"),
+    ],
 )
 def test_what_cannot_pass_stops_the_run(server, backend, video, fault, said):
     server.script = lambda request: fault
     observations = Scorer(server.profile(backend), ["VQ"], 2).score(video)
     assert (len(server.requests), set(observations["status"])) == (1, {"unavailable"})
     assert observations["reason"].str.contains(said).all()
+    assert stopped(observations).all()
 
 
 def test_an_outage_stops_the_run(server, video):
@@ -120,7 +131,8 @@ def test_an_outage_stops_the_run(server, video):
         video, case=interactive(2)
     )
     assert len(server.requests) == 20
-    assert observations["reason"].str.contains("20 calls in a row").any()
+    assert observations.loc[stopped(observations), "reason"].str.contains("20 calls in a row").all()
+    assert stopped(observations).any()
 
 
 def test_a_server_that_is_down(backend, video):
@@ -140,6 +152,7 @@ def test_a_bad_key_stops_at_once_and_is_kept_nowhere(server, backend, video, mut
     )
     for observations in (first, scorer.score(mute_video)):
         assert set(observations["status"]) == {"unavailable"}
+        assert stopped(observations).all()
         assert observations["reason"].str.contains(KEY_VARIABLE).all()
         assert "wrong-key" not in observations.to_csv()
     assert server.refused == 1
@@ -151,7 +164,9 @@ def test_no_key_is_unavailable_but_cached_verdicts_still_serve(server, video, mu
     monkeypatch.delenv(KEY_VARIABLE)
     scorer = Scorer(server.profile(), ["VQ"])
     assert scorer.score(video)["value"].tolist() == [4]
-    assert f"set {KEY_VARIABLE}" in scorer.score(mute_video)["reason"][0]
+    keyless = scorer.score(mute_video)
+    assert f"set {KEY_VARIABLE}" in keyless["reason"][0]
+    assert not stopped(keyless).any()
 
 
 def test_a_rerun_a_moved_file_and_new_limits_make_no_call(server, backend, video, tmp_path):
@@ -205,52 +220,3 @@ def test_an_upload_that_never_becomes_active(server, video, state):
     observations = Scorer(server.profile(inline_limit_mib=0, attempts=1, timeout_s=0.5), ["VQ"]).score(video)
     assert state in observations["reason"][0]
     assert not server.requests
-
-
-def test_concurrency_is_bounded(server, video):
-    server.script = lambda request: Fault(delay_s=0.15)
-    Scorer(server.profile(concurrency=2), ["VQ"], 2).score(video)
-    assert server.most_at_once == 2
-
-
-def test_scorers_that_share_a_cache_share_the_rate_limit(server, video, mute_video):
-    started = time.time()
-    profile = server.profile(requests_per_minute=400)
-    shards = [
-        threading.Thread(target=Scorer(profile, ["VQ"], 4).score, args=(v,)) for v in (video, mute_video)
-    ]
-    for shard in shards:
-        shard.start()
-    for shard in shards:
-        shard.join()
-    assert len(server.requests) == 6
-    assert server.requests[-1].time - started >= 5 * 0.15
-
-
-def test_the_cap_stops_cleanly_is_shared_and_resumes(server, video):
-    def run(**cap):
-        """Each call is estimated at $0.012 and billed at $0.006."""
-        profile = server.profile(usd_per_million_output_tokens=12, concurrency=1, **cap)
-        return Scorer(profile, ["VQ"], 2).score(video)
-
-    stopped = run(max_cost_usd=0.025)
-    assert stopped["status"].tolist() == ["computed"] * 3 + ["unavailable"] * 3
-    assert "raise judge.max_cost_usd" in stopped["reason"][5]
-    assert run(max_cost_usd=0.025).equals(stopped)
-    assert len(server.requests) == 3
-    assert (run(max_cost_usd=0.031)["status"] == "computed").sum() == 4
-    assert set(run(max_cost_usd=0.025, budget="second")["status"]) == {"computed"}
-    assert len(server.requests) == 6
-
-
-def test_a_kill_loses_only_the_call_in_flight(server, video):
-    fourth = threading.Event()
-    server.script = lambda request: (fourth.set() or Fault(delay_s=60)) if len(server.requests) == 4 else None
-    profile = server.profile(concurrency=1)
-    code = "import json, sys, streamav_utils as s; s.Scorer(json.loads(sys.argv[1]), ['VQ'], 2).score(sys.argv[2])"
-    with subprocess.Popen([sys.executable, "-c", code, json.dumps(profile), video]) as process:
-        reached = fourth.wait(90)
-        process.kill()
-    assert reached
-    assert Scorer(profile, ["VQ"], 2).score(video)["value"].tolist() == [4] * 6
-    assert len(server.requests) == 4 + 3

@@ -174,13 +174,16 @@ def test_a_deaf_judge_guesses_no_sound(server, video):
 
 
 def test_a_dependency_in_sound_is_not_judged_from_the_picture(server, video):
-    case = interactive(2)
-    case = replace(
-        case, updates=(case.updates[0], replace(case.updates[1], dependency="Adjacent", depends_on="P1"))
-    )
-    observations = Scorer(server.profile(hears=False), ["HDF"], 2).score(video, case=case)
-    assert rows(observations, "HDF").loc["P2", "status"] == "unavailable"
-    assert not server.requests
+    """P2 is a sound that relies on a picture, P3 relies on that sound, and P5 and its source P3 are joint."""
+    flag, horn, lamp, fall, tear = interactive(2).updates
+    horn, tear = replace(horn, dependency="Adjacent", depends_on="P1"), replace(tear, depends_on="P3")
+    case = replace(interactive(2), updates=(flag, horn, lamp, fall, tear))
+    observations = Scorer(server.profile(hears=False, concurrency=1), ["HDF"], 2).score(video, case=case)
+    assert rows(observations, "HDF")["status"].tolist()[1:] == ["unavailable"] * 2 + ["computed"] * 2
+    assert [request.context for request in server.requests] == [
+        {"source_prompt": "A flag rises.", "update": "The flag falls."},
+        {"source_prompt": "Lamp.", "update": "Tear."},
+    ]
 
 
 def test_a_blind_judge_scores_only_what_is_heard(server, video):

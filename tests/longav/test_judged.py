@@ -78,9 +78,8 @@ def test_the_judge_gets_the_official_clips_and_times(server, tmp_path):
             (clip,) = request.media
             assert (clip.fps, clip.frames()[1][0].shape[1], request.temperature) == (*shape, 0)
             heard = clip.sound()
-            assert (heard and (len(heard[0]), heard[1])) == (
-                (1, 16_000) if field.startswith("a") and field != "answers" else None
-            )
+            sound = (1, 16_000) if field in ("av_sync", "audio_continuity") else None
+            assert (heard and (len(heard[0]), heard[1])) == sound
         assert asking(server, field)
 
     def seconds(request):

@@ -65,3 +65,8 @@ def values(observations):
 
 def rows(observations, metric):
     return observations[observations["metric"] == metric].set_index("part")
+
+
+def stopped(observations):
+    """Which rows say that the judge stopped part-way, for which the command exits with 1."""
+    return observations["detail"].str.contains('"stopped": true', regex=False)

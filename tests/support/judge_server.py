@@ -47,9 +47,11 @@ class Fault:
     text: str | None = None
     finish: str | None = None
     drop: bool = False
+    quota: bool = False
 
 
 BLOCKED = Fault(finish="blocked")
+DAILY_QUOTA = Fault(429, "You exceeded your current quota", retry_after_s=30, quota=True)
 EMPTY = Fault(text="")
 TRUNCATED = Fault(text='{"reason": "cut sh', finish="truncated")
 
@@ -235,6 +237,13 @@ class _Handler(BaseHTTPRequestHandler):
             error["details"] = [{"@type": info, "retryDelay": f"{fault.retry_after_s}s"}]
         elif fault.retry_after_s is not None:
             headers = {"retry_after": fault.retry_after_s}
+        if fault.quota and gemini:
+            violation = {"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}
+            error["details"] += [
+                {"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [violation]}
+            ]
+        elif fault.quota:
+            error["code"] = "insufficient_quota"
         self._send({"error": error}, fault.status, **headers)
 
 

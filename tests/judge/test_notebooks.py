@@ -1,0 +1,101 @@
+"""Notebooks 05, 07 and 08 on systems unlike the toy whose outputs they store."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import matplotlib.pyplot as plt
+import pytest
+from support.judge_cases import PROGRESSIVE, interactive
+from support.judge_server import KEY_VARIABLE, Fault
+
+from streamav_utils._files import bundled
+from streamav_utils._inputs.case_records import case_record
+from streamav_utils._run import STORED_ONLY
+
+pytestmark = pytest.mark.reference
+
+NOTEBOOKS = {"05_instruction_adherence": "VIF", "07_interactive_response": "VUF", "08_state_retention": "VSR"}
+
+
+@pytest.fixture(params=NOTEBOOKS)
+def name(request):
+    return request.param
+
+
+@pytest.fixture
+def execute(name, server, tmp_path, monkeypatch):
+    """Run the cells here, and then on the stored results as a batch does. Gives the headline metric's rows."""
+    plt.switch_backend("agg")
+    monkeypatch.chdir(tmp_path)
+    cells = json.loads(bundled(f"notebooks/{name}.ipynb").read_bytes())["cells"]
+
+    def once(parameters):
+        names = {"display": repr}
+        for cell in cells:
+            if cell["cell_type"] == "code":
+                exec("".join(cell["source"]), names)
+                names |= parameters if cell["metadata"].get("tags") == ["parameters"] else {}
+        for number in plt.get_fignums():
+            plt.figure(number).canvas.draw()
+        plt.close("all")
+        return names["observations"]
+
+    def twice(videos, cases=(), metrics=None, **judge):
+        (tmp_path / "videos").mkdir()
+        for case_id, video in videos.items():
+            shutil.copy(video, tmp_path / f"videos/{case_id}.mp4")
+        system = {"name": "cost $1_$", "source": "videos"}
+        if cases:
+            (tmp_path / "cases.json").write_text(json.dumps(list(map(case_record, cases))))
+            system["cases"] = "cases.json"
+        parameters = {"system": system, "profile": server.profile(**judge), "interval": 2, "metrics": metrics}
+        with plt.rc_context():
+            scored, calls = once(parameters), len(server.requests)
+            monkeypatch.setenv(STORED_ONLY, "1")
+            assert once(parameters).equals(scored)
+        assert len(server.requests) == calls
+        return scored[scored["metric"] == NOTEBOOKS[name]]
+
+    return twice
+
+
+@pytest.fixture
+def broken(tmp_path):
+    (tmp_path / "broken.mp4").write_bytes(b"not a video")
+    return tmp_path / "broken.mp4"
+
+
+def test_every_sense_with_repeats_and_a_failed_video(execute, video, broken):
+    cases = [replace(case, case_id=f"A-{case.case_id}") for case in (PROGRESSIVE, interactive(2))]
+    videos = {"A-P-1": broken, "A-I-1": broken, "P-1": video, "I-1": video}
+    rows = execute(videos, [*cases, PROGRESSIVE, interactive(2)], repeats=2)
+    assert set(rows["value"].dropna()) == {4}
+    assert (rows["status"] == "generation_failure").sum() == 1
+
+
+def test_no_prompts_and_no_sound(execute, mute_video):
+    assert set(execute({"clip": mute_video})["status"]) <= {"not_applicable"}
+
+
+def test_no_key(execute, video, monkeypatch):
+    monkeypatch.delenv(KEY_VARIABLE)
+    rows = execute({"P-1": video, "I-1": video}, [PROGRESSIVE, interactive(2)])
+    assert set(rows["status"]) - {"not_applicable"} == {"unavailable"}
+
+
+def test_a_judge_that_fails_every_other_call(execute, server, video):
+    server.script = lambda request: Fault(400) if len(server.requests) % 2 else None
+    rows = execute({"P-1": video, "I-1": video}, [PROGRESSIVE, interactive(2)], concurrency=1)
+    assert set(rows["status"]) <= {"computed", "evaluator_failure", "not_applicable"}
+    assert len(rows)
+
+
+def test_only_failed_videos(execute, broken):
+    rows = execute({"P-1": broken, "I-1": broken}, [PROGRESSIVE, interactive(2)])
+    assert rows["status"].tolist() == ["generation_failure"]
+
+
+def test_metrics_that_leave_out_the_headline(execute, video):
+    rows = execute({"P-1": video, "I-1": video}, [PROGRESSIVE, interactive(2)], ["AID", "PARL", "PAC", "HDF"])
+    assert rows.empty
