@@ -60,7 +60,8 @@ def _stages(scorer: Scorer, video: Path, folder: Path, systems: int) -> dict[str
 
 def measure(scratch: Path) -> dict[str, float]:
     video = scratch / "small.mp4"
-    ffmpeg("-f", "lavfi", "-i", "testsrc=size=96x64:rate=16", "-f", "lavfi", "-i", "sine", "-t", 180, video)
+    sources = ("-f", "lavfi", "-i", "testsrc=size=96x64:rate=16", "-f", "lavfi", "-i", "sine=r=8000")
+    ffmpeg(*sources, "-t", 180, "-crf", 45, "-b:a", "8k", video)
     # With no weights to be found, the records hold every row of a real run, most of them unscored.
     scorer = Scorer(_PROFILE | {"weights": scratch}, cache=scratch / "cache")
     small, large = (_stages(scorer, video, scratch / f"x{n}", n * _SYSTEMS) for n in (1, 10))

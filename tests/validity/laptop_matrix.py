@@ -1,0 +1,62 @@
+"""The `laptop` result in docs/validity.md: `python tests/validity/laptop_matrix.py FOLDER [PART...]`.
+
+It needs ../shared/media, and resumes from the cache. To fit a CPU, each model sees its own modality's
+faults and one of the other's, and the judge sees fewer clips.
+"""
+
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+from streamav_utils import Scorer, validity
+from streamav_utils.cases import Case, Update
+from streamav_utils.metrics.table import DIAGNOSTICS, family
+from streamav_utils.rollouts import Rollout
+
+MEDIA = Path(__file__).resolve().parents[3] / "shared/media"
+
+
+def real(name, path, prompt, *updates):
+    return Rollout("real", Case(name, prompt, updates), MEDIA / path)
+
+
+def parts():
+    """Each part's metrics, rollouts, number of clips and faults. The footage's captions are model-written."""
+    dog = real(
+        "dog", "published/synchformer/3qesirWAGt4_20000_30000.mp4", "A small fluffy dog on a lead barks."
+    )
+    tennis = real(
+        "tennis", "published/synchformer/ZYc410CE4Rg_0_10000.mp4", "A woman serves on an indoor tennis court."
+    )
+    stick = real("stick", "footage/hitting_metal.mp4", "A drumstick hits a metal rail.")
+    opening, update = pd.read_csv(MEDIA / "prompts.csv").query("case_id == 'office'")["prompt"]
+    office = real("office", "switch/recache/office.mp4", opening, Update("P1", 5, update))
+    footage = [dog, stick, tennis]
+    seen, heard = (
+        [name for name, fault in validity.FAULTS.items() if fault.sense == s] for s in ("picture", "sound")
+    )
+    signals = [name for name in family(DIAGNOSTICS) if name != "IdentityDrift"]
+    at_updates = ["VUF", "PVUAR", "PVRL", "PVC", "VSR"]
+    donor = real("dog", dog.video_path, "", Update("P1", 3, ""))
+    return {
+        "signals": ([*signals, "NBC", "AVSync"], footage, 1, "all"),
+        "dino": (["SC", "BC", "IdentityDrift"], footage, 1, [*seen, "hiss"]),
+        "audiobox": (["PQ"], footage, 1, [*heard, "blur"]),
+        "judge": (["VQ", "VIF"], footage, 1, seen),
+        "updates": (at_updates, [office, donor], 1, ["cut", "late_update", "ignored_update"]),
+    }
+
+
+if __name__ == "__main__":
+    folder, scores = Path(sys.argv[1]), []
+    for name, (metrics, rollouts, clips, faults) in parts().items():
+        if name in sys.argv[2:] or len(sys.argv) == 2:
+            trial = validity.Trial(rollouts, Scorer("laptop", metrics, 3), folder, faults=faults, clips=clips)
+            scores.append(trial.score().query("metric in @metrics or metric in ('SA-PVRL', 'PVC-Algorithm')"))
+    responses = validity.responses(pd.concat(scores))
+    matrix = validity.matrix(responses)
+    responses.to_csv(folder / "responses.csv", index=False)
+    matrix.to_csv(folder / "matrix.csv", index=False)
+    validity.plot_matrix(matrix).savefig(folder / "matrix.png", dpi=100)
+    print(validity.report_card(matrix).to_string(index=False))
