@@ -14,7 +14,7 @@ def own_kernel(env: dict[str, str]) -> type[AsyncKernelManager]:
             # With no folders to search, `python3` is ipykernel on sys.executable.
             super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
 
-        async def start_kernel(self, **options: Any) -> None:
+        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             await super().start_kernel(**options | {"env": os.environ | env, "stderr": subprocess.DEVNULL})
 
     return OwnKernel

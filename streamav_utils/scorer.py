@@ -119,8 +119,6 @@ class Scorer:
         job = self._job(rollout, self.metrics if names is None else names, dry)
         return job, plan(job)
 
-    plan = _plan
-
     def _job(self, rollout: Rollout, names: list[str], dry: bool = True) -> Job:
         if rollout.video_path is None:
             raise MediaError("missing_video: other systems have this case, and this one has no file for it")

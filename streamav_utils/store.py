@@ -116,7 +116,7 @@ class Store:
     def save(self, evaluation: Evaluation, parameters: dict[str, Any]) -> None:
         """Store a rollout's observations beside those of its other metrics, unless its inputs have changed."""
         rollout, media = evaluation.rollout, evaluation.media
-        inputs = asdict(rollout) | {
+        inputs: dict[str, Any] = asdict(rollout) | {
             "video_path": media and media.content_hash,
             "audio_path": None,
             "step": None,

@@ -114,7 +114,11 @@ def grid(
         markers = marker_shapes(legend)
         styles = {name: {"marker": markers[name]} for name in legend} | {MEAN: {"linewidth": 2.4}}
         handles = [Line2D([], [], color=colour, **styles[name]) for name, colour in legend.items()]
-        corner = {"loc": "lower left", "bbox_to_anchor": (0, 0), "bbox_transform": figure.transFigure}
+        corner: dict[str, Any] = {
+            "loc": "lower left",
+            "bbox_to_anchor": (0, 0),
+            "bbox_transform": figure.transFigure,
+        }
         figure.legend(handles, list(map(short, legend)), ncols=per_line, frameon=False, **corner)
     return figure, panels, columns
 

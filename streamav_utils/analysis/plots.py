@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -128,7 +129,7 @@ def curves(table: pd.DataFrame, x: str, colours: Colours, xlabel: str) -> Figure
     figure, panels, _ = grid(count, *layout, (0.55, 0.72), legend)
     for axes, rows in panels_by_metric(table, panels):
         for name, line in rows.sort_values(x).groupby("model_id"):
-            style = {"marker": markers[name], "markersize": 3, "linewidth": 0.9}
+            style: dict[str, Any] = {"marker": markers[name], "markersize": 3, "linewidth": 0.9}
             axes.plot(line[x], line["value"], color=colours[name], **style)
             if len(shown) <= 3 and "scored" in line and line["scored"].min() >= 10:
                 axes.fill_between(
@@ -190,7 +191,11 @@ def trade_offs(summary: pd.DataFrame, pairs: Sequence[tuple[str, str]], colours:
         return None
     figure, panels, _ = grid(len(both), 4, (1.95, 1.75), (0.72, 0.72), colours)
     for axes, ((x, y), rows) in zip(panels, both.items(), strict=True):
-        whiskers = {"colors": [colours[name] for name in rows.index], "linewidth": 0.8, "alpha": 0.5}
+        whiskers: dict[str, Any] = {
+            "colors": [colours[name] for name in rows.index],
+            "linewidth": 0.8,
+            "alpha": 0.5,
+        }
         axes.hlines(rows["value_y"], rows["low"], rows["high"], **whiskers)
         axes.vlines(rows["value"], rows["low_y"], rows["high_y"], **whiskers)
         _points(axes, rows["value"], rows["value_y"], rows.index, colours)

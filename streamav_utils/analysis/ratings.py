@@ -29,7 +29,8 @@ def load_ratings(paths: Sequence[str | Path] | str | Path, tasks: pd.DataFrame) 
     A row without a choice was not rated. An answer that was sent twice counts once, and two
     different answers from one rater are refused.
     """
-    known, problems = set(tasks["task"]), []
+    known = set(tasks["task"])
+    problems: list[str] = []
     answers: dict[tuple[str, str], tuple[str, str]] = {}
     raters: dict[str, str] = {}
     files = [

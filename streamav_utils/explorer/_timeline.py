@@ -50,7 +50,14 @@ _SIGNAL_OF = {
 }
 _AT_BOUNDARIES = ("seam", "audio_seam", "NBC")
 _DEFAULT_CURVES = 4
-_STYLE = {"text.parse_math": False, "font.size": 8.5, "font.family": _FONTS, "axes.grid": False}
+_STYLE: Any = {
+    "text.parse_math": False,
+    "font.size": 8.5,
+    "font.family": _FONTS,
+    "axes.grid": False,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
+}
 
 _Lane = tuple[float, Callable[[Axes], None]]
 
@@ -97,7 +104,7 @@ def draw(
 
     total = sum(height + _GAP for height, _ in lanes) + 0.6
     with mpl.rc_context(_STYLE):
-        figure, top = Figure((_WIDTH, total), layout="none", facecolor="white"), total - 0.04
+        figure, top = Figure((_WIDTH, total), facecolor="white"), total - 0.04
         for height, paint in lanes:
             top -= height + _GAP
             axes = figure.add_axes((LEFT, (top + _GAP) / total, RIGHT - LEFT, height / total))
@@ -141,12 +148,13 @@ def _cut(text: str, length: int) -> str:
 
 
 def _label(axes: Axes, text: str, y: float = 0.5, **style: Any) -> None:
-    place = {
+    place: dict[str, Any] = {
         "transform": axes.get_yaxis_transform() if style else axes.transAxes,
         "ha": "right",
         "va": "center",
+        "color": _INK,
     }
-    axes.text(-0.008, y, _cut(text.replace("_", " "), 19), **place, **{"color": _INK} | style)
+    axes.text(-0.008, y, _cut(text.replace("_", " "), 19), **place | style)
 
 
 def _message(axes: Axes, error: Exception) -> None:
@@ -162,7 +170,11 @@ def _mark_time(axes: Axes, view: View, span: Span) -> None:
     if not axes.axison or axes.get_label() == "pictures":
         return
     switches = [prompt.span.start_s for prompt in view.prompts if prompt.span.start_s > span.start_s]
-    style = {"colors": "white" if axes.images else _INK, "linewidth": 0.7, "linestyles": (0, (4, 3))}
+    style: dict[str, Any] = {
+        "colors": "white" if axes.images else _INK,
+        "linewidth": 0.7,
+        "linestyles": (0, (4, 3)),
+    }
     limits = axes.get_ylim()
     axes.vlines(switches, *limits, **style)
     if (scored_s := view.case.get("scored_s", span.end_s)) < min(span.end_s, view.duration_s) - 0.5:
@@ -187,7 +199,7 @@ def _prompts(view: View, span: Span, axes: Axes) -> None:
 def _heading(view: View, colour: str, axes: Axes) -> None:
     axes.set_axis_off()
     notes = [view.warning, "no sound" if view.media and not view.media.audio else ""]
-    place = {"transform": axes.transAxes, "va": "center"}
+    place: dict[str, Any] = {"transform": axes.transAxes, "va": "center"}
     name = _cut(view.name, 100)
     axes.text(0, 0.3, name, color=colour, weight="bold", size=9.5, **place)
     room = max(int(150 - 1.45 * len(name)), 12)
@@ -224,7 +236,7 @@ def _spectrogram(view: View, span: Span, axes: Axes) -> None:
     except MediaError as error:
         return _message(axes, error)
     edges = np.log(_footage.BAND_EDGES_HZ)
-    style = {"cmap": "magma", "vmin": -90, "vmax": -10, "aspect": "auto", "origin": "lower"}
+    style: dict[str, Any] = {"cmap": "magma", "vmin": -90, "vmax": -10, "aspect": "auto", "origin": "lower"}
     axes.imshow(decibels, extent=(*span, edges[0], edges[-1]), interpolation="nearest", **style)
     axes.set_yticks(np.log([200, 1000, 5000]), ["200 Hz", "1 kHz", "5 kHz"])
     axes.set_ylim(edges[0], min(edges[-1], np.log(view.media.audio.rate / 2)))
@@ -252,7 +264,7 @@ def _curve(views: Sequence[View], name: str, span: Span, colours: Mapping[str, s
     for order, view in enumerate(views):
         if (rows := view.curves.get(name)) is None:
             continue
-        style = {"color": colours[view.case["model_id"]], "zorder": 3 - order / 10}
+        style: dict[str, Any] = {"color": colours[view.case["model_id"]], "zorder": 3 - order / 10}
         if "time_s" not in rows:
             axes.hlines(rows["value"], rows["start_s"], rows["end_s"], linewidth=2 + 1.5 * order, **style)
         elif name in _AT_BOUNDARIES:
@@ -277,5 +289,11 @@ def _legend(figure: Figure, views: Sequence[View]) -> None:
     if views[0].case.get("scored_s", np.inf) < views[0].duration_s - 0.5:
         handles.append(Patch(facecolor="none", edgecolor="#c9cfd7", hatch="///", label="not scored"))
     if handles:
-        style = {"fontsize": 7.5, "frameon": False, "handlelength": 1.2, "columnspacing": 1.2, "borderpad": 0}
+        style: dict[str, Any] = {
+            "fontsize": 7.5,
+            "frameon": False,
+            "handlelength": 1.2,
+            "columnspacing": 1.2,
+            "borderpad": 0,
+        }
         figure.legend(handles=handles, loc="lower center", ncols=min(len(handles), 7), **style)

@@ -119,7 +119,7 @@ def _reply(response: types.GenerateContentResponse) -> Reply:
         response.text or "",
         response.model_dump(mode="json", exclude_none=True, exclude={"sdk_http_response", "parsed"}),
         response.model_version,
-        usage and usage.prompt_token_count,
-        usage and (usage.candidates_token_count or 0) + (usage.thoughts_token_count or 0),
+        usage.prompt_token_count if usage else None,
+        (usage.candidates_token_count or 0) + (usage.thoughts_token_count or 0) if usage else None,
         fault,
     )

@@ -165,7 +165,7 @@ def _open(source: Path | None, tools: Tools, as_image: bool) -> tuple[Image | No
         if source and as_image:
             open_image(image := Image(source.read_bytes()))
             return image, None
-        return None, source and probe(source, cache=tools.cache)
+        return None, probe(source, cache=tools.cache) if source else None
     except (OSError, Unscored):
         raise InputError(f"{source} is missing, or is not {'an image' if as_image else 'a video'}") from None
 

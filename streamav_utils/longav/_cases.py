@@ -91,7 +91,8 @@ def load_scripts(source: str | Path) -> dict[str, Script]:
     if not path.exists():
         raise InputError(f"no LongAV-Compass cases at {source}: name the dataset's folder or a case's file")
     files = (dataset_files(path) or sorted(path.glob("[!.]*.json"))) if path.is_dir() else [path]
-    scripts, problems = [], []
+    scripts: list[Script] = []
+    problems: list[str] = []
     for file in files:
         try:
             scripts.append(parse_script(_read_object(file), file.absolute()))
@@ -263,7 +264,8 @@ def _same_event(one: str, other: str) -> bool:
 
 
 def _with_questions(script: Script, body: _Record, path: Path) -> Script:
-    listed, problems = body.get("events") or [], []
+    listed = body.get("events") or []
+    problems: list[str] = []
     if not (isinstance(listed, list) and all(isinstance(item, dict) for item in listed)):
         raise InputError(f"{path}: case {script.case_id}: events must be a list of objects")
     events = [replace(event, questions=()) for event in script.events]

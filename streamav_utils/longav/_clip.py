@@ -4,6 +4,7 @@ A text tower's `tokenize` gives what its `forward` takes: (texts, 77) token ids.
 """
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -61,7 +62,7 @@ class RobertaText(nn.Module):
             if name.startswith("text.") and not name.endswith("position_ids")
         }
         words, width = state["transformer.embeddings.word_embeddings.weight"].shape
-        config = {
+        config: dict[str, Any] = {
             "vocab_size": words,
             "hidden_size": width,
             "intermediate_size": 4 * width,

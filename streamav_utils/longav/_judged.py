@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from streamav_utils._cache import Value
 from streamav_utils._evaluators._intervals import require_sound
@@ -79,7 +80,8 @@ def _ask_fulfilment(job: EventJob, event: Event, span: Span) -> Asked:
 def _fulfilment(job: EventJob, event: Event, verdict: Verdict) -> Score:
     questions, source = _questions.checklist(job, event)
     replies = {reply["id"].strip(): reply for reply in verdict["answers"]}
-    rows, reasons = [], []
+    rows: list[dict[str, Any]] = []
+    reasons = []
     for question in questions:
         reply = replies.get(question.id, {"answer": "unanswered", "reason": "left out of the reply"})
         credit = formulas.answer_credit(reply["answer"], "yes" if job.official else question.expected_answer)

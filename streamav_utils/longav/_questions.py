@@ -107,7 +107,7 @@ def fulfilment(job: EventJob, event: Event, span: Span, questions: tuple[EventQu
         listed = [
             item | {"expected_answer": q.expected_answer} for item, q in zip(listed, questions, strict=True)
         ]
-        answers = {"type": "array", "items": fields(id=TEXT, reason=TEXT, answer=TEXT)}
+        answers: dict[str, object] = {"type": "array", "items": fields(id=TEXT, reason=TEXT, answer=TEXT)}
     else:
         answer = fields(
             id={"type": "string", "enum": ids},
@@ -193,6 +193,6 @@ def opening(job: EventJob) -> Span:
 
 
 def continuation(job: EventJob) -> Question:
-    media = (*job.reference_ending(), _muted(opening(job), fps=4, max_width=512))
+    media: tuple[Clip | Image, ...] = (*job.reference_ending(), _muted(opening(job), fps=4, max_width=512))
     schema = _ratings(*WEIGHTS["Continuation"])
     return question(job.tools, "Continuation", schema, *media, event=job.script.events[0].text)

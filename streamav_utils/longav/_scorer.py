@@ -76,7 +76,7 @@ class LongAVScorer(Scorer):
             tuple(Span(*pair) for pair in pairwise(edges)),
             {event.event_id: span for event, span in zip(events, spans, strict=True)},
         )
-        return EventJob(**vars(job) | {"timeline": timeline}, mode=self.mode)
+        return EventJob(**vars(replace(job, timeline=timeline)), mode=self.mode)
 
     @staticmethod
     def _on_track(rollout: Rollout, names: list[str]) -> list[str]:

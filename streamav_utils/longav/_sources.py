@@ -84,7 +84,8 @@ def _find(scripts: dict[str, Script], source_id: str, task: str, category: str) 
 
 
 def _prepared(samples: list[Path], dataset: dict[str, Script]) -> list[Rollout]:
-    scripts, problems = [], []
+    scripts: list[Script] = []
+    problems: list[str] = []
     for folder in samples:
         try:
             script = load_prepared(folder)

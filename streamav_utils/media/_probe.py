@@ -134,9 +134,8 @@ def probe(
         facts["audio"] = audio and asdict(audio)
         if cache:
             cache.put(key, facts)
-    return MediaInfo(
-        video, sidecar, content_hash, **facts | {"audio": facts["audio"] and AudioInfo(**facts["audio"])}
-    )
+    facts["audio"] = facts["audio"] and AudioInfo(**facts["audio"])
+    return MediaInfo(video, sidecar, content_hash, **facts)
 
 
 def _hash(path: Path, kind: str) -> str:

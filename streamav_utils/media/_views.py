@@ -61,7 +61,7 @@ def _resize_uint8(picture: np.ndarray, method: str, tall: int, wide: int) -> np.
     import torch
 
     mode, _, antialias = method.partition("-")
-    pixels = torch.from_numpy(np.require(picture, requirements="CW"))[None].permute(0, 3, 1, 2)
+    pixels = torch.from_numpy(np.require(picture, requirements=("C", "W")))[None].permute(0, 3, 1, 2)
     resized = torch.nn.functional.interpolate(pixels, (tall, wide), mode=mode, antialias=bool(antialias))
     return resized[0].permute(1, 2, 0).numpy()
 

@@ -131,7 +131,9 @@ _DENSE = _by_name(
     replace(_INTERVAL["AVSync"], name="AVSync-Dense", title="AVSync over every second", family=DENSE),
 )
 
-_DIAGNOSTICS = _by_name(*(Metric(*row[:2], DIAGNOSTICS, "both", *row[2:]) for row in ROWS))
+_DIAGNOSTICS = _by_name(
+    *(Metric(row[0], row[1], DIAGNOSTICS, "both", row[2], row[3], row[4]) for row in ROWS)
+)
 
 METRICS = OFFICIAL | SUPPLEMENTARY | _DENSE | _DIAGNOSTICS
 

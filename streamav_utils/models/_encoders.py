@@ -1,6 +1,7 @@
 """CLIP, DINO and DINOv2. Each takes (frames, height, width, 3) in 0-255, already resized."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from timm.models.vision_transformer import VisionTransformer
@@ -50,7 +51,7 @@ class Dino(nn.Module):
         super().__init__()
         width, _, patch, _ = state["patch_embed.proj.weight"].shape
         self.side = round((state["pos_embed"].shape[1] - 1) ** 0.5)
-        self.vit = filled(
+        self.vit: Any = filled(
             lambda: VisionTransformer(
                 img_size=self.side * patch,
                 patch_size=patch,

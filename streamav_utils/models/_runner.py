@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -48,7 +49,7 @@ class Runner:
     """A lower precision means autocast: matrix products are narrow, norms and residual sums fp32."""
 
     def __init__(self, network: nn.Module, device: torch.device, precision: str, batch_size: int) -> None:
-        self.network = network.eval().requires_grad_(False).float()
+        self.network: Any = network.eval().requires_grad_(False).float()
         self.device, self.batch_size = device, batch_size
         self._type = _TYPES[precision]
         for layer in network.modules():

@@ -166,7 +166,8 @@ class Builder:
 
     def _write_themes(self, tools: Tools, scripts: Scripts) -> dict[str, str]:
         """Add the missing themes to `scripts`. Returns why, for those that could not be written."""
-        batches, texts, failures = self._theme_batches(), scripts.theme_texts, {}
+        batches, texts = self._theme_batches(), scripts.theme_texts
+        failures: dict[str, str] = {}
 
         def work(domain: str) -> None:
             taken: list[str] = []

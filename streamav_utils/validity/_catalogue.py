@@ -106,7 +106,9 @@ FAULTS: dict[str, Fault] = {
         f"Seam {_JOIN}",
         lambda scene, shift: scene.each(faults.jolt, scene.pieces((0, 2)), shift),
     ),
-    "colour_drift": Fault("picture", (0.2, 0.5, 0.9), "of the way to purple", "ColourDrift VA VQ BC", _whole(faults.tint)),
+    "colour_drift": Fault(
+        "picture", (0.2, 0.5, 0.9), "of the way to purple", "ColourDrift VA VQ BC", _whole(faults.tint)
+    ),
     "loop": Fault(
         "picture", (0.5, 0.75, 1), "of the interval", "PictureLoop VQ", _looping(faults.loop_picture)
     ),

@@ -2,11 +2,8 @@
 
 import numpy as np
 import pytest
-from support.judge_cases import JUDGED
 from support.videos import moving_frames
 
-from streamav_utils import Scorer
-from streamav_utils._inputs.sources import load_rollouts
 from streamav_utils.judge._local import model_folder
 from streamav_utils.profiles import load_profile
 
@@ -42,14 +39,24 @@ def test_one_packed_pass_equals_the_models_own_chat_for_each_question(model, fol
     )
     expected = []
     for question in questions:
-        content = [{"type": "image"}, {"type": "image"}, {"type": "text", "text": f"{question} Answer yes or no."}]
-        text = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
-        inputs = processor(text=text, images=[frames], do_image_splitting=False, do_resize=False, return_tensors="pt")
+        content = [
+            {"type": "image"},
+            {"type": "image"},
+            {"type": "text", "text": f"{question} Answer yes or no."},
+        ]
+        text = processor.apply_chat_template(
+            [{"role": "user", "content": content}], add_generation_prompt=True
+        )
+        inputs = processor(
+            text=text, images=[frames], do_image_splitting=False, do_resize=False, return_tensors="pt"
+        )
         with torch.inference_mode():
             chances = model._model(**inputs).logits[0, -1].softmax(0)
         assert chances[yes + no].sum() > 0.5
         expected.append(float(chances[yes].sum() / chances[yes + no].sum()))
-    assert model.probabilities(list(map(model.encode, frames)), questions) == pytest.approx(expected, abs=1e-3)
+    assert model.probabilities(list(map(model.encode, frames)), questions) == pytest.approx(
+        expected, abs=1e-3
+    )
 
 
 def test_a_prompt_cannot_forge_the_models_own_tokens(model):

@@ -46,7 +46,7 @@ def _loops(
 
     rows = rows.astype(np.float32)
     # A window repeats if, at one lag, its next does too.
-    lags = [_shared_lag(one, other, mismatch) for one, other in pairwise(map(errors_by_lag, starts))]
+    lags = [_shared_lag(one, other, mismatch) for one, other in pairwise(map(errors_by_lag, starts.tolist()))]
     events: list[Event] = []
     for first, last in runs(np.array([lag is not None for lag in lags]), bridge=2):
         opening, closing = ((lags[index] or 0) + shortest for index in (first, last - 1))

@@ -155,7 +155,9 @@ def cuts(picture: Picture) -> list[Event]:
             continue
         likeness = (_layouts(picture.tiles[before]) @ _layouts(picture.tiles[after]).T).max()
         if likeness < _CUT_LIKENESS:
-            events.append(Event("cut", *picture.edges[[index, index + 1]], grade(1 - likeness, 1)))
+            events.append(
+                Event("cut", picture.edges[index], picture.edges[index + 1], grade(1 - likeness, 1))
+            )
     return events
 
 

@@ -102,7 +102,7 @@ def dropouts(audio: Audio) -> list[Event]:
     before, after = np.median(near[:, 4:7], axis=1), near[:, 11:].max(axis=1)
     cliffs = (before - after > _FALL_DB) & (before > _INAUDIBLE_DB)
     events, last = [], 3
-    for index in np.flatnonzero(cliffs[: -round(_SHORT_END_S / step_s)]):
+    for index in np.flatnonzero(cliffs[: -round(_SHORT_END_S / step_s)]).tolist():
         if index < last:
             continue
         halfway = min((before[index] + after[index]) / 2, after[index] + _FALL_DB)

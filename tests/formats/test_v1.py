@@ -1,0 +1,102 @@
+"""What the first release stored still opens. `v1` is never regenerated; its verdicts and ratings are scripted."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from support import batches
+from support.judge_server import JudgeServer
+
+from streamav_utils.analysis import ratings
+from streamav_utils.analysis.rating_design import load_key
+from streamav_utils.analysis.study import load_study
+from streamav_utils.errors import InputError
+from streamav_utils.longav import results as longav_results
+from streamav_utils.media import _decode
+from streamav_utils.store import load_results
+
+
+def write_videos(folder):
+    """6 s of moving stripes, once with 1 s of black. Raw frames, so that every machine writes the same bytes."""
+    rows = []
+    for system in ("clean", "dark"):
+        frames = (60 + 8 * (np.arange(96)[:, None, None] + np.arange(32) + np.zeros((24, 1))) % 128).astype(
+            "u1"
+        )
+        frames[48:64] = 16 if system == "dark" else frames[48:64]
+        body = b"".join(b"FRAME\n" + frame.tobytes() + bytes([128]) * 384 for frame in frames)
+        (folder / f"{system}.y4m").write_bytes(b"YUV4MPEG2 W32 H24 F16:1 Ip A1:1 C420jpeg\n" + body)
+        rows.append(json.dumps({"model_id": system, "case_id": "stripes", "video_path": f"{system}.y4m"}))
+    (folder / "manifest.jsonl").write_text("\n".join(rows))
+    return folder / "manifest.jsonl"
+
+
+def score(folder, server):
+    (folder / "judge.yaml").write_text(yaml.safe_dump(server.profile("gemini")))
+    options = [
+        "--metrics=VQ,NBC,Black,PQ",
+        "--interval=3",
+        "--chunks=16,16",
+        "--profile",
+        folder / "judge.yaml",
+    ]
+    return batches.score(
+        [write_videos(folder), "--out", folder / "results", "--cache", folder / "cache", *options]
+    )
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return Path(shutil.copytree(Path(__file__).parent / "v1", tmp_path / "v1"))
+
+
+def test_the_tables_curves_and_verdicts_open(stored):
+    results = load_results(stored / "results")
+    rows = results.observations.query("model_id == 'dark'").set_index(["metric", "part"])
+    assert rows.loc["VQ", "value"].tolist() == [4, 2]
+    assert rows.loc[("Black", "whole"), "value"] == pytest.approx(1 / 6)
+    assert set(rows.loc["PQ", "status"]) == {"unavailable"}
+    (black,) = results.events.query("kind == 'black'").itertuples()
+    assert (black.model_id, black.start_s, black.end_s) == ("dark", 3, 4)
+    assert results.series("dark", "stripes").query("signal == 'NBC'")["time_s"].tolist() == [2, 3, 4]
+    (key,) = json.loads(rows.loc[("VQ", "2"), "detail"])["verdicts"]
+    assert results.verdicts("dark", "stripes")[key]["verdict"]["visual_fidelity"] == 2
+
+
+def test_the_tables_can_be_merged_again_from_the_records(stored):
+    before = load_results(stored / "results").observations
+    (stored / "results/records/.unpublished").touch()
+    (stored / "results/observations.parquet").unlink()
+    pd.testing.assert_frame_equal(load_results(stored / "results").observations[before.columns], before)
+
+
+def test_the_cache_spares_every_call_and_decode(stored, monkeypatch):
+    expected = (stored / "results/leaderboard.csv").read_text()
+    shutil.rmtree(stored / "results")
+    monkeypatch.setattr(_decode, "open_media", lambda *_: pytest.fail("a video was decoded"))
+    with JudgeServer() as server:
+        score(stored, server)
+    assert not server.requests
+    assert (stored / "results/leaderboard.csv").read_text() == expected
+
+
+def test_the_key_and_ratings_open(stored):
+    tasks = load_key(stored / "results/human-study")
+    answers = ratings.load_ratings(stored / "results/human-study/ratings", tasks)
+    rates = ratings.win_rates_and_scores(load_study([stored / "results"]), tasks, answers)
+    assert rates.set_index("model_id")[["win_rate", "value"]].to_numpy().tolist() == [[1, 4], [0, 3]]
+
+
+def test_longav_results_open(stored):
+    scores = longav_results.case_scores(longav_results.load_results(stored / "longav").observations)
+    assert scores.set_index("metric")["value"]["VQA"] == 0.875
+
+
+def test_a_newer_format_is_refused(stored):
+    (stored / "results/run.json").write_text('{"format_version": 1000}')
+    with pytest.raises(InputError, match="newer release"):
+        load_results(stored / "results")
