@@ -6,14 +6,14 @@ first. The interval is the percentile bootstrap's, stretched about the mean by
 for the percentile interval being far too narrow.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
-from streamav_utils.metrics.table import METRICS
+from streamav_utils.metrics.table import METRICS, Metric
 
 DRAWS = 2000
 _TAILS = (0.025, 0.975)
@@ -63,9 +63,9 @@ def mean_intervals(table: pd.DataFrame, by: Sequence[str], value: str = "value")
     return summary.assign(low=bounds[0], high=bounds[1])[[*by, "value", "low", "high", "cases"]]
 
 
-def within_range(table: pd.DataFrame) -> pd.DataFrame:
+def within_range(table: pd.DataFrame, metrics: Mapping[str, Metric] = METRICS) -> pd.DataFrame:
     """Cut `low` and `high` to what each row's `metric` can score. A handful of cases can reach past it."""
-    ranges = np.array([METRICS[name].range for name in table["metric"]], dtype=float).reshape(-1, 2)
+    ranges = np.array([metrics[name].range for name in table["metric"]], dtype=float).reshape(-1, 2)
     value, low, high = (table[name].to_numpy(dtype=float) for name in ("value", "low", "high"))
     floor, ceiling = np.nan_to_num(ranges, nan=np.inf).T
     return table.assign(

@@ -167,14 +167,16 @@ def _dense_desyncs(times: np.ndarray, offsets_s: np.ndarray) -> Iterator[_Record
 def _judged(rows: list[_Record]) -> Iterator[_Record]:
     """A score of 2 or less means major faults.
 
-    The small in-process judge gives those to sound videos too, so only its falls are believed.
+    The small in-process judge gives those to sound videos too, so only its falls are believed, and
+    only where it is asked the same question each time.
     """
     opening: dict[str, float] = {}
     for row in sorted(rows, key=lambda row: row["start_s"]):
         metric, value, detail = row["metric"], row["value"], row["detail"]
         score, length_s = detail.get("judge_score", value), row["end_s"] - row["start_s"]
         fall, small = opening.setdefault(metric, score) - score, bool(_SMALL_JUDGE.search(row["evaluator"]))
-        if metric in _LOW_SCORES and score <= _MAJOR_FAULTS and (fall >= _FALL or not small):
+        believed = not small or (fall >= _FALL and metric not in ("VUF", "HDF"))
+        if metric in _LOW_SCORES and score <= _MAJOR_FAULTS and believed:
             yield _event(_LOW_SCORES[metric], row, grade(5 - score, 4), row["reason"])
         elif metric in ("PVRL", "PARL") and value >= min(_LATE_S, length_s / 2) and not small:
             note, end_s = f"achieved after {value:g} s", row["start_s"] + value

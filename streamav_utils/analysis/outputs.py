@@ -186,10 +186,8 @@ class Section:
 def _render(figure: "Figure", caveat: str, image_format: str) -> list[bytes]:
     """The PDF, the PNG and the preview."""
     import matplotlib
+    from matplotlib.transforms import Bbox
 
-    if caveat:
-        lines = textwrap.fill(caveat, int(figure.get_figwidth() * 17))
-        figure.text(0, -0.005, lines, va="top", fontsize=7.5, color="#a33c00", parse_math=False)
     files = {"pdf": io.BytesIO(), "png": io.BytesIO()}
     # Publishers refuse Type 3 fonts, which are the default.
     with matplotlib.rc_context({"pdf.fonttype": 42, "text.parse_math": False}):
@@ -198,7 +196,13 @@ def _render(figure: "Figure", caveat: str, image_format: str) -> list[bytes]:
         if engine := figure.get_layout_engine():
             engine.execute(figure)
             figure.set_layout_engine("none")
-        box = figure.get_tightbbox().padded(0.08)
+        box = figure.get_tightbbox()
+        if caveat:
+            lines = textwrap.fill(caveat, int(max(box.width, figure.get_figwidth()) * 17))
+            left, top = (box.p0 - (0, 0.08)) / figure.get_size_inches()
+            text = figure.text(left, top, lines, va="top", fontsize=7.5, color="#a33c00")
+            box = Bbox.union([box, text.get_window_extent().transformed(figure.dpi_scale_trans.inverted())])
+        box = box.padded(0.08)
         dpi = min(_DPI, _MOST_PIXELS / max(box.width, box.height))
         for suffix, file in files.items():
             figure.savefig(file, format=suffix, dpi=dpi, bbox_inches=box, facecolor="white")

@@ -295,5 +295,8 @@ def _legend(figure: Figure, views: Sequence[View]) -> None:
             "handlelength": 1.2,
             "columnspacing": 1.2,
             "borderpad": 0,
+            # Without an anchor, the legend would follow the saved page's edge down into the caveat.
+            "bbox_to_anchor": (0.5, 0),
+            "bbox_transform": figure.transFigure,
         }
         figure.legend(handles=handles, loc="lower center", ncols=min(len(handles), 7), **style)

@@ -62,7 +62,7 @@ class ToyGenerator:
             camera += speed
             if lands:
                 lag = min(decay, 256) * RATE // 640
-                ringing[lag : lag + RATE] += impact_sound(world.impact)
+                ringing[lag : lag + RATE] += impact_sound(world.impact, frame % 13 - 6)
             sound = ringing[:_SAMPLES] + ambience(world, frame * _SAMPLES + np.arange(_SAMPLES), decay)
             ringing = np.concatenate([ringing[_SAMPLES:], np.zeros(_SAMPLES)])
             self._frame = frame + 1

@@ -139,11 +139,13 @@ def draw(world: World, frame: int, camera: int, height: int, decay: int) -> np.n
 
 
 @cache
-def impact_sound(kind: str) -> np.ndarray:
+def impact_sound(kind: str, semitones: int) -> np.ndarray:
+    """Dull and of varying pitch, since a sharp strike would be a click, and the same one twice a loop."""
     time_s = np.arange(RATE) / RATE
-    ring = sum(np.sin(2 * np.pi * hertz * time_s) * np.exp(-time_s / s) for hertz, s in _IMPACTS[kind])
-    strike = np.random.RandomState(4).uniform(-1, 1, RATE) * np.exp(-time_s / 0.008)
-    return 0.15 * ring + 0.3 * strike
+    phase = 2 * np.pi * 2 ** (semitones / 12) * time_s
+    ring = sum(np.sin(hertz * phase) * np.exp(-time_s / s) for hertz, s in _IMPACTS[kind])
+    strike = _noise(6)[:RATE] * np.exp(-time_s / 0.04)
+    return (0.15 * ring + 0.07 * strike) * np.minimum(time_s / 0.002, 1)
 
 
 @cache

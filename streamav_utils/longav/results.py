@@ -8,7 +8,7 @@ import pandas as pd
 
 from streamav_utils import store
 from streamav_utils.analysis._text import some
-from streamav_utils.analysis.bootstrap import mean_intervals
+from streamav_utils.analysis.bootstrap import mean_intervals, within_range
 from streamav_utils.errors import InputError
 from streamav_utils.longav._means import case_scores, in_order, rollout_scores, task_scores
 from streamav_utils.longav._store import Store
@@ -68,7 +68,7 @@ def breakdown(scores: pd.DataFrame, cases: pd.DataFrame) -> pd.DataFrame:
             scored.assign(factor=factor, group=groups), ["track", "factor", "group", "model_id", "metric"]
         )
         tables.append(in_order(means, "track", "group", "model_id"))
-    return pd.concat(tables, ignore_index=True)
+    return _within_range(pd.concat(tables, ignore_index=True), cases)
 
 
 def by_event(results: store.Results, metrics: Sequence[str]) -> pd.DataFrame:
@@ -83,7 +83,11 @@ def by_event(results: store.Results, metrics: Sequence[str]) -> pd.DataFrame:
     rows = rows.assign(event=[numbers.get(key) for key in zip(rows["case_id"], rows["part"], strict=True)])
     per_case = rows.groupby(["metric", "model_id", "event", "case_id"])["value"].mean().reset_index()
     means = mean_intervals(per_case.astype({"event": int}), ["metric", "model_id", "event"])
-    return in_order(means, "model_id", "event")
+    return _within_range(in_order(means, "model_id", "event"), results.cases)
+
+
+def _within_range(means: pd.DataFrame, cases: pd.DataFrame) -> pd.DataFrame:
+    return within_range(means, metric_table(cases["mode"].iloc[0]))
 
 
 def cautions(cases: pd.DataFrame) -> list[str]:

@@ -63,6 +63,7 @@ def test_the_small_judge_is_believed_only_where_its_score_falls():
     small = {"evaluator": "SmolVLM2-256M-Video-Instruct fp32"}
     assert events(*intervals("VQ", [1.9, 1.8, 1.7], **small)).empty
     assert spans(events(*intervals("VQ", [3, 2.9, 1.5], **small))) == [("low_quality", 60, 90)]
+    assert events(*intervals("VUF", [3, 2.9, 1.5], **small)).empty
 
 
 @pytest.mark.parametrize(

@@ -68,11 +68,13 @@ def test_breakdowns_keep_tasks_apart():
         for n, case in enumerate(cases)
     ]
     table = results.breakdown(
-        results.case_scores(observed(*rows)), pd.DataFrame({"case_id": list("0123"), "taxonomy": labels})
+        results.case_scores(observed(*rows)),
+        pd.DataFrame({"case_id": list("0123"), "taxonomy": labels, "mode": "official"}),
     ).set_index(["track", "group"])
     t2av = {"T2AV": 2.5, "ads": 1.5, "vlog": 4.5, "L1": 1, "L2": 2, "unstated": 4.5}
     assert table.loc["T2AV", "value"].to_dict() == t2av and set(table.loc["I2AV", "value"]) == {5}
     assert (table["low"] < table["value"]).equals(table["cases"] > 1)
+    assert (table["low"].min(), table["high"].max()) == (1, 5)
 
 
 def test_events_are_numbered_by_their_place_in_each_case():
@@ -81,7 +83,8 @@ def test_events_are_numbered_by_their_place_in_each_case():
     values = [("c", "b", 1), ("c", "a", 0.5), ("d", "a", 0.5), ("d", "b", 0), ("d", "z", 0.1)]
     rows = observed(*({"metric": "VQA", "case_id": c, "part": p, "value": v} for c, p, v in values))
     course = results.by_event(
-        Results(pd.DataFrame({"case_id": list(orders), "updates": updates}), rows, None), ["VQA"]
+        Results(pd.DataFrame({"case_id": list(orders), "updates": updates, "mode": "official"}), rows, None),
+        ["VQA"],
     )
     assert course[["event", "value", "cases"]].to_numpy().tolist() == [
         [1, 0.75, 2],
