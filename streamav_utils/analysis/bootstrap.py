@@ -41,7 +41,10 @@ def mean_interval(values: ArrayLike, *, draws: int = DRAWS, seed: int = 0) -> np
     mean = values.mean(axis=0)
     stretch = np.sqrt(count / (count - 1)) * special.stdtrit(count - 1, _TAILS[1]) / special.ndtri(_TAILS[1])
     deviations = resampled_means(values - mean, draws=draws, seed=seed)
-    return mean + stretch * np.quantile(deviations, _TAILS, axis=0)
+    # Every interval shares the same draws, so their chance error in spread would bias all of them alike.
+    deviations -= deviations.mean(axis=0)
+    exact, drawn = values.std(axis=0) / np.sqrt(count), deviations.std(axis=0)
+    return mean + stretch * exact * np.quantile(deviations, _TAILS, axis=0) / np.where(drawn > 0, drawn, 1)
 
 
 def mean_intervals(table: pd.DataFrame, by: Sequence[str], value: str = "value") -> pd.DataFrame:

@@ -39,7 +39,9 @@ def test_filter_jump_play_compare_and_export(tmp_path):
             )
             return found
 
-        assert players(18.5).evaluate(SHOWN) == 18.5 * 16
+        page.locator(".jp-OutputArea").get_by_text("The report is").wait_for()
+        players(18.5).scroll_into_view_if_needed()
+        page.wait_for_function(f"video => ({SHOWN})(video) == 18.5 * 16", arg=players(18.5).element_handle())
         assert "costs $5 or $6" in root.inner_text() and page.evaluate("window.ran") is None
 
         root.locator(".sx-list select").nth(1).locator("option").first.click()

@@ -109,6 +109,7 @@ def test_the_loaders_agree_with_open_clip_on_synthetic_weights(name, video, tmp_
     from support.weights import fill
     from transformers import AutoConfig
 
+    from streamav_utils._evaluators.aesthetics import CLIP_VIEW
     from streamav_utils.media import Frames, probe, read
 
     vision = {"image_size": 224, "layers": 2, "width": 128, "patch_size": 32}
@@ -150,5 +151,5 @@ def test_the_loaders_agree_with_open_clip_on_synthetic_weights(name, video, tmp_
         assert said == approx(
             model.encode_text(tokenizer(json.loads(row["detail"])["texts"])).numpy(), abs=1e-4
         )
-        pictures = torch.stack([prepare(PIL.Image.fromarray(frame)) for frame in frames])
+        pictures = torch.stack([prepare(PIL.Image.fromarray(CLIP_VIEW(frame))) for frame in frames])
         assert shown == approx(model.encode_image(pictures).numpy(), abs=2e-3)

@@ -82,12 +82,11 @@ def test_short_windows_score_as_under_upstreams_padding_mask(scorer, tmp_path, s
 
 @pytest.mark.reference
 @pytest.mark.parametrize("system", ["real", "LoVA", "FoleyCrafter", "Diff-Foley"])
-def test_real_soundtracks_match_the_official_package(scorer, shared, monkeypatch, record_property, system):
+def test_real_soundtracks_match_the_official_package(scorer, shared, monkeypatch, system):
     name = f"soundtracks/{system}/thunder.mp4"
     expected = json.loads((shared / "media/expected.json").read_text())["PQ"][name]
     found = scorer.score(shared / "media" / name)["value"].tolist()
     monkeypatch.setattr(scorer, "interval", 5.0)
     found += scorer.score(shared / "media" / name)["value"].tolist()
     gaps = np.abs(np.subtract(found, [expected["first_30s"], *expected["5s_intervals"]]))
-    record_property("largest_gap", gaps.max())
-    assert gaps.max() < 0.05
+    assert gaps.max() < 0.002
