@@ -37,6 +37,11 @@ _DEVIATIONS = (
         "first re-encodes them to H.264.",
     },
     {
+        "metrics": ["AVSync", "AVSync-D"],
+        "deviation": "Synchformer's sound goes through a later ffmpeg's AAC encoder than the official 7.1, "
+        "and so has other coding noise.",
+    },
+    {
         "metrics": ["VA", "VA-D", "SC"],
         "deviation": "Frames for CLIP ViT-L/14 and DINO are resized with torch's 8-bit kernel, "
         "whose rounding differs from upstream's.",

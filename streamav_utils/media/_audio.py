@@ -23,9 +23,10 @@ def sound_blocks(media: MediaInfo) -> Generator[np.ndarray]:
     assert audio is not None
     path, origin_s = (media.audio_path, 0.0) if media.audio_path else (media.video_path, media.origin_s)
     with open_media(path, "corrupt_audio") as container:
-        if "mp4" in container.format.name and not media.audio_path:
+        if "mp4" in container.format.name and not media.audio_path and 0 in media.keyframes[:1]:
             # The official cut seeks even to 0, which can pass over AAC's priming packet. The first
             # frame then fades in, and that alone moves a short interval's PQ by up to 0.13.
+            # Without an opening keyframe, the seek would pass over real sound.
             with suppress(av.FFmpegError):
                 container.seek(0)
         to_float = av.AudioResampler(format="fltp")

@@ -24,7 +24,7 @@ from streamav_utils.validity.clips import read_clip, write_clip
 
 pytestmark = pytest.mark.reference
 
-# No threshold was set on these. The soundtracks' picture is a tuning clip's, so only their sound counts.
+# Kept apart from the tuning clips. The soundtracks' picture is a tuning clip's, so only their sound counts.
 HELD_OUT = [
     "drift/Deep-Forcing/cloud",
     "drift/Rolling-Forcing/cloud",

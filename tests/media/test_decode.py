@@ -252,3 +252,11 @@ def test_a_broken_seek_index_does_not_matter(shared):
     )
     (frames,) = read(probe(path), Frames((200,)))
     assert np.abs(frames.ravel().astype(int) - np.frombuffer(raw.stdout, np.uint8)).mean() < 1.5
+
+
+def test_a_video_cut_between_keyframes_keeps_its_opening_sound(tmp_path):
+    source = write_video(tmp_path / "source.mp4", moving_frames(4), sound=tone(4))
+    ffmpeg("-i", source, "-g", 32, "-bf", 0, "-c:a", "copy", tmp_path / "gops.mp4")
+    ffmpeg("-i", tmp_path / "gops.mp4", "-ss", 1, "-c", "copy", "-copyinkf", tmp_path / "cut.mp4")
+    (sound,) = read(probe(tmp_path / "cut.mp4"), Sound(Span(0.2, 0.8)))
+    assert sound.std() == pytest.approx(0.3 / 2**0.5, rel=0.05)
