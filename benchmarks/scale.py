@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 from benchmarks._measure import cpu_seconds, ffmpeg
 from streamav_utils import Scorer
@@ -10,13 +11,15 @@ from streamav_utils._files import write_json, write_text
 from streamav_utils._inputs.case_files import case_record, load_cases
 from streamav_utils._inputs.sources import load_rollouts
 from streamav_utils._run import Run
+from streamav_utils.errors import Unavailable
 from streamav_utils.judge._estimate import estimate
+from streamav_utils.models._weights import Library
 from streamav_utils.rollouts import Rollout
 from streamav_utils.store import Store
 from streamav_utils.systems import System
 
 _SYSTEMS, _CASES = 13, 320
-_PROFILE = {"extends": "paper", "device": "cpu"}
+_PROFILE = {"extends": "paper", "device": "cpu", "judge": {"api_key_env": "STREAMAV_BENCHMARK_HAS_NO_KEY"}}
 
 
 def _write_study(folder: Path, video: Path, systems: int) -> tuple[Path, Path]:
@@ -37,7 +40,9 @@ def _copy_records(scorer: Scorer, rollouts: list[Rollout], folder: Path) -> Stor
     """A store with a full-sized record for each rollout. Only the first of each track is really scored."""
     samples = {rollout.case.track: rollout for rollout in reversed(rollouts)}
     run = Run(System(name="sample"), list(samples.values()), scorer, folder / "samples")
-    run.score()
+    # With no weights and no key, the records hold every row of a real run, most of them unscored.
+    with mock.patch.object(Library, "fetch", side_effect=Unavailable("the benchmark loads no model")):
+        run.score()
     records = {track: run._store._file("records", rollout).read_text() for track, rollout in samples.items()}
     store = Store(folder / "results")
     for rollout in rollouts:
@@ -62,8 +67,7 @@ def measure(scratch: Path) -> dict[str, float]:
     video = scratch / "small.mp4"
     sources = ("-f", "lavfi", "-i", "testsrc=size=96x64:rate=16", "-f", "lavfi", "-i", "sine=r=8000")
     ffmpeg(*sources, "-t", 180, "-crf", 45, "-b:a", "8k", video)
-    # With no weights to be found, the records hold every row of a real run, most of them unscored.
-    scorer = Scorer(_PROFILE | {"weights": scratch}, cache=scratch / "cache")
+    scorer = Scorer(_PROFILE, cache=scratch / "cache")
     small, large = (_stages(scorer, video, scratch / f"x{n}", n * _SYSTEMS) for n in (1, 10))
     return {f"{stage}, 13 x 320, CPU s": seconds for stage, seconds in small.items()} | {
         f"{stage}, ten times the size, times the time": large[stage] / small[stage] for stage in small

@@ -45,18 +45,6 @@ KINDS = _SUDDEN | {
 }
 """Each kind's failure mode. A sudden fault within 1 s of a prompt update is a boundary discontinuity."""
 
-SIGNALS = {
-    "motion": "mean change of grey level in half a second, from 0 to 1",
-    "brightness": "mean grey level, from 0 to 1",
-    "colour_drift": "the palette's distance from the opening, from 0 to 1",
-    "detail_loss": "share of the opening's fine detail that is gone",
-    "identity_drift": "the content's distance from the opening, from 0 to 1",
-    "seam": "frame change at a chunk boundary over that around it",
-    "loudness": "level in decibels relative to full scale",
-    "audio_seam": "spectral change at a join over that elsewhere",
-}
-"""The diagnostics' curves."""
-
 _TYPES = {
     "kind": "str",
     **dict.fromkeys(["start_s", "end_s", "severity"], "float64"),

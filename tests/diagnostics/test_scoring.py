@@ -8,7 +8,7 @@ import pytest
 from support.diagnostics import rain, scene
 
 from streamav_utils import Scorer, notebook
-from streamav_utils.analysis.events import SIGNALS, find_events
+from streamav_utils.analysis.events import find_events
 from streamav_utils.cases import Case, Update
 from streamav_utils.media import read
 from streamav_utils.metrics.table import DIAGNOSTICS, family
@@ -35,7 +35,15 @@ def test_every_value_and_curve_is_stored_and_a_second_run_decodes_nothing(video,
     scores, events, series = evaluate(video, MODELLESS)
     assert (scores.status == "computed").all()
     assert scores.value["Freeze"] == pytest.approx(0.25)
-    assert set(series.signal) == set(SIGNALS) - {"identity_drift"}
+    assert set(series.signal) == {
+        "motion",
+        "brightness",
+        "colour_drift",
+        "detail_loss",
+        "seam",
+        "loudness",
+        "audio_seam",
+    }
     monkeypatch.setattr("av.open", None)
     for cold, warm in zip((scores, events, series), evaluate(video, MODELLESS), strict=True):
         pd.testing.assert_frame_equal(cold, warm)
