@@ -39,6 +39,7 @@ def _through_h264(frames: Sequence[np.ndarray]) -> list[np.ndarray]:
         for picture in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
         container.mux(stream.encode())
+    file.seek(0)
     with av.open(file, "r") as container:
         return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
 

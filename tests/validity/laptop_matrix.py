@@ -40,9 +40,9 @@ def parts():
     at_updates = ["VUF", "PVUAR", "PVRL", "PVC", "VSR"]
     donor = real("dog", dog.video_path, "", Update("P1", 3, ""))
     return {
-        "signals": ([*signals, "NBC", "AVSync"], footage, 1, "all"),
-        "dino": (["SC", "BC", "IdentityDrift"], footage, 1, [*seen, "hiss"]),
-        "audiobox": (["PQ"], footage, 1, [*heard, "blur"]),
+        "signals": ([*signals, "NBC", "AVSync"], footage, 3, "all"),
+        "dino": (["SC", "BC", "IdentityDrift"], footage, 3, [*seen, "hiss"]),
+        "audiobox": (["PQ"], footage, 3, [*heard, "blur"]),
         "judge": (["VQ", "VIF"], footage, 1, seen),
         "updates": (at_updates, [office, donor], 1, ["cut", "late_update", "ignored_update"]),
     }
