@@ -3,6 +3,7 @@
 Each has its full width and input, and 3 of its identical blocks, which keeps the ratios at a tenth of the time.
 """
 
+import copy
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,7 +17,7 @@ from streamav_utils.profiles import load_profile
 from tests.support import weights
 
 _BLOCKS = 3
-_REPEATS = 3
+_REPEATS = 7
 
 
 def _networks() -> Iterator[tuple[str, nn.Module, tuple[int, ...]]]:
@@ -40,13 +41,14 @@ def measure() -> dict[str, float]:
     figures = {"this CPU has bf16 instructions": float(native)}
     for name, network, shape in _networks():
         pictures = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
-        runners = Runner(network, cpu, "fp32", 1), Runner(network, cpu, "fp32", batch_size)
-        # Taking turns spreads a busy machine's noise over both.
-        baseline_s, fp32_s = np.min(
-            [[_cost(run, pictures) for run in runners] for _ in range(_REPEATS)], axis=0
+        runners = (
+            Runner(network, cpu, "fp32", 1),
+            Runner(network, cpu, "fp32", batch_size),
+            Runner(copy.deepcopy(network), cpu, "bf16", batch_size),
         )
-        narrow = Runner(network, cpu, "bf16", batch_size)
-        bf16_s = min(_cost(narrow, pictures) for _ in range(_REPEATS if native else 1))
+        # Taking turns spreads a busy machine's noise over all three. Emulated bf16 is too slow to repeat.
+        turns = [[_cost(run, pictures) for run in runners] for _ in range(_REPEATS if native else 1)]
+        baseline_s, fp32_s, bf16_s = np.min(turns, axis=0)
         figures[f"{name}, fp32, times faster (target 1)"] = baseline_s / fp32_s
         figures[f"{name}, bf16, times faster (target 3)"] = baseline_s / bf16_s
     return figures

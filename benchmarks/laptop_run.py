@@ -17,7 +17,7 @@ _PROFILE = "extends: laptop\njudge: null\n"
 
 
 def _forward_passes(video: Path, profile: Path, cache: Path) -> float:
-    """Record what one case sends to each model, then time those calls alone."""
+    """Record what one case sends to each model, then time those calls alone, at their fastest of three."""
     calls: list[tuple[Any, ...]] = []
     original = Runner.__call__
 
@@ -27,7 +27,7 @@ def _forward_passes(video: Path, profile: Path, cache: Path) -> float:
 
     with mock.patch.object(Runner, "__call__", record):
         Scorer(profile, cache=cache).score(video)
-    return cpu_seconds(lambda: [original(*arguments) for arguments in calls])
+    return min(cpu_seconds(lambda: [original(*arguments) for arguments in calls]) for _ in range(3))
 
 
 def _rerun_counts(arguments: list[str]) -> Counter[str]:

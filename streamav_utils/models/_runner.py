@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ import torch
 from torch import nn
 
 from streamav_utils.errors import Unavailable, Unscored
+from streamav_utils.models._attention import AttentionByProducts
 
 _TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-# About 16 frames. A CPU is slower on larger batches, whose activations are allocated afresh each time.
-_CPU_BATCH_VALUES = 2_500_000
+# About 6 frames. A CPU is slower on larger batches, whose activations are allocated afresh each time.
+_CPU_BATCH_VALUES = 1_000_000
 
 
 def device_type(setting: str) -> str:
@@ -82,5 +83,10 @@ class Runner:
 
     def _batch(self, forward: Callable[..., torch.Tensor], inputs: list[np.ndarray]) -> np.ndarray:
         narrow = self._type != torch.float32
-        with torch.inference_mode(), torch.autocast(self.device.type, self._type if narrow else None, narrow):
+        cpu_bf16 = self.device.type == "cpu" and self._type == torch.bfloat16
+        with (
+            torch.inference_mode(),
+            torch.autocast(self.device.type, self._type if narrow else None, narrow),
+            AttentionByProducts() if cpu_bf16 else nullcontext(),
+        ):
             return forward(*(torch.tensor(x, device=self.device) for x in inputs)).float().cpu().numpy()

@@ -39,11 +39,31 @@ def test_a_batch_that_does_not_fit_is_halved_and_stays_so(error):
     assert run.network.sizes == [8, 4, 2, 2, 2, 2, 1, 2, 2]
 
 
-def test_a_cpu_takes_large_inputs_one_at_a_time():
+def test_a_cpu_takes_large_inputs_in_small_batches():
     run = doubling(8, None)
     run(np.zeros((2, 16, 224, 224, 3), np.uint8))
     run(np.zeros((8, 224, 224, 3), np.uint8))
-    assert run.network.sizes == [1, 1, 8]
+    assert run.network.sizes == [1, 1, 6, 2]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        # The logits are 0 and ln 3 over the square root of the width, 4, unless a scale is given.
+        ({}, 3**0.5 / (1 + 3**0.5)),
+        ({"scale": 1.0, "attn_mask": None}, 3 / 4),
+        ({"attn_mask": torch.tensor([[False, True]])}, 1),
+        ({"is_causal": True}, 0),
+    ],
+)
+def test_attention_in_bf16_honours_scales_and_masks(options, expected):
+    query, key, value = np.zeros((1, 1, 4)), np.zeros((1, 2, 4)), np.array([[[0], [1]]])
+    query[0, 0, 0], key[0, 1, 0] = 1, np.log(3)
+    mixed = Runner(torch.nn.Identity(), torch.device("cpu"), "bf16", 8)(
+        *(x.astype(np.float32) for x in (query, key, value)),
+        forward=lambda *inputs: torch.nn.functional.scaled_dot_product_attention(*inputs, **options),
+    )
+    assert mixed.item() == pytest.approx(expected, abs=0.005)
 
 
 def test_halving_ends_at_one_input_and_hides_no_other_error():
