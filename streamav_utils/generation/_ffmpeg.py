@@ -15,7 +15,9 @@ from streamav_utils.timeline import TOLERANCE_S, Span
 
 RATE = 48000
 
-_H264 = ("-c:v", "libx264", "-crf", "16", "-preset", "veryfast", "-pix_fmt", "yuv420p")
+# Without this, x264's pixels, and so the scores, depend on the processor.
+_REPEATABLE = ("-x264-params", "cpu-independent=1")
+_H264 = ("-c:v", "libx264", "-crf", "16", "-preset", "veryfast", "-pix_fmt", "yuv420p", *_REPEATABLE)
 _FLAC = ("-c:a", "flac", "-sample_fmt", "s16")
 _EVEN = "crop=trunc(iw/2)*2:trunc(ih/2)*2:0:0"
 

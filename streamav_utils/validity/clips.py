@@ -47,8 +47,9 @@ def read_clip(media: MediaInfo, *, seconds: float, start_s: float = 0.0, short_s
 def write_clip(clip: Clip, path: str | Path) -> Path:
     """Save as MP4 with H.264 and AAC, as generators do: a freeze is then not exact, nor a dropout zero."""
     with atomic(Path(path)) as scratch, av.open(scratch, "w", format="mp4") as container:
-        # One thread gives the same bytes on every machine, so the scores of a re-run come from the cache.
-        options = {"crf": str(clip.crf), "preset": "veryfast", "threads": "1"}
+        # These give the same bytes every time, so the scores of a re-run come from the cache.
+        repeatable = {"threads": "1", "x264-params": "cpu-independent=1"}
+        options = {"crf": str(clip.crf), "preset": "veryfast"} | repeatable
         video = container.add_stream("libx264", Fraction(clip.fps).limit_denominator(1001), options)
         video.height, video.width = clip.frames[0].shape[:2]
         if clip.sound is not None:

@@ -8,6 +8,7 @@ from support.videos import ffmpeg, moving_frames, write_video
 from streamav_utils import generation
 from streamav_utils._inputs.sources import load_rollouts
 from streamav_utils.errors import InputError
+from streamav_utils.generation import _ffmpeg
 from streamav_utils.generation._foley import _whole_pipeline
 from streamav_utils.generation._process import Trace
 from streamav_utils.media import Frames, Sound, probe, read
@@ -175,3 +176,16 @@ def test_a_reference_and_its_continuation_keep_their_own_colours(tmp_path):
     frames = everything(status.video_path[0])[0]
     assert len(frames) == 16
     assert frames[[0, 15], 4, 32].ravel().tolist() == pytest.approx([30, 200, 60] * 2, abs=4)
+
+
+def test_a_converted_recording_has_the_same_pixels_on_any_processor(tmp_path, monkeypatch):
+    (tmp_path / "mine").mkdir()
+    ffmpeg("-f", "lavfi", "-i", "mandelbrot=size=320x192:rate=16", "-t", 3, tmp_path / "mine/a.mp4")
+
+    def frames(out):
+        plan = generation.plan("happyoyster", [case("a", 3, "a")], tmp_path / out, videos=tmp_path / "mine")
+        return everything(plan.run().video_path[0])[0]
+
+    native = frames("native")
+    monkeypatch.setattr(_ffmpeg, "_H264", (*_ffmpeg._H264, "-x264opts", "asm=0"))
+    assert np.array_equal(frames("no vector instructions"), native)
