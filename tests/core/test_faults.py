@@ -74,25 +74,48 @@ def start(monkeypatch):
     return started
 
 
+def assert_resumes(bench, name):
+    """Returns how many verdicts had outlived the kill."""
+    kept = bench.verdicts_kept(name)
+    time.sleep(0.2)  # for requests that were already on the wire
+    bench.server.script = verdict_from_the_clip
+    bench.server.requests.clear()
+    assert batches.score(bench.arguments(name)) == 0
+    assert len(bench.server.requests) == CALLS - kept
+    assert bench.tables(name) == bench.expected
+    bench.server.requests.clear()
+    return kept
+
+
 @pytest.mark.reference
 def test_a_run_killed_at_twenty_random_moments_resumes(bench, start):
     timed = start(bench.arguments("timed"))
     began = time.monotonic()
     timed.join()
-    whole_s, rng, kept_counts = time.monotonic() - began, random.Random(0), set()
+    whole_s, rng = time.monotonic() - began, random.Random(0)
     for number in range(20):
-        name = f"killed{number}"
-        process = start(bench.arguments(name))
+        process = start(bench.arguments(f"killed{number}"))
         process.join(whole_s * (number + rng.random()) / 20)
         process.kill()
         process.join()
-        kept_counts.add(kept := bench.verdicts_kept(name))
-        time.sleep(0.2)  # for requests that were already on the wire
-        bench.server.requests.clear()
-        assert batches.score(bench.arguments(name)) == 0
-        assert len(bench.server.requests) == CALLS - kept
-        assert bench.tables(name) == bench.expected
-    assert kept_counts - {0, CALLS}, "no kill fell in the middle of the judging"
+        assert_resumes(bench, f"killed{number}")
+
+
+@pytest.mark.reference
+def test_a_run_killed_during_a_call_loses_only_the_calls_in_flight(bench, start):
+    """The judging is too short a part of a run for a random moment to be sure to fall in it."""
+    for call in range(CONCURRENCY + 1, CALLS + 1):
+        process = start(bench.arguments(f"killed{call}"))
+
+        def kill_at_the_call(request, call=call, process=process):
+            if len(bench.server.requests) >= call:
+                process.kill()
+            return verdict_from_the_clip(request)
+
+        bench.server.script = kill_at_the_call
+        process.join()
+        assert process.exitcode == -signal.SIGKILL
+        assert call - CONCURRENCY <= assert_resumes(bench, f"killed{call}") < CALLS
 
 
 @pytest.mark.reference
