@@ -15,8 +15,8 @@ from streamav_utils.timeline import TOLERANCE_S, Span
 
 RATE = 48000
 
-# Without this, x264's pixels, and so the scores, depend on the processor.
-_REPEATABLE = ("-x264-params", "cpu-independent=1")
+# Without these, x264's pixels, and so the scores, depend on the processor and its number of cores.
+_REPEATABLE = ("-x264-params", "cpu-independent=1", "-threads", "4")
 _H264 = ("-c:v", "libx264", "-crf", "16", "-preset", "veryfast", "-pix_fmt", "yuv420p", *_REPEATABLE)
 _FLAC = ("-c:a", "flac", "-sample_fmt", "s16")
 _EVEN = "crop=trunc(iw/2)*2:trunc(ih/2)*2:0:0"
