@@ -256,7 +256,11 @@ def _menu(
     name: str, blank: str, options: Sequence[tuple[str, Any]], value: str | None = None
 ) -> widgets.Dropdown:
     return widgets.Dropdown(
-        options=[(blank, _NONE), *options], value=value or _NONE, description=name, layout={"width": "auto"}
+        options=[(blank, _NONE), *options],
+        value=value or _NONE,
+        description=name,
+        layout={"width": "auto"},
+        style={"description_width": "7em"},
     )
 
 
