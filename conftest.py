@@ -23,3 +23,12 @@ def pytest_configure(config):
 def pytest_collectstart(collector):
     if hasattr(collector, "skip_compare"):
         collector.skip_compare += _NOT_COMPARED
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The notebooks share a cache, and a file's tests share fixtures, so each group stays in one process."""
+    for item in items:
+        item.add_marker(
+            pytest.mark.xdist_group("notebooks" if item.path.suffix == ".ipynb" else item.path.stem)
+        )

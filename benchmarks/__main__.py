@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks._measure import make_case
 
-_PARTS = ("media_work", "forward_passes", "laptop_run", "long_video", "scale", "analyses")
+_PARTS = ("media_work", "fixed_costs", "forward_passes", "laptop_run", "long_video", "scale", "analyses")
 _FOOTAGE = Path("../shared/media")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

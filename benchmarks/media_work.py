@@ -1,5 +1,6 @@
-"""All media work for one progressive case under `paper`, against the official evaluator's ffmpeg calls."""
+"""All media work for one progressive case with our own measures on, against the official evaluator's ffmpeg calls."""
 
+from functools import partial
 from pathlib import Path
 
 from benchmarks._measure import bare_decode, cpu_seconds, ffmpeg
@@ -7,20 +8,20 @@ from streamav_utils import Scorer
 from streamav_utils.cases import Case
 from streamav_utils.media import decode
 from streamav_utils.media._clips import mux
+from streamav_utils.metrics.table import MEASURES
 from streamav_utils.rollouts import Rollout
 
 _H264 = ("-c:v", "libx264", "-pix_fmt", "yuv420p")
 _CHECKLISTS = {"video": {"scene": "Is it outdoors?"}, "audio": {"sound_source": "Is there thunder?"}}
 
 
-def ours(video: Path, cache: Path) -> None:
+def ours(video: Path, cache: Path, profile: str = "paper") -> None:
     """Hash, probe and decode; resize for every encoder; run the detector and diagnostics; make the judge's clips."""
-    case = Case("case", "A storm.", duration_s=180, checklists=_CHECKLISTS)  # type: ignore[arg-type]
-    job, planned = Scorer({"extends": "paper", "device": "cpu"}, cache=cache)._plan(
-        Rollout("LongLive", case, video)
-    )
+    case = Case("case", 'A storm. A man shouts "Run!"', duration_s=180, checklists=_CHECKLISTS)  # type: ignore[arg-type]
+    scorer = Scorer({"extends": profile, "device": "cpu", "metrics": list(MEASURES)}, cache=cache)
+    job, planned = scorer._plan(Rollout("LongLive", case, video))
     features = {feature.key(job.media): feature for item in planned for feature in item.features}.values()
-    modelless = [feature for feature in features if feature.prepare is None]
+    modelless = [feature for feature in features if not feature.prepare and "model" not in feature.identity]
     with_sound = [feature.taps for feature in features if feature.verdict and len(feature.taps) == 2]
     needed = {tap for taps in (*with_sound, *(feature.taps for feature in modelless)) for tap in taps}
     results = decode(job.media, (tap for feature in features for tap in feature.taps))
@@ -63,11 +64,13 @@ def official(video: Path, scratch: Path) -> None:
 
 
 def measure(video: Path, scratch: Path) -> dict[str, float]:
-    ours(video, scratch / "warm")  # a run pays for imports once, not for each case
     bare_s = bare_decode(video)
-    return {
+    figures = {
         "bare decode, CPU s": bare_s,
         "official ffmpeg calls, bare decodes": cpu_seconds(lambda: official(video, scratch)) / bare_s,
-        "our media work, bare decodes (target 3.3)": cpu_seconds(lambda: ours(video, scratch / "cold"))
-        / bare_s,
     }
+    for profile in ("paper", "laptop"):
+        ours(video, scratch / f"warm-{profile}", profile)  # a run pays for imports once, not for each case
+        spent_s = cpu_seconds(partial(ours, video, scratch / profile, profile))
+        figures[f"our media work under {profile}, bare decodes (target 3.3)"] = spent_s / bare_s
+    return figures

@@ -7,10 +7,9 @@ from unittest import mock
 
 from benchmarks._measure import cpu_seconds, ffmpeg
 from streamav_utils import Scorer
-from streamav_utils._files import write_json, write_text
-from streamav_utils._inputs.case_files import case_record, load_cases
-from streamav_utils._inputs.sources import load_rollouts
-from streamav_utils._run import Run
+from streamav_utils._disk.files import write_json, write_text
+from streamav_utils._engine.run import Run
+from streamav_utils._inputs import case_record, load_cases, load_rollouts
 from streamav_utils.errors import Unavailable
 from streamav_utils.judge._estimate import estimate
 from streamav_utils.models._weights import Library

@@ -14,9 +14,9 @@ import numpy as np
 
 from benchmarks._measure import ffmpeg
 from streamav_utils import Scorer
-from streamav_utils._cache import Cache
+from streamav_utils._disk.cache import Cache
+from streamav_utils._engine.planning import Tools
 from streamav_utils._evaluators.consistency import SMALL_VIEW
-from streamav_utils._planning import Tools
 from streamav_utils.media import Frames, probe, read
 from streamav_utils.metrics.consistency import CLIP_FRAMES, FPS, slow_fast
 from streamav_utils.models._catalogue import DINOV2_SMALL

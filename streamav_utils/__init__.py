@@ -1,17 +1,8 @@
-"""What the StreamAV notebooks share. `Scorer` is the way in from your own code."""
+"""What the StreamAV notebooks share. `Scorer` scores videos from your own code, and `@metric` adds a metric."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-if TYPE_CHECKING:
-    from streamav_utils.scorer import Scorer
+# Imported on demand, so that analysis never pays for the media and model libraries.
+__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
 
-__all__ = ["Scorer"]
-
-
-def __getattr__(name: str) -> object:
-    # Imported on demand, so that analysis never pays for the media and model libraries.
-    if name == "Scorer":
-        from streamav_utils.scorer import Scorer
-
-        return Scorer
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__all__ = ["Clip", "Result", "Scorer", "means", "metric"]

@@ -1,18 +1,16 @@
-"""Scoring whole systems and running the notebooks on them through papermill."""
+"""Running the notebooks on scored systems, through papermill."""
 
-import os
-import sys
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from streamav_utils._files import atomic, bundled, digest, file_digest, safe_name, write_text
-from streamav_utils.errors import InputError, Unscored
+from streamav_utils._disk import digest, file_digest, safe_name
+from streamav_utils._notebooks import Call, NotebookError as NotebookError, run_all as _run_all, run_one
+from streamav_utils.errors import InputError
 from streamav_utils.metrics import table
 
 if TYPE_CHECKING:
-    from streamav_utils._run import Run
+    from streamav_utils._engine import Run
 
 _FAMILY_NOTEBOOKS = {
     table.QUALITY: "03_quality_alignment",
@@ -23,6 +21,12 @@ _FAMILY_NOTEBOOKS = {
     table.RESPONSE: "07_interactive_response",
     table.RETENTION: "08_state_retention",
 }
+_MEASURE_NOTEBOOKS = {
+    "TextAlign": "05_instruction_adherence",
+    "SpeechWER": "05_instruction_adherence",
+    "QualityLoss": "06_long_horizon_stability",
+    "UpdateSeen": "07_interactive_response",
+}
 _ANALYSIS_NOTEBOOKS = (
     "09_leaderboard",
     "10_temporal_evolution",
@@ -30,123 +34,45 @@ _ANALYSIS_NOTEBOOKS = (
     "12_human_alignment",
     "13_failure_explorer",
 )
-_PARALLEL_NOTEBOOKS = min(os.cpu_count() or 1, 4)
-
-_Call = tuple[str, dict[str, Any], Path]
-
-
-class NotebookError(RuntimeError):
-    """A notebook stopped on something other than bad input. The executed copy holds the traceback."""
 
 
 def run_notebook(name: str, parameters: dict[str, Any], output_path: Path, show_output: bool = False) -> None:
-    """Execute a shipped notebook in this Python environment, and save the executed copy.
+    """Execute a notebook in this Python environment, and save the executed copy as `output_path`.
 
-    Parameters that are None keep their defaults. `show_output` passes on what the notebook prints.
+    An edited copy in `./notebooks` is used in place of ours. Parameters that are None keep their defaults,
+    and `show_output` passes on what the notebook prints. For example:
+
+        run_notebook("09_leaderboard", {"results": "outputs/demo"}, Path("leaderboard.ipynb"))
     """
-    _execute(name, parameters, output_path, show_output, {})
+    run_one(Call(name, parameters, output_path), show_output)
 
 
-def _execute(
-    name: str, parameters: dict[str, Any], output_path: Path, show_output: bool, env: dict[str, str]
-) -> None:
-    import papermill
+def explain(runs: Sequence["Run"], profile: str, cache: str | None) -> list[Exception]:
+    """Execute, for each scored system, the notebooks of the families that it has a value in.
 
-    from streamav_utils._kernel import own_kernel
-
-    def literal(path: Path) -> str:  # papermill fills in {names} in paths
-        return str(path.absolute()).replace("{", "{{").replace("}", "}}")
-
-    given = {key: str(value) if isinstance(value, Path) else value for key, value in parameters.items()}
-    failure = None
-    with atomic(output_path) as scratch:
-        try:
-            papermill.execute_notebook(
-                literal(bundled(f"notebooks/{name}.ipynb")),
-                literal(scratch),
-                {key: value for key, value in given.items() if value is not None},
-                progress_bar=False,
-                request_save_on_cell_execute=False,
-                log_output=show_output,
-                stdout_file=sys.stdout if show_output else None,
-                stderr_file=sys.stderr if show_output else None,
-                kernel_manager_class=own_kernel(env),
-                start_timeout=300,
-            )
-        except papermill.PapermillExecutionError as error:
-            failure = error
-    if failure and failure.ename == "InputError":
-        raise InputError(*failure.evalue.split("\n"))
-    if failure:
-        raise NotebookError(f"{name} stopped with {failure.ename}: {failure.evalue[:200]}; see {output_path}")
-
-
-def _run_all(label: str, calls: list[_Call], env: dict[str, str]) -> list[Exception]:
-    """Run notebooks side by side. One's failure does not stop the others."""
-    from tqdm import tqdm
-
-    def attempt(call: _Call) -> Exception | None:
-        try:
-            _execute(*call, False, env)
-        except (InputError, RuntimeError) as error:  # a kernel that dies is a RuntimeError too
-            return error
-        return None
-
-    with ThreadPoolExecutor(_PARALLEL_NOTEBOOKS) as pool:
-        outcomes = tqdm(pool.map(attempt, calls), label, len(calls), unit="notebook", disable=not calls)
-        return [error for error in outcomes if error]
-
-
-def _score(runs: Sequence["Run"]) -> list[Exception]:
-    """Score each system on every metric, with one decode for each rollout. One's failure does not stop the rest."""
-    errors: list[Exception] = []
-    for run in runs:
-        run._begin()
-        try:
-            run._evaluate(run.rollouts, run.scorer.metrics)
-        except (OSError, InputError):  # a full disk or a bad setting would stop the others too
-            raise
-        except Exception as error:
-            cause = f"scoring {run.system.name} stopped with {type(error).__name__}: {error}"
-            run._abandon(run.rollouts, Unscored(cause))
-            errors.append(RuntimeError(cause))
-    return errors
-
-
-def _explain(runs: Sequence["Run"], profile: str, cache: str | None) -> list[Exception]:
-    """Execute, for each scored system, the notebooks of the families that it has results in.
-
-    A system's executed notebooks stand for as long as its results do, so that a re-run decodes nothing.
+    An executed notebook is kept for as long as the system's results are, so a re-run decodes nothing.
     """
-    from streamav_utils._run import STORED_ONLY
+    from streamav_utils._engine import STORED_ONLY
 
-    calls, stamps = [], {}
-    shipped = [file_digest(bundled(f"notebooks/{name}.ipynb")) for name in _FAMILY_NOTEBOOKS.values()]
+    calls = []
     for run in runs:
-        tracks = {"both", *(rollout.case.track for rollout in run.rollouts)}
-        scored = [table.METRICS[name] for name in run.scorer.metrics]
+        rows = run.observations()
+        valued = set(rows.loc[rows["status"] == "computed", "metric"]).intersection(run.scorer.metrics)
+        names = {_FAMILY_NOTEBOOKS.get(run.scorer.table[metric].family) for metric in valued}
+        names |= set(map(_MEASURE_NOTEBOOKS.get, valued))
         parameters = {
             "system": run.system.model_dump(mode="json", exclude_none=True),
             "profile": profile,
             "out": run.out,
             "interval": run.scorer.interval,
-            "metrics": run.scorer.metrics,
+            "metrics": run.metric_arguments,
             "cache": cache,
         }
-        names = {_FAMILY_NOTEBOOKS.get(metric.family) for metric in scored if metric.track in tracks}
-        folder = run.out / "notebooks" / safe_name(run.system.name)
-        own = [(name, parameters, folder / f"{name}.ipynb") for name in sorted(filter(None, names))]
-        stamp = digest([shipped, run.scorer.metrics, run._store._digest(run.rollouts)])
-        marker = folder / ".made-from"
-        if not (marker.is_file() and marker.read_text() == stamp and all(path.exists() for *_, path in own)):
-            marker.unlink(missing_ok=True)
-            calls += own
-            stamps[marker] = stamp
-    errors = _run_all("metric notebooks", calls, {STORED_ONLY: "1"})
-    if not errors:
-        for marker, stamp in stamps.items():
-            write_text(marker, stamp)
-    return errors
+        folder, basis = run.out / "notebooks" / safe_name(run.system.name), run.digest()
+        calls += [
+            Call(name, parameters, folder / f"{name}.ipynb", basis) for name in sorted(filter(None, names))
+        ]
+    return _run_all("metric notebooks", calls, {STORED_ONLY: "1"})
 
 
 def analyze(
@@ -157,27 +83,43 @@ def analyze(
     metrics: Sequence[str] | None = None,
     simulate_raters: bool = False,
     cache: str | None = None,
+    parameters: dict[str, dict[str, Any]] | None = None,
 ) -> list[Exception]:
-    """Run the analysis notebooks and write `report.html`. Returns the errors of those that failed."""
+    """Run the analysis notebooks and write `report.html`. Returns the errors of those that failed.
+
+    `parameters` holds further ones by notebook, as in `{"12_human_alignment": {"study_folder": "pilot"}}`.
+    After an interruption, the same call runs only the notebooks that were not finished.
+    """
     from streamav_utils.analysis.report import write_report
 
     out = Path(out)
-    parameters = {
+    common = {
         "results": list(map(str, results)),
         "out": out,
         "baseline": baseline,
         "systems": systems and list(systems),
         "metrics": metrics and list(metrics),
     }
-    extra: dict[str, dict[str, Any]] = {
+    own: dict[str, dict[str, Any]] = {
         "12_human_alignment": {"simulate_raters": simulate_raters},
         "13_failure_explorer": {"cache": cache},
     }
+    tables = [path for folder in results for path in sorted(Path(folder).glob("*.parquet"))]
+    ratings = [path for path in sorted(out.glob("human-study*/ratings/**/*")) if path.is_file()]
+    basis = digest([file_digest(path) for path in (*tables, *ratings)])
     calls = [
-        (name, parameters | extra.get(name, {}), out / "notebooks" / f"{name}.ipynb")
+        Call(
+            name,
+            common | own.get(name, {}) | (parameters or {}).get(name, {}),
+            out / "notebooks" / f"{name}.ipynb",
+            basis,
+        )
         for name in _ANALYSIS_NOTEBOOKS
     ]
     errors = _run_all("analysis notebooks", calls, {})
+    # These notebooks also read videos and earlier figures, so a finished analysis is made afresh next time.
+    for call in calls:
+        call.marker.unlink(missing_ok=True)
     if unusable := next((error for error in errors if isinstance(error, InputError)), None):
         raise unusable
     write_report(out)

@@ -8,7 +8,20 @@ from typing import NoReturn
 
 from streamav_utils.errors import InputError
 
-_COMMANDS = ("score", "check", "generate", "analyze", "export", "longav", "weights", "init", "demo")
+_COMMANDS = (
+    "score",
+    "check",
+    "generate",
+    "analyze",
+    "export",
+    "import",
+    "longav",
+    "restore",
+    "weights",
+    "init",
+    "demo",
+)
+_MODULES = {"import": "import_results"}
 _PROBLEMS_SHOWN = 50
 
 
@@ -24,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     # Only the chosen command is imported, since each brings its own libraries.
     for name in words[:1] if words and words[0] in _COMMANDS else _COMMANDS:
-        module = importlib.import_module(f"streamav_utils._commands.{name}")
+        module = importlib.import_module(f"streamav_utils._commands.{_MODULES.get(name, name)}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)

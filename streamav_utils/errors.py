@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from streamav_utils._advice import for_notebook
+
 
 class Status(StrEnum):
     COMPUTED = "computed"
@@ -23,7 +25,7 @@ class InputError(ValueError):
 
     def _render_traceback_(self) -> list[str]:
         """Jupyter shows this in place of a traceback."""
-        return [f"InputError: {problem}" for problem in self.problems]
+        return [f"InputError: {for_notebook(problem)}" for problem in self.problems]
 
 
 class Unscored(Exception):

@@ -1,7 +1,8 @@
 """What scoring one rollout gives."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,13 +29,27 @@ OBSERVATION_TYPES = {
     "evaluator": "str",
     "detail": "str",
     "paper_protocol": "bool",
+    "flag": "str",
+    "stopped": "bool",
+    "asked": "bool",
+    "stand_in": "bool",
+    "sample": "bool",
+    "imported_from": "str",
+    "depends_on": "str",
+}
+_UNMARKED = {
+    **dict.fromkeys(["paper_protocol", "stopped", "asked", "stand_in", "sample"], False),
+    **dict.fromkeys(["flag", "imported_from", "depends_on"], ""),
 }
 SERIES_TYPES = {"signal": "str", "time_s": "float64", "value": "float32"}
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`media` and `timeline` are None where the video is unusable. `verdicts` are by cache key."""
+    """`media` and `timeline` are None where the video is unusable. `verdicts` are by cache key.
+
+    `signals` names each metric's curves, and `inputs` holds what its scores rest on beside the rollout.
+    """
 
     rollout: Rollout
     media: "MediaInfo | None"
@@ -42,11 +57,16 @@ class Evaluation:
     observations: pd.DataFrame
     series: pd.DataFrame
     verdicts: dict[str, dict[str, Any]]
+    signals: dict[str, list[str]] = field(default_factory=dict)
+    inputs: dict[str, Any] = field(default_factory=dict)
 
 
 def typed_table(rows: Any, types: Mapping[str, str]) -> pd.DataFrame:
     """A table with these columns and types, even when it has no rows."""
-    return pd.DataFrame(rows, columns=list(types)).astype(types)
+    table = pd.DataFrame(rows, columns=list(types))
+    if types is OBSERVATION_TYPES and table["depends_on"].isna().any():  # rows made with format 1's columns
+        table = table.astype(dict.fromkeys(_UNMARKED, object)).fillna(_UNMARKED)
+    return table.astype(types)
 
 
 def observation_table(rollout: Rollout, rows: Iterable[dict[str, Any]]) -> pd.DataFrame:
@@ -55,9 +75,31 @@ def observation_table(rollout: Rollout, rows: Iterable[dict[str, Any]]) -> pd.Da
         "track": rollout.case.track,
         "case_id": rollout.case.case_id,
         "seed": rollout.seed,
-        "paper_protocol": False,
     }
-    return typed_table([whose | row for row in rows], OBSERVATION_TYPES)
+    return typed_table([whose | _UNMARKED | row for row in rows], OBSERVATION_TYPES)
+
+
+def with_all_columns(observations: pd.DataFrame) -> pd.DataFrame:
+    """Observations with the columns that format 1 lacked, which it kept inside `detail` and `evaluator`."""
+    if _UNMARKED.keys() <= set(observations):
+        return observations
+    texts = observations.get("detail", ["{}"] * len(observations))
+    details: list[dict[str, Any]] = [
+        json.loads(text) if isinstance(text, str) and text else {} for text in texts
+    ]
+    found: dict[str, Any] = _UNMARKED | {
+        "flag": [detail.get("flag") or "" for detail in details],
+        "stopped": [bool(detail.get("stopped")) for detail in details],
+        "asked": ["verdicts" in detail for detail in details],
+    }
+    if "evaluator" in observations:
+        evaluators = observations["evaluator"].astype("str").str
+        found["stand_in"] = evaluators.contains("stand-in|unofficial")
+        # Of the judges, only the in-process one has a precision in its name.
+        weak = evaluators.contains(r" (?:fp32|bf16|fp16)\b").to_numpy(bool) & np.array(found["asked"], bool)
+        found["flag"] = np.where(weak, "weak_judge", np.array(found["flag"], object))
+    absent = {name: values for name, values in found.items() if name not in observations}
+    return observations.assign(**absent).astype({name: OBSERVATION_TYPES[name] for name in absent})
 
 
 def series_table(curves: Mapping[str, Sequence[tuple[np.ndarray, np.ndarray]]]) -> pd.DataFrame:

@@ -1,27 +1,51 @@
 """A profile names the evaluator behind each metric."""
 
+import re
+import sys
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, PositiveInt
+from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationInfo, field_validator
 
-from streamav_utils._files import bundled
-from streamav_utils._inputs.params import read_yaml, validate
+from streamav_utils._disk import bundled
+from streamav_utils._inputs import read_yaml, validate
 from streamav_utils.errors import InputError
 from streamav_utils.judge.settings import JudgeSettings
 
+_USERS_FOLDER = Path("params/profiles")
+_BUILT_IN = {
+    "VA": ("clip-vit-l-14", "clip-vit-b-32"),
+    "SC": ("vbench-long", "dinov2-small"),
+    "BC": ("vbench-long", "dinov2-small"),
+}
+
 
 class Evaluators(BaseModel):
-    """The model behind each expert metric and its drift. None leaves the metric unavailable."""
+    """The model behind each expert metric and its drift. None leaves the metric unavailable.
+
+    VA, SC and BC also take a hub id, open_clip's `ARCHITECTURE:TAG`, or `file.py:Name`.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    VA: Literal["clip-vit-l-14", "clip-vit-b-32"] | None = None
+    VA: str | None = None
     PQ: Literal["audiobox-aesthetics"] | None = None
     AVAlign: Literal["imagebind-huge"] | None = None
     AVSync: Literal["synchformer", "onset-motion"] | None = None
-    SC: Literal["vbench-long", "dinov2-small"] | None = None
-    BC: Literal["vbench-long", "dinov2-small"] | None = None
+    SC: str | None = None
+    BC: str | None = None
+
+    @field_validator(*_BUILT_IN)
+    @classmethod
+    def _names_an_encoder(cls, name: str | None, field: ValidationInfo) -> str | None:
+        known = _BUILT_IN[str(field.field_name)]
+        if name is not None and name not in known and not re.search("[/:]", name):
+            raise ValueError(
+                f"must be {' or '.join(known)}, a hub id like facebook/dinov2-base, "
+                "an open_clip name like ViT-B-32:openai, or file.py:Name"
+            )
+        return name
 
 
 class LongAVEvaluators(BaseModel):
@@ -37,11 +61,15 @@ class LongAVEvaluators(BaseModel):
 
 
 class Profile(BaseModel):
-    """`precision` is `official` (upstream's), `fast` (bf16 where that is quicker, PQ aside) or a type."""
+    """`precision` is `official` (upstream's), `fast` (bf16 where that is quicker, PQ aside) or a type.
+
+    `metrics` are scored by default beside the benchmark's: built-in names, or `file.py:Name`.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     name: str
+    metrics: tuple[str, ...] = ()
     evaluators: Evaluators = Evaluators()
     longav: LongAVEvaluators = LongAVEvaluators()
     judge: JudgeSettings | None = None
@@ -52,32 +80,105 @@ class Profile(BaseModel):
 
     def identity(self) -> dict[str, Any]:
         """The settings that can change a StreamAV-Bench score; device, batch size, prices and limits cannot."""
+        # A file's folder is left out, so that moving a project changes nothing.
+        names = self.evaluators.model_dump().items()
         return {
-            "evaluators": self.evaluators.model_dump(),
+            "evaluators": {
+                key: Path(name).name if split_reference(name or "") else name for key, name in names
+            },
             "precision": self.precision,
             "judge": self.judge and self.judge.identity(),
         }
 
 
+def split_reference(text: str) -> tuple[Path, str] | None:
+    """`file.py:Name` as an absolute path and a name, which is empty for a bare `file.py`. Else None."""
+    match = re.fullmatch(r"(.+\.py)(?:\s*::?\s*([^:/\\]*))?", text.strip())
+    return (Path(match[1]).expanduser().resolve(), match[2] or "") if match else None
+
+
 def load_profile(profile: str | Path | dict[str, Any] | Profile) -> Profile:
-    """A shipped profile by name, a YAML file, or its fields. `extends` names a shipped one to start from."""
+    """A profile by name, from a YAML file, or from its fields. `extends` names another to start from.
+
+    A name is sought in `./params/profiles` first, as `streamav init` makes it, and then among the shipped ones.
+
+    >>> load_profile({"extends": "laptop", "device": "cpu"}).evaluators.SC
+    'dinov2-small'
+    """
     if isinstance(profile, Profile):
         return profile
-    shipped = {path.stem: path for path in bundled("params/profiles").glob("*.yaml")}
     if isinstance(profile, dict):
-        where, fields = "profile", {"name": "custom"} | profile
-    else:
-        path = shipped.get(str(profile).lower(), Path(profile).expanduser())
-        if not path.is_file():
-            raise InputError(
-                f"no profile {str(profile)!r}: name a YAML file, or one of {', '.join(sorted(shipped))}"
-            )
-        where, fields = str(path), {"name": path.stem} | read_yaml(path)
-    if (base := fields.pop("extends", None)) is not None:
-        if str(base) not in shipped:
-            raise InputError(f"{where}: extends must be one of {', '.join(sorted(shipped))}")
-        fields = _overlay(read_yaml(shipped[base]), fields)
-    return validate(Profile, fields, where)
+        return validate(Profile, _extended({"name": "custom"} | profile, "profile"), "profile")
+    known = _named_profiles()
+    path = known.get(str(profile).lower(), Path(profile).expanduser())
+    if not path.is_file():
+        raise InputError(
+            f"no profile {str(profile)!r}: name a YAML file, or one of {', '.join(sorted(known))}"
+        )
+    loaded = validate(Profile, {"name": path.stem} | _read(path), str(path))
+    if loaded.name == "paper" and loaded.identity() != paper_profile().identity():
+        _say_once(
+            f"{path} differs from the shipped paper profile, so its scores are not the paper's protocol."
+        )
+        return loaded.model_copy(update={"name": "paper (edited)"})
+    return loaded
+
+
+def paper_profile() -> Profile:
+    """The paper's protocol: the shipped `paper`, whatever copy the user has."""
+    return validate(Profile, {"name": "paper"} | read_yaml(_shipped()["paper"]), "paper")
+
+
+def _shipped() -> dict[str, Path]:
+    return {path.stem: path for path in bundled("params/profiles").glob("*.yaml")}
+
+
+def _named_profiles() -> dict[str, Path]:
+    return _shipped() | {path.stem.lower(): path.absolute() for path in _USERS_FOLDER.glob("[!.]*.y*ml")}
+
+
+def _read(path: Path, inside: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """A file's fields over those of the profile that it extends. `inside` are the files that extend it."""
+    if path.parent == _USERS_FOLDER.absolute() and not path.parent.samefile(bundled("params/profiles")):
+        _say_once(f"Using your own profile, {path}.", path.stat().st_mtime_ns)
+    return _extended(read_yaml(path), str(path), (*inside, path.resolve()))
+
+
+def _extended(fields: dict[str, Any], where: str, inside: tuple[Path, ...] = ()) -> dict[str, Any]:
+    fields = _with_files_found(fields, inside[-1].parent if inside else Path())
+    if (base := fields.pop("extends", None)) is None:
+        return fields
+    # A user's laptop.yaml may extend the shipped one of that name.
+    known = _shipped() | {
+        name: path for name, path in _named_profiles().items() if path.resolve() not in inside
+    }
+    if str(base).lower() not in known:
+        raise InputError(f"{where}: extends must be one of {', '.join(sorted(known))}")
+    start = _read(known[str(base).lower()], inside)
+    return _overlay(start, fields) | {"metrics": list(dict.fromkeys([*start["metrics"], *fields["metrics"]]))}
+
+
+def _with_files_found(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Make each `file.py:Name` absolute: beside the profile if the file is there, else from the working folder."""
+
+    def found(text: Any) -> Any:
+        if not (isinstance(text, str) and (here := split_reference(text))):
+            return text
+        beside = split_reference(str(folder / text.strip()))
+        path, name = beside if beside and beside[0].is_file() else here
+        return f"{path}:{name}"
+
+    listed, evaluators = fields.get("metrics") or [], fields.get("evaluators")
+    listed = listed if isinstance(listed, list | tuple) else str(listed).split(",")
+    fields = fields | {"metrics": [found(str(one).strip()) for one in listed]}
+    if isinstance(evaluators, dict):
+        fields["evaluators"] = {metric: found(name) for metric, name in evaluators.items()}
+    return fields
+
+
+@cache
+def _say_once(message: str, edition: int = 0) -> None:
+    print(message, file=sys.stderr)
 
 
 def _overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

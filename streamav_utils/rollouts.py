@@ -59,6 +59,25 @@ class Rollout:
         return np.arange(layout.first, np.ceil(duration_s * rate - 1e-6), layout.next) / rate
 
 
+def name_at_step(name: str, step: int) -> str:
+    """The system name for one of a model's several checkpoints.
+
+    >>> name_at_step("mine", 500)
+    'mine@500'
+    """
+    return f"{split_step(name)[0]}@{step}"
+
+
+def split_step(name: str) -> tuple[str, int | None]:
+    """The model and step in a system's name; the inverse of `name_at_step`.
+
+    >>> split_step("mine@500"), split_step("mine")
+    (('mine', 500), ('mine', None))
+    """
+    found = re.fullmatch(r"(.+)@(0|[1-9][0-9]*)", name)
+    return (found[1], int(found[2])) if found else (name, None)
+
+
 _WAN = ChunkLayout(9, 12, fps=16)
 _KNOWN_LAYOUTS = {
     "wanblock316fps": _WAN,
@@ -79,5 +98,5 @@ _KNOWN_LAYOUTS = {
 
 def known_layout(model_id: str, fps: float) -> ChunkLayout | None:
     """The layout of the paper's system with this frame rate and name, whatever its case and punctuation."""
-    layout = _KNOWN_LAYOUTS.get(re.sub(r"[^a-z0-9]", "", model_id.lower()))
+    layout = _KNOWN_LAYOUTS.get(re.sub(r"[^a-z0-9]", "", split_step(model_id)[0].lower()))
     return layout if layout and layout.fps == round(fps, 2) else None

@@ -1,27 +1,38 @@
 """One rollout in, observations out."""
 
+import copy
 import math
+import os
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from streamav_utils._cache import Cache
-from streamav_utils._evaluators._all import plan
-from streamav_utils._execution import Execution, damage_key, observation
-from streamav_utils._planning import Job, Planned, Tools
-from streamav_utils._workers import Workers
+from streamav_utils._disk import Cache, safe_name
+from streamav_utils._engine import (
+    ArrayRollout,
+    Benchmark,
+    Execution,
+    Job,
+    Planned,
+    Tools,
+    Workers,
+    damage_key,
+    observation,
+    score_into,
+)
+from streamav_utils._evaluators import Selection, select, streamav_bench
+from streamav_utils._inputs import sound_beside
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError, MediaError, NotApplicable, Unscored
-from streamav_utils.media import probe
-from streamav_utils.metrics.table import METRICS, select_metrics
+from streamav_utils.media import from_arrays, probe
 from streamav_utils.observations import Evaluation, observation_table, series_table
 from streamav_utils.profiles import Profile, load_profile
-from streamav_utils.rollouts import ChunkLayout, Rollout
-from streamav_utils.timeline import PAPER_DURATION_S, PAPER_INTERVAL_S, TOLERANCE_S, Span, build_timeline
+from streamav_utils.rollouts import ChunkLayout, Rollout, name_at_step
+from streamav_utils.timeline import PAPER_INTERVAL_S, Span, build_timeline
 
 MIN_INTERVAL_S = 1.0
 MAX_INTERVAL_S = 600.0
@@ -34,8 +45,9 @@ _NO_SPAN = Span(math.nan, math.nan)
 class Scorer:
     """Scores videos under one profile, keeping its models loaded between calls.
 
-    `metrics` defaults to all but the dense ones. Features and verdicts are cached in `cache`, else in
-    `$STREAMAV_CACHE`, else in the user's cache folder.
+    `metrics` holds names, `file.py:Name` or `@metric` functions, and defaults to the profile's usual set.
+    `interval` is in seconds. Features and verdicts are cached in `cache`, else in `$STREAMAV_CACHE`, else
+    in the user's cache folder.
 
     >>> Scorer("laptop", ["SC", "BC"]).score("clip.mp4")  # doctest: +SKIP
     """
@@ -43,7 +55,7 @@ class Scorer:
     def __init__(
         self,
         profile: str | Path | dict[str, Any] | Profile = "paper",
-        metrics: Iterable[str] | str | None = None,
+        metrics: Iterable[Any] | str | None = None,
         interval: float = PAPER_INTERVAL_S,
         cache: str | Path | None = None,
     ) -> None:
@@ -51,87 +63,149 @@ class Scorer:
             raise InputError(
                 f"interval must be {MIN_INTERVAL_S:g} to {MAX_INTERVAL_S:g} seconds, not {interval!r}"
             )
-        self.profile = load_profile(profile)
-        self.metrics = select_metrics(metrics)
-        self.interval = float(interval)
-        self._named = metrics is not None
+        self.profile, self.interval = load_profile(profile), float(interval)
         self._tools = Tools(self.profile, Cache(cache))
-        self._is_paper = (
-            interval == PAPER_INTERVAL_S and self.profile.identity() == load_profile("paper").identity()
-        )
+        self._use(streamav_bench(self.profile, self.interval), select(metrics, self.profile))
+
+    def _use(self, benchmark: Benchmark, selection: Selection) -> None:
+        self._benchmark, self._selection = benchmark, selection
+        self.metrics, self.table = selection.names, selection.table
+
+    def _with(self, functions: list[Any], names: list[str]) -> "Scorer":
+        """A scorer of `names` and some `@metric` functions, which shares this one's loaded models."""
+        ours, added = self._selection, select(functions, self.profile, self._benchmark.table)
+        table = ours.table | added.table
+        chosen = [name for name in table if name in names or name in added.names]
+        scorer = copy.copy(self)
+        scorer._use(self._benchmark, replace(ours, names=chosen, table=table, own=ours.own | added.own))
+        return scorer
 
     def score(
         self,
-        video: str | Path,
+        video: Any,
         prompt: str | None = None,
         *,
         case: Case | None = None,
         audio_path: str | Path | None = None,
         chunks: ChunkLayout | tuple[int, int] | None = None,
+        fps: float | None = None,
+        sound: Any = None,
+        sample_rate: int | None = None,
+        value_range: tuple[float, float] | None = None,
+        layout: str | None = None,
+        out: str | Path | None = None,
+        system: str | None = None,
+        step: int | None = None,
+        case_id: str | None = None,
+        seed: int | str = 0,
+        keep_video: bool = False,
     ) -> pd.DataFrame:
-        """A video's observations. Give a `case` instead of a prompt for switches or checklists.
+        """A video's observations: a row for each metric and interval or update. `streamav_utils.means` flattens them.
 
-        The system is named after the video's folder. Nothing is raised for a bad video or a missing
-        model: read `status` and `reason`.
+        `video` is a file, or an array or tensor on any device with its `fps`: (time, height, width, 3),
+        (time, 3, height, width) or (3, time, height, width). Floats need `value_range`, such as (-1, 1), and a
+        shape that fits several needs `layout`, such as "TCHW". `sound` is (samples,) or (channels, samples)
+        at `sample_rate` Hz. Give a `case` instead of a prompt for switches or checklists.
+
+        With `out`, the scores also go into that results folder, under `system` at `step`. A case is named by
+        `case_id`, else by the file or the prompt. `keep_video` saves arrays there as an MP4 for the explorer.
+
+        Nothing is raised for a bad video or a missing model: read `status` and `reason`.
+
+        >>> scorer.score(frames, "A storm.", fps=16, out="results", system="mine", step=500)  # doctest: +SKIP
         """
         if case and prompt is not None:
             raise InputError("give a prompt or a case, not both")
-        path = Path(video).expanduser().absolute()
-        rollout = Rollout(
-            path.parent.name,
-            case or Case(path.stem, prompt),
-            path,
-            Path(audio_path) if audio_path else None,
+        if isinstance(video, str | os.PathLike):
+            if any(option is not None for option in (fps, sound, sample_rate, value_range, layout)):
+                raise InputError("fps, sound, sample_rate, value_range and layout are for arrays, not a file")
+            path = Path(video).expanduser().absolute()
+            audio = Path(audio_path) if audio_path else sound_beside(path)
+            rollout = Rollout(path.parent.name, Case(path.stem), path, audio)
+        else:
+            if audio_path or (out and not system):
+                raise InputError(
+                    "with arrays, give sound= and not audio_path=, and name the system= for out="
+                )
+            rollout = ArrayRollout("arrays", Case(safe_name(prompt or "clip")), None)
+            try:
+                media = from_arrays(video, fps, sound, sample_rate, value_range=value_range, layout=layout)
+                rollout = replace(rollout, media=media)
+            except MediaError as failure:
+                rollout = replace(rollout, failure=str(failure))
+        case = case or replace(rollout.case, prompt=prompt)
+        name, step = system or rollout.model_id, None if step is None else int(step)
+        rollout = replace(
+            rollout,
+            model_id=name if step is None else name_at_step(name, step),
+            case=replace(case, case_id=str(case.case_id if case_id is None else case_id)),
             chunks=ChunkLayout(*chunks) if isinstance(chunks, tuple | list) else chunks,
+            seed=str(seed),
+            step=step,
         )
-        (evaluation,) = self.evaluate([rollout])
+        (done,) = [score_into(self, rollout, Path(out), keep_video)] if out else self.evaluate([rollout])
         off_track = [
-            observation(
-                name, "whole", _NO_SPAN, "none", NotApplicable(f"only for {METRICS[name].track} cases")
-            )
-            for name in self.metrics
-            if self._named and name not in self._on_track(rollout, self.metrics)
+            observation(name, "whole", _NO_SPAN, "none", NotApplicable(f"only for {metric.track} cases"))
+            for name, metric in self.table.items()
+            if self._selection.named and name in self.metrics and not self._on_track(done.rollout, [name])
         ]
-        return pd.concat([evaluation.observations, observation_table(rollout, off_track)], ignore_index=True)
+        return pd.concat([done.observations, observation_table(done.rollout, off_track)], ignore_index=True)
 
     def evaluate(
         self, rollouts: Iterable[Rollout], metrics: Iterable[str] | None = None
     ) -> Iterator[Evaluation]:
         """Evaluate rollouts in order, on the scorer's metrics unless others are named."""
         names = self.metrics if metrics is None else list(metrics)
+        return self._evaluate((rollout, names) for rollout in rollouts)
+
+    def _evaluate(self, work: Iterable[tuple[Rollout, list[str]]]) -> Generator[Evaluation]:
         waiting: deque[Execution | Evaluation] = deque()
         with Workers(self.profile.judge.concurrency if self.profile.judge else 1) as workers:
-            for rollout in rollouts:
+            for rollout, names in work:
                 try:
                     waiting.append(Execution(*self._plan(rollout, names, dry=False), workers))
-                except MediaError as failure:
-                    waiting.append(self._failed(rollout, names, failure))
+                except (OSError, InputError):  # a full disk or a bad setting would stop the others too
+                    raise
+                except Exception as error:
+                    cause = Unscored(f"scoring stopped with {type(error).__name__}: {error}")
+                    waiting.append(
+                        self._failed(rollout, names, error if isinstance(error, Unscored) else cause)
+                    )
                 while waiting and (
                     len(waiting) > _LOOKAHEAD or isinstance(waiting[0], Evaluation) or waiting[0].done()
                 ):
                     yield self._finish(waiting.popleft())
             yield from map(self._finish, waiting)
+        self._tools.finish()
 
     def _plan(
         self, rollout: Rollout, names: list[str] | None = None, dry: bool = True
     ) -> tuple[Job, list[Planned]]:
         """What scoring would compute, with no decode and no paid call. Raises `MediaError` for an unusable video."""
         job = self._job(rollout, self.metrics if names is None else names, dry)
-        return job, plan(job)
+        return job, self._benchmark.plan(job, self._selection)
 
     def _job(self, rollout: Rollout, names: list[str], dry: bool = True) -> Job:
-        if rollout.video_path is None:
+        if isinstance(rollout, ArrayRollout):
+            media = rollout.checked_media()
+        elif rollout.video_path is None:
             raise MediaError("missing_video: other systems have this case, and this one has no file for it")
-        media = probe(rollout.video_path, rollout.audio_path, self._tools.cache)
+        else:
+            media = probe(rollout.video_path, rollout.audio_path, self._tools.cache)
         timeline = build_timeline(rollout.case, media.duration_s, self.interval)
         # Damage that a decode met fails the case even for metrics that do not read that far.
         if damage := self._tools.cache.get(damage_key(media)):
             raise MediaError(damage["reason"])
-        return Job(rollout, media, timeline, frozenset(self._on_track(rollout, names)), self._tools, dry)
+        wanted = frozenset(self._on_track(rollout, names))
+        return self._benchmark.timeline(Job(rollout, media, timeline, wanted, self._tools, dry))
 
-    @staticmethod
-    def _on_track(rollout: Rollout, names: list[str]) -> list[str]:
-        return [name for name in names if METRICS[name].track in ("both", rollout.case.track)]
+    def _on_track(self, rollout: Rollout, names: list[str]) -> list[str]:
+        track, only_for = rollout.case.track, self._benchmark.only_for
+        return [
+            name
+            for name in names
+            if self._selection.applies(name, track) and only_for.get(name, track) == track
+        ]
 
     def _failed(self, rollout: Rollout, names: list[str], failure: Unscored) -> Evaluation:
         rows = [
@@ -140,10 +214,7 @@ class Scorer:
         return Evaluation(rollout, None, None, observation_table(rollout, rows), series_table({}), {})
 
     def _finish(self, started: Execution | Evaluation) -> Evaluation:
-        done = started.finish() if isinstance(started, Execution) else started
-        length_s = done.timeline.whole.end_s if done.timeline else done.rollout.case.duration_s
-        audio = done.media and done.media.audio
-        whole_sound = not audio or audio.end_s >= PAPER_DURATION_S - TOLERANCE_S
-        official = ~done.observations["evaluator"].str.contains("stand-in|unofficial")
-        marks = official & (self._is_paper and length_s == PAPER_DURATION_S and whole_sound)
-        return replace(done, observations=done.observations.assign(paper_protocol=marks))
+        done = self._benchmark.finish(started.finish() if isinstance(started, Execution) else started)
+        rows = done.observations
+        comparable = rows["paper_protocol"] & ~rows["stand_in"] & self._benchmark.is_paper
+        return replace(done, observations=rows.assign(paper_protocol=comparable))

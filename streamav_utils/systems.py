@@ -1,12 +1,14 @@
 """A system's YAML file: the `system` parameter that every notebook takes."""
 
+import difflib
+import re
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, PositiveFloat
+from pydantic import BaseModel, ConfigDict, PositiveFloat, field_validator
 
-from streamav_utils._files import bundled, safe_name
-from streamav_utils._inputs.params import read_yaml, validate
+from streamav_utils._disk import bundled, safe_name
+from streamav_utils._inputs import parse_seconds, read_yaml, validate
 from streamav_utils.errors import InputError
 from streamav_utils.rollouts import ChunkLayout
 
@@ -32,10 +34,53 @@ class System(BaseModel):
     interval: PositiveFloat | None = None
     out: Path | None = None
 
+    @field_validator("chunks", mode="before")
+    @classmethod
+    def _chunks_as_typed(cls, chunks: Any) -> Any:
+        """`"9,12"` and `[9, 12]` mean what `--chunks 9,12` does."""
+        if not isinstance(chunks, str | list | tuple):
+            return chunks
+        counts = chunks.split(",") if isinstance(chunks, str) else chunks
+        if len(counts) not in (2, 3):
+            raise ValueError("expected two positive frame counts, like 9,12")
+        return dict(zip(("first", "next", "fps"), counts, strict=False))
+
+    @field_validator("switch_at", mode="before")
+    @classmethod
+    def _switches_as_typed(cls, times: Any) -> Any:
+        if isinstance(times, str):
+            return [parse_seconds(time.strip()) for time in times.split(",") if time.strip()]
+        return [times] if isinstance(times, int | float) else times
+
+    @field_validator("cases", mode="before")
+    @classmethod
+    def _cases_as_text(cls, cases: Any) -> Any:
+        return str(cases) if isinstance(cases, Path) else cases
+
     @property
     def rollouts_folder(self) -> Path:
         """Where generation writes unless told otherwise, and where scoring looks without a `source`."""
         return Path("outputs/rollouts") / safe_name(self.name)
+
+
+def _plain_name(name: object) -> str:
+    """A name without letter case or punctuation, so that `Self-Forcing` and `self_forcing` are the same."""
+    return re.sub(r"[\W_]", "", str(name)).casefold()
+
+
+def _system_files() -> dict[str, Path]:
+    """The files in `params/systems` by name: the user's, then the bundled ones."""
+    folders = bundled("params/systems"), Path("params/systems")
+    return {path.stem: path for folder in folders for path in sorted(folder.glob("*.yaml"))}
+
+
+def _system_file(system: str | Path) -> Path | None:
+    """The YAML file that a path or a name stands for, if there is one. An exact spelling wins."""
+    path, files = Path(system).expanduser(), _system_files()
+    if path.is_file():
+        return path
+    alike = (file for name, file in files.items() if _plain_name(name) == _plain_name(system))
+    return files.get(str(system)) or next(alike, None)
 
 
 def load_system(system: System | dict[str, Any] | str | Path) -> System:
@@ -44,14 +89,10 @@ def load_system(system: System | dict[str, Any] | str | Path) -> System:
         return system
     if isinstance(system, dict):
         return validate(System, system, "system")
-    places = [
-        Path(system).expanduser(),
-        Path(f"params/systems/{system}.yaml"),
-        bundled(f"params/systems/{system}.yaml"),
-    ]
-    path = next((place for place in places if place.is_file()), None)
-    if path is None:
-        raise InputError(f"no system {str(system)!r}: name a YAML file, or one in params/systems")
+    if (path := _system_file(system)) is None:
+        close = difflib.get_close_matches(str(system).lower(), _system_files(), n=1)
+        hint = f"; did you mean {close[0]}?" if close else ""
+        raise InputError(f"no system {str(system)!r}: name a YAML file, or one in params/systems{hint}")
     fields = read_yaml(path)
     if set(fields) != {"system"}:
         raise InputError(

@@ -58,3 +58,14 @@ def build_timeline(case: Case, video_s: float, interval_s: float = PAPER_INTERVA
         intervals=tuple(map(Span, edges, edges[1:])),
         windows={name: Span(start, end) for (name, start), end in zip(starts.items(), ends, strict=True)},
     )
+
+
+def late_switches(case: Case, timeline: Timeline) -> str:
+    """A warning that names the switches which come after the scored part, or "" if there are none."""
+    late = [f"{u.prompt_id} at {u.start_s:g} s" for u in case.updates if u.prompt_id not in timeline.windows]
+    if not late:
+        return ""
+    return (
+        f"the scored part ends at {timeline.whole.end_s:g} s, so these switches are not scored: {', '.join(late)} "
+        "(switch times are in seconds, not frames)"
+    )

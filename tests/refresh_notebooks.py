@@ -1,6 +1,8 @@
 """Execute notebooks as nbval will, and store their outputs: `make notebooks`."""
 
 import argparse
+import base64
+import io
 import os
 import runpy
 import tempfile
@@ -8,8 +10,20 @@ from pathlib import Path
 
 import nbformat
 from nbclient import NotebookClient
+from PIL import Image
+
+from streamav_utils.analysis._figure_files import shrunken
 
 ROOT = Path(__file__).resolve().parents[1]
+WIDEST = 900
+
+
+def shrink(data):
+    """Figures are drawn for a report's zoom. The stored ones need only a screen's width."""
+    for kind in data.keys() & {"image/png", "image/jpeg"}:
+        image = Image.open(io.BytesIO(base64.b64decode(data[kind])))
+        if image.width > WIDEST:
+            data[kind] = base64.b64encode(shrunken(image, WIDEST, kind.removeprefix("image/"))).decode()
 
 
 def refresh(path):
@@ -19,6 +33,11 @@ def refresh(path):
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+            for output in cell.outputs:
+                shrink(output.get("data", {}))
+                if output.output_type == "stream":
+                    # The scratch folder differs on every run, and means nothing to a reader.
+                    output.text = output.text.replace(os.environ["STREAMAV_WORKDIR"] + os.sep, "")
     nbformat.write(notebook, path)
 
 

@@ -1,5 +1,6 @@
 # Small open models that run on a CPU with no key. Scores are not comparable with the paper's.
 precision: fast
+metrics: [TextAlign, UpdateSeen, UpdateDelay, QualityLoss, SpeechWER]
 evaluators:
   VA: clip-vit-b-32
   PQ: audiobox-aesthetics

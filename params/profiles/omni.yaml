@@ -1,5 +1,5 @@
 # The official expert models, with all 19 judged metrics on your own server:
-#   vllm serve Qwen/Qwen3-Omni-30B-A3B-Instruct --omni
+#   vllm serve Qwen/Qwen3-Omni-30B-A3B-Instruct --omni --media-io-kwargs '{"video":{"num_frames":-1}}'
 # Judged scores are not comparable with the paper's.
 precision: official
 evaluators:

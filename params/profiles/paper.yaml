@@ -12,6 +12,10 @@ judge:
   model: gemini-3.1-pro-preview
   concurrency: 4
   requests_per_minute: 60
+  # Tier 1 quotas, for the days that `check` estimates and the size of batch jobs. Set your own.
+  requests_per_day: 250
+  batch_enqueued_tokens: 5000000
+  # route: batch  # or flex: half the price (docs/judge.md)
   # Prices from March 2026, for estimates and for max_cost_usd. Check them against your own.
   usd_per_million_input_tokens: 2
   usd_per_million_output_tokens: 12

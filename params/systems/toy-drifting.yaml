@@ -1,4 +1,4 @@
-# Procedural: drawn by rules, with no model. Its scene and subject mutate, and its sound wears and lags.
+# Procedural: drawn by rules, with no model. Its scene and subject mutate and blur, and its sound wears and lags.
 system:
   name: toy-drifting
   paradigm: procedural toy

@@ -1,12 +1,24 @@
-"""Compare stored results: intervals, significance, evolution over time, and the report."""
+"""Compare stored results: print the findings, and make the report with its tables and figures."""
 
 import argparse
 import sys
 from pathlib import Path
 
 from streamav_utils import batch
-from streamav_utils._commands._options import names
+from streamav_utils._commands.options import names
+from streamav_utils._disk import Ledger
+from streamav_utils.analysis.findings import as_text
+from streamav_utils.analysis.scoreboard import chosen_columns
 from streamav_utils.analysis.study import load_study
+from streamav_utils.errors import InputError
+
+_DRAWING = (
+    "09_leaderboard",
+    "10_temporal_evolution",
+    "11_complexity",
+    "12_human_alignment",
+    "13_failure_explorer",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,15 +30,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--baseline", metavar="SYSTEM", help="the system that the others are compared with")
     add("--systems", type=names, metavar="A,B", help="only these systems")
     add("--metrics", type=names, metavar="A,B", help="only these metrics")
+    add("--columns", type=names, metavar="A,B", help="the columns of tables/compact.tex, in this order")
+    add("--plain-figures", action="store_true", help="leave the caveat line off the saved figures")
+    add(
+        "--correction",
+        choices=["metric", "table"],
+        default="metric",
+        help="correct the tests within each metric (the default), or over all metrics at once",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     # Unusable input is refused here, before any notebook replaces part of an earlier report.
-    study = load_study(args.results, args.systems, args.metrics)
+    study = load_study(args.results, args.systems, args.metrics, args.correction)
     baseline = None if args.baseline is None else study.system(args.baseline)
+    chosen_columns(study, args.columns)
     out = args.out or (args.results[0] if len(args.results) == 1 else Path("outputs/analysis"))
-    errors = batch.analyze(args.results, out, baseline, args.systems, args.metrics)
+    if out.is_file():
+        raise InputError(f"--out is a folder, and {out} is a file")
+    print(as_text(study, baseline), flush=True)
+    parameters: dict[str, dict] = {
+        name: {"plain_figures": True} if args.plain_figures else {} for name in _DRAWING
+    }
+    parameters["09_leaderboard"] |= {"columns": args.columns, "correction": args.correction}
+    errors = batch.analyze(args.results, out, baseline, args.systems, args.metrics, parameters=parameters)
     for error in errors:
         print(f"error: {error}", file=sys.stderr)
-    print(f"Report: {out / 'report.html'}")
+    print(f"\nReport: {Ledger(out).place(out / 'report.html')}")
     return 1 if errors else 0

@@ -3,73 +3,112 @@
 import argparse
 import textwrap
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
 
 from streamav_utils import models
-from streamav_utils._commands._options import add_scoring_options, add_source
-from streamav_utils._inputs.sources import load_rollouts
+from streamav_utils._commands.options import (
+    add_run_options,
+    add_sampling_options,
+    add_scoring_options,
+    add_source,
+)
+from streamav_utils._engine import Job, Planned, refuse_mixing, resume
+from streamav_utils._inputs import Source, check_out, load_rollouts
 from streamav_utils.errors import MediaError
-from streamav_utils.judge._estimate import estimate, readiness
-from streamav_utils.metrics.table import METRICS, OFFICIAL, SUPPLEMENTARY
+from streamav_utils.judge import estimate, readiness
+from streamav_utils.metrics.table import OFFICIAL, SUPPLEMENTARY
 from streamav_utils.rollouts import Rollout
 from streamav_utils.scorer import Scorer
-from streamav_utils.timeline import PAPER_DURATION_S, TOLERANCE_S
+from streamav_utils.timeline import PAPER_DURATION_S, TOLERANCE_S, late_switches
 
 _OFFICIAL_CASES = {"progressive": 160, "interactive": 160}
+
+Plans = list[tuple[Job, list[Planned]]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_source(parser)
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="a results folder, whose verdicts need no new call"
+    )
     add_scoring_options(parser)
-    for ignored in ("--out", "--cluster"):  # so that `score` can be changed to `check` and nothing else
-        parser.add_argument(ignored, help=argparse.SUPPRESS)
+    # So that `score` can be changed to `check` and nothing else.
+    add_run_options(parser)
+    add_sampling_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     scorer = Scorer(args.profile, args.metrics, args.interval, args.cache)
     source = load_rollouts(args.source, args.cases, args.switch_at, args.chunks)
-    problems: list[str] = []
+    if args.out:
+        check_out(args.source, args.out)
+    plans = survey(scorer, source, args.out)
+    weights = models.weights_status(scorer.profile, scorer.metrics, args.cache, scorer._selection.models)
+    section("Models", weights and [*weights, *models.device_lines(scorer.profile), *models.local_time(plans)])
+    verdicts = []
+    for name, rollouts in source.by_system().items():
+        found = _obstacles(scorer, rollouts, [job for job, _ in plans if job.rollout.model_id == name])
+        found += ["--until-settled judges a sample"] * args.until_settled
+        verdicts.append(
+            f"{name}: no: {'; '.join(found)}" if found else f"{name}: yes, once every metric is scored"
+        )
+    section("Could be exported", verdicts)
+    return verdict(source, plans)
+
+
+def plans_of(
+    scorer: Scorer, rollouts: Iterable[Rollout], names: list[str] | None = None
+) -> Iterator[tuple[Job, list[Planned]]]:
+    for rollout in rollouts:
+        with suppress(MediaError):
+            yield scorer._plan(rollout, names)
+
+
+def survey(scorer: Scorer, source: Source, out: Path | None) -> Plans:
+    """Print each file's case, what would fail or go unscored, and the judge's cost, for either benchmark."""
+    rollouts, plans, problems, warnings = source.rollouts, [], [], list(source.warnings)
+    if out and (out / "run.json").exists():
+        store = scorer._benchmark.store(out)
+        refuse_mixing(store, scorer, source.by_system())
+        rollouts = resume(store, scorer, rollouts)
     unscored: dict[str, dict[str, None]] = {}
-    obstacles = {name: _obstacles(scorer, rollouts) for name, rollouts in source.by_system().items()}
-    plans = []
-    for rollout in source.rollouts:
+    for rollout in rollouts:
+        whose = f"{rollout.model_id} {rollout.case.case_id}"
         try:
             job, planned = scorer._plan(rollout)
         except MediaError as error:
             print(_line(rollout, "unusable"))
-            problems.append(f"{rollout.model_id} {rollout.case.case_id}: {error}")
-            obstacles[rollout.model_id]["a video is unusable"] = None
+            problems.append(f"{whose}: {error}")
             continue
         plans.append((job, planned))
-        media, whole = job.media, job.timeline.whole
+        media = job.media
         shape = f"{media.duration_s:.1f} s, {media.width}x{media.height}, {media.fps:.4g} fps"
-        print(_line(rollout, "; ".join([shape, *media.notes(whole)])))
-        if whole.end_s != PAPER_DURATION_S:
-            obstacles[rollout.model_id]["a video is not 180 s long"] = None
-        elif not media.audio or media.audio.end_s < PAPER_DURATION_S - TOLERANCE_S:
-            obstacles[rollout.model_id]["a video lacks 180 s of sound"] = None
+        print(_line(rollout, "; ".join([shape, *media.notes(job.timeline.whole)])))
+        doubts = [
+            late_switches(rollout.case, job.timeline),
+            *(sentence for _, sentence in media.suspicions()),
+        ]
+        warnings += [f"{whose}: {doubt}" for doubt in doubts if doubt]
         possible = {item.metric for item in planned if not item.refusal}
         for item in planned:
             if item.metric not in possible and item.metric not in SUPPLEMENTARY:
                 unscored.setdefault(str(item.refusal), {})[item.metric] = None
-    judged = any(METRICS[name].judged for name in scorer.metrics)
-    slow = models.cpu_warning(
-        scorer.profile, scorer.metrics, sum(len(job.timeline.intervals) for job, _ in plans)
-    )
-    _section("Problems (each fails its case alone)", problems)
-    _section("Warnings", [*source.warnings, *filter(None, [slow])])
-    _section(
+    section("Problems (each fails its case alone)", problems)
+    section("Warnings", warnings)
+    section(
         "Will not be scored, for some or all videos",
         [f"{', '.join(names)}: {why}" for why, names in unscored.items()],
     )
-    _section("Models", models.weights_status(scorer.profile, scorer.metrics, args.cache))
-    _section("Judge", [*readiness(scorer._tools), str(estimate(scorer._tools, plans))] if judged else [])
-    verdicts = {
-        name: f"no: {'; '.join(found)}" if found else "yes, once every metric is scored"
-        for name, found in obstacles.items()
-    }
-    _section("Could be exported", [f"{name}: {verdict}" for name, verdict in verdicts.items()])
-    print(f"\n{len(source.rollouts) - len(problems)} of {len(source.rollouts)} videos are ready to score.")
-    return 1 if problems else 0
+    if any(scorer.table[name].judged for name in scorer.metrics):
+        section("Judge", [*readiness(scorer._tools), str(estimate(scorer._tools, plans))])
+    return plans
+
+
+def verdict(source: Source, plans: Plans) -> int:
+    print(f"\n{len(plans)} of {len(source.rollouts)} videos are ready to score.")
+    return int(len(plans) < len(source.rollouts))
 
 
 def _line(rollout: Rollout, facts: str) -> str:
@@ -91,19 +130,25 @@ def _line(rollout: Rollout, facts: str) -> str:
     )
 
 
-def _obstacles(scorer: Scorer, rollouts: list[Rollout]) -> dict[str, None]:
-    """What would keep a system from being exported, as far as is known without opening its videos."""
+def _obstacles(scorer: Scorer, rollouts: list[Rollout], jobs: list[Job]) -> list[str]:
+    """What would keep a system from being exported."""
+    whole = [job for job in jobs if job.timeline.whole.end_s == PAPER_DURATION_S]
     tracks = Counter({rollout.case.case_id: rollout.case.track for rollout in rollouts}.values())
     counts = f"{tracks['progressive']} + {tracks['interactive']}"
     checks = {
-        "not the unmodified paper profile with 30 s intervals": not scorer._is_paper,
+        "not the unmodified paper profile with 30 s intervals": not scorer._benchmark.is_paper,
         "not all 32 metrics are selected": not set(OFFICIAL) <= set(scorer.metrics),
         f"{counts} cases, not 160 a track": tracks != _OFFICIAL_CASES,
         "a case has more than one seed": len(rollouts) > tracks.total(),
+        "a video is unusable": len(jobs) < len(rollouts),
+        "a video is not 180 s long": len(whole) < len(jobs),
+        "a video lacks 180 s of sound": any(
+            not job.media.audio or job.media.audio.end_s < PAPER_DURATION_S - TOLERANCE_S for job in whole
+        ),
     }
-    return dict.fromkeys(reason for reason, applies in checks.items() if applies)
+    return [reason for reason, applies in checks.items() if applies]
 
 
-def _section(title: str, lines: list[str]) -> None:
+def section(title: str, lines: list[str]) -> None:
     if lines:
         print(f"\n{title}:", *(f"  {line}" for line in lines), sep="\n")

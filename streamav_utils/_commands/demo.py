@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from streamav_utils._commands import score
-from streamav_utils._files import bundled
-from streamav_utils._inputs.case_files import load_cases
+from streamav_utils._disk import bundled
+from streamav_utils._inputs import load_cases
 from streamav_utils.generation import generate
 from streamav_utils.systems import load_system
 

@@ -6,9 +6,9 @@ import os
 import sys
 from pathlib import Path
 
-from streamav_utils import _export
-from streamav_utils._commands._options import names
-from streamav_utils._inputs.case_files import load_cases
+from streamav_utils._commands import official_files
+from streamav_utils._commands.options import names
+from streamav_utils._inputs import load_cases
 from streamav_utils.errors import InputError
 from streamav_utils.store import load_results
 
@@ -37,18 +37,21 @@ def run(args: argparse.Namespace) -> int:
     cases, observations = (
         rows[rows["model_id"].isin(chosen)] for rows in (results.cases, results.observations)
     )
+    observations = observations[observations["flag"] != "off_track"]
     systems = {name: cases[cases["model_id"] == name] for name in chosen}
     _refuse(
         {
-            name: list(_export.refusals(own, observations[observations["model_id"] == name]))
+            name: list(official_files.refusals(own, observations[observations["model_id"] == name]))
             for name, own in systems.items()
         }
     )
     # Only now, since it may need the network.
     dataset = args.cases or os.environ.get("STREAMAV_DATASET_ROOT") or "official"
     official = load_cases(dataset).cases
-    _refuse({name: list(_export.other_cases(own, official)) for name, own in systems.items()})
-    warnings = [f"{name}: {text}" for name, own in systems.items() for text in _export.manifest_warnings(own)]
+    _refuse({name: list(official_files.other_cases(own, official)) for name, own in systems.items()})
+    warnings = [
+        f"{name}: {text}" for name, own in systems.items() for text in official_files.manifest_warnings(own)
+    ]
     settings = json.loads((folder / "run.json").read_bytes())["systems"]
     provenance = {
         "cases_checked_against": "the published dataset"
@@ -58,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
         "manifest_warnings": warnings,
     }
     out = (args.out or folder / "export").expanduser()
-    _export.write_export(out, cases, observations, provenance)
+    official_files.write_export(out, cases, observations, provenance)
     for warning in warnings:
         print(f"warning: {warning}", file=sys.stderr)
     print(f"Exported {', '.join(chosen)} to {out}. Keep deviations.json with the results.")

@@ -4,7 +4,7 @@ import argparse
 import shutil
 from pathlib import Path
 
-from streamav_utils._files import bundled
+from streamav_utils._disk import bundled
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,10 +21,11 @@ def run(args: argparse.Namespace) -> int:
             shutil.copyfile(source, target)
 
     for name in ("notebooks", "params"):
-        hidden = shutil.ignore_patterns(".*")
+        hidden = shutil.ignore_patterns(".*", "__pycache__")
         shutil.copytree(
             bundled(name), args.folder / name, ignore=hidden, copy_function=copy_new, dirs_exist_ok=True
         )
     note = f" {len(kept)} files were there already, and are unchanged." if kept else ""
     print(f"The notebooks and params are in {args.folder.absolute()}; run `jupyter lab` there.{note}")
+    print("`streamav` commands that are run there use your edits.")
     return 0

@@ -4,17 +4,14 @@ import argparse
 import shutil
 from pathlib import Path
 
-from streamav_utils._cache import Cache
-from streamav_utils._planning import Tools
+from streamav_utils import longav
+from streamav_utils._disk import Cache
+from streamav_utils._engine import Tools
+from streamav_utils._evaluators import EXAMPLES, default_metrics, select, self_check
 from streamav_utils.errors import InputError, Unscored
-from streamav_utils.judge._local import model_folder
+from streamav_utils.judge import model_folder
 from streamav_utils.judge.settings import JudgeSettings
-from streamav_utils.longav import _models as longav
-from streamav_utils.metrics.table import METRICS, select_metrics
-from streamav_utils.models._catalogue import models_for
-from streamav_utils.models._self_check import EXAMPLES, self_check
-from streamav_utils.models._status import describe, needed_weights, status_lines
-from streamav_utils.models._weights import Library, Weights
+from streamav_utils.models import Library, Weights, describe, models_for, needed_weights, status_lines
 from streamav_utils.profiles import load_profile
 
 
@@ -29,22 +26,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--list", action="store_true", help="show each file's state, and download nothing")
     parser.add_argument(
-        "--self-check", action="store_true", help="run ImageBind and Synchformer on their published examples"
+        "--self-check", action="store_true", help="run CLIP, ImageBind and Synchformer on published examples"
     )
 
 
 def run(args: argparse.Namespace) -> int:
-    profile, metrics, cache = load_profile(args.profile), select_metrics(args.metrics), Cache()
-    library, needed = Library(profile.weights, cache), needed_weights(profile, metrics)
-    for mode in longav._SETTINGS if args.longav else ():
-        for weights, names in longav.needed_weights(profile, list(longav.embedded(mode)), mode).items():
+    profile, cache = load_profile(args.profile), Cache()
+    # An offline machine may name a judged metric later, so a copy includes the tiny judge.
+    selection = select(args.metrics or default_metrics(profile, weak_judge=bool(args.to)), profile)
+    metrics = selection.names
+    library, needed = Library(profile.weights, cache), needed_weights(profile, metrics, selection.models)
+    for mode in longav.MODES if args.longav else ():
+        for weights, names in longav.needed_weights(profile, None, mode).items():
             needed[weights] = list(dict.fromkeys([*needed.get(weights, ()), *names]))
     files = list(needed)
     used = {model for metric in metrics for model in models_for(profile, metric)}
     checked = [model for model in EXAMPLES if model in used]
     if args.self_check and not checked:
         raise InputError(
-            "the self-check is for ImageBind and Synchformer, which this profile and these metrics lack"
+            "the self-check is for CLIP ViT-L/14, ImageBind and Synchformer, which this profile and these metrics lack"
         )
     print(
         "\n".join(status_lines(needed, library)) or "These metrics need no expert model.",
@@ -57,7 +57,11 @@ def run(args: argparse.Namespace) -> int:
         folder.mkdir(parents=True, exist_ok=True)
         files += [example for model in checked for example in EXAMPLES[model]]
     passed = [_fetch(library, weights, folder) for weights in files]
-    if profile.judge and not profile.judge.remote and any(METRICS[metric].judged for metric in metrics):
+    if (
+        profile.judge
+        and not profile.judge.remote
+        and any(selection.table[metric].judged for metric in metrics)
+    ):
         passed.append(_fetch_judge(profile.judge, folder))
     for model in checked if args.self_check else ():
         try:

@@ -6,20 +6,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streamav_utils._cache import Value
-from streamav_utils._evaluators._intervals import per_interval, require_sound
-from streamav_utils._evaluators._sound import as_16_bit, flag_silence, heard, is_silent
-from streamav_utils._planning import Feature, Job, Planned, Score
+from streamav_utils._disk import Value
+from streamav_utils._engine import Feature, Job, Planned, Score, require_sound
+from streamav_utils._evaluators.intervals import per_interval
+from streamav_utils._evaluators.sound import as_16_bit, flag_silence, heard, is_silent
 from streamav_utils.errors import NotApplicable
-from streamav_utils.media import MediaInfo, Sound
-from streamav_utils.media._views import View, Views
+from streamav_utils.media import MediaInfo, Sound, View, Views
 from streamav_utils.metrics.quality import alignment
-from streamav_utils.models._catalogue import IMAGEBIND
-from streamav_utils.models._model import handle
+from streamav_utils.models import IMAGEBIND, handle
 from streamav_utils.timeline import TOLERANCE_S, Span
 
 if TYPE_CHECKING:
-    from streamav_utils.models._runner import Runner
+    from streamav_utils.models import Runner
 
 CLIP_S = 2.0
 VIEW = View(224, "bilinear", crop=False)
@@ -29,11 +27,11 @@ _PICTURE_CLIPS, _SOUND_CLIPS = 5, 3
 def plan(job: Job) -> Iterator[Planned]:
     if job.wants("AVAlign", "AVAlign-D") and job.tools.profile.evaluators.AVAlign:
         evaluator = handle(job.tools, IMAGEBIND).evaluator
-        yield from per_interval(job, "AVAlign", evaluator, partial(features, job), score)
+        yield from per_interval(job, "AVAlign", evaluator, partial(alignment_features, job), alignment_score)
 
 
-def features(job: Job, span: Span) -> list[Feature]:
-    """The picture's and the sound's, for `score`. Raises `NotApplicable` for a span that is mute or short."""
+def alignment_features(job: Job, span: Span) -> list[Feature]:
+    """The picture's and the sound's, for `alignment_score`. Raises `NotApplicable` for a span that is mute or short."""
     require_clip(job, span)
     return [
         picture_embeddings(job, spread(seen(job.media, span), CLIP_S, _PICTURE_CLIPS)),
@@ -41,7 +39,7 @@ def features(job: Job, span: Span) -> list[Feature]:
     ]
 
 
-def score(picture: Value, sound: Value) -> Score:
+def alignment_score(picture: Value, sound: Value) -> Score:
     return flag_silence(Score(alignment(picture["embeddings"], sound["embeddings"])), sound)
 
 
@@ -86,13 +84,13 @@ def sound_embeddings(job: Job, clips: Sequence[Span]) -> Feature:
 
 
 def _see(run: "Runner", pairs: np.ndarray) -> Value:
-    from streamav_utils.models._imagebind import crops
+    from streamav_utils.models import crops
 
     return {"embeddings": run(crops(pairs)).reshape(len(pairs) // 2, 3, -1)}
 
 
 def _hear(rate: int, run: "Runner", *clips: np.ndarray) -> Value:
-    from streamav_utils.models._imagebind import filterbank
+    from streamav_utils.models import filterbank
 
     mels = np.stack([filterbank(as_16_bit(clip), rate) for clip in clips])
     return {"embeddings": run(mels, forward=run.network.audio), "silent": is_silent(*(c[:1] for c in clips))}

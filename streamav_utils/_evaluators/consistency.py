@@ -1,18 +1,19 @@
-"""SC and BC: VBench-Long's four encoders, or DINOv2-small for both."""
+"""SC and BC: VBench-Long's four encoders, or one encoder for both halves."""
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from streamav_utils._cache import Value
-from streamav_utils._planning import Feature, Job, Planned, Score, unscored
+from streamav_utils._disk import Value
+from streamav_utils._engine import Feature, Job, Planned, Score, unscored
+from streamav_utils._evaluators.other_encoders import other_encoder
 from streamav_utils.errors import NotApplicable
-from streamav_utils.media._views import View, Views
+from streamav_utils.media import View, Views
 from streamav_utils.metrics.consistency import CLIP_FRAMES, FPS, SlowFast, clip_starts, slow_fast
-from streamav_utils.models._catalogue import DINOV2_SMALL, VBENCH_LONG, models_for
-from streamav_utils.models._model import Handle, all_or_none, handle
+from streamav_utils.models import DINOV2_SMALL, VBENCH_LONG, Handle, all_or_none, handle, models_for
 from streamav_utils.timeline import Span
 
 SMALL_VIEW = View(256, "bicubic-antialiased", rounded=True)
@@ -25,22 +26,46 @@ _FRAMES_AT_ONCE = 60
 
 
 def plan(job: Job) -> Iterator[Planned]:
-    whole = job.timeline.whole
-    for metric in ("SC", "BC"):
-        if not (job.wants(metric) and (models := models_for(job.tools.profile, metric))):
+    """The benchmark has SC and BC for progressive cases alone, since a switch may ask for a change."""
+    for planned in _plan(job):
+        yield _across_switches(planned) if job.rollout.case.updates else planned
+
+
+def _across_switches(planned: Planned) -> Planned:
+    def score(*values: Value) -> Score:
+        result = planned.score(*values)
+        assert isinstance(result, Score)
+        return replace(
+            result, reason="across prompt switches, which is outside the protocol", flag="off_track"
+        )
+
+    return replace(planned, score=score, stand_in=True)
+
+
+def _plan(job: Job) -> Iterator[Planned]:
+    whole, intervals = job.timeline.whole, job.timeline.intervals
+    for metric in filter(job.wants, ("SC", "BC")):
+        if not (name := getattr(job.tools.profile.evaluators, metric)):
             continue
-        evaluator = " + ".join(handle(job.tools, model).evaluator for model in models)
+        models = models_for(job.tools.profile, metric)
+        other = None if models else other_encoder(job.tools, name)
+        evaluator = " + ".join(
+            one.evaluator for one in (other, *map(partial(handle, job.tools), models)) if one
+        )
         indices = _sampled(job, whole)
         if len(indices) <= CLIP_FRAMES:
             why = f"too short: two clips need 2.5 s, and {whole.duration_s:g} s is scored"
             yield unscored(metric, whole, evaluator, NotApplicable(why))
-        elif models == (DINOV2_SMALL,):
-            features = tuple(small_embeddings(job, span) for span in job.timeline.intervals)
-            yield Planned(
-                metric, "whole", whole, evaluator, features, partial(_score_small, metric, len(indices))
-            )
-        else:
+        elif name == "vbench-long":
             yield _plan_vbench(job, metric, evaluator, indices)
+        else:
+            features = tuple(
+                other.embeddings(job, _sampled(job, span)) if other else small_embeddings(job, span)
+                for span in intervals
+            )
+            output = "embeddings" if other else _SMALL_TOKENS[metric]
+            score = partial(_score_one_encoder, metric, output, len(indices))
+            yield Planned(metric, "whole", whole, evaluator, features, score)
 
 
 def small_embeddings(job: Job, span: Span) -> Feature:
@@ -61,8 +86,8 @@ def _sampled(job: Job, span: Span) -> np.ndarray:
     return job.media.resampled(Span(*(math.ceil(edge * FPS - 1e-6) / FPS for edge in span)), FPS)
 
 
-def _score_small(metric: str, count: int, *intervals: Value) -> Score:
-    times, tokens = (_joined(intervals, name)[:count] for name in ("times", _SMALL_TOKENS[metric]))
+def _score_one_encoder(metric: str, output: str, count: int, *intervals: Value) -> Score:
+    times, tokens = (_joined(intervals, name)[:count] for name in ("times", output))
     return _as_score(metric, times, slow_fast(tokens))
 
 

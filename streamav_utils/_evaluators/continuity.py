@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from streamav_utils._cache import Value
-from streamav_utils._planning import Feature, Job, Planned, Score, unscored
+from streamav_utils._disk import Value
+from streamav_utils._engine import Feature, Job, Planned, Score, unscored
 from streamav_utils.errors import NotApplicable
 from streamav_utils.media import BoundaryStream, BoundaryWindow
 from streamav_utils.metrics.continuity import (
@@ -51,15 +51,23 @@ def _window(job: Job, time_s: float) -> Span:
     return Span(max(time_s - HALF_WINDOW_S, 0.0), min(time_s + HALF_WINDOW_S, job.timeline.whole.end_s))
 
 
-def _plan_nbc(job: Job) -> Planned:
-    whole = job.timeline.whole
-    times = scorable(boundaries(job), min(whole.end_s, job.media.duration_s))
+def stream_feature(job: Job) -> Feature:
+    """The detector's samples of the whole video, as `times`, `luma` and `change`."""
+    # The samples fall on the first boundary, and so on all of them in the official layouts.
+    phase_s = round(float(_scorable(job)[0] + 1e-9) % (1 / SAMPLE_FPS), 7)
+    return Feature({"feature": _EVALUATOR}, (BoundaryStream(Span(phase_s, job.timeline.whole.end_s)),), dict)
+
+
+def _scorable(job: Job) -> np.ndarray:
+    times = scorable(boundaries(job), min(job.timeline.whole.end_s, job.media.duration_s))
     if not len(times):
         raise NotApplicable(f"no chunk boundary has {HALF_WINDOW_S:g} s of video on both sides")
-    # The samples fall on the first boundary, and so on all of them in the official layouts.
-    phase_s = round(float(times[0] + 1e-9) % (1 / SAMPLE_FPS), 7)
-    feature = Feature({"feature": _EVALUATOR}, (BoundaryStream(Span(phase_s, whole.end_s)),), dict)
-    return Planned("NBC", "whole", whole, _EVALUATOR, (feature,), partial(_nbc, times))
+    return times
+
+
+def _plan_nbc(job: Job) -> Planned:
+    score = partial(_nbc, _scorable(job))
+    return Planned("NBC", "whole", job.timeline.whole, _EVALUATOR, (stream_feature(job),), score)
 
 
 def _nbc(times: np.ndarray, samples: Value) -> Score:

@@ -7,47 +7,36 @@ from typing import Any
 
 import numpy as np
 
-from streamav_utils._cache import Value
+from streamav_utils._disk import Value
+from streamav_utils._engine import Feature, Job, Planned, Score, require_sound, unscored
 from streamav_utils._evaluators import consistency
-from streamav_utils._evaluators._intervals import require_sound
 from streamav_utils._evaluators.continuity import boundaries
-from streamav_utils._planning import Feature, Job, Planned, Score, unscored
-from streamav_utils.errors import NotApplicable, Unavailable
-from streamav_utils.media import Tap
-from streamav_utils.media._signals import PictureSignals, SoundSignals
-from streamav_utils.metrics._diagnostics.drift import IDENTITY
-from streamav_utils.metrics._diagnostics.events import Event, covered
-from streamav_utils.metrics._diagnostics.findings import (
+from streamav_utils.errors import NotApplicable, Unavailable, Unscored
+from streamav_utils.media import PictureSignals, SoundSignals, Tap
+from streamav_utils.metrics import (
+    IDENTITY,
+    Event,
     Finding,
     Schedule,
+    covered,
     diagnose_drift,
     diagnose_picture,
     diagnose_sound,
 )
-from streamav_utils.models._catalogue import DINOV2_BASE, DINOV2_SMALL, models_for
-from streamav_utils.models._model import handle
+from streamav_utils.metrics.table import DIAGNOSTICS, family
+from streamav_utils.models import DINOV2_BASE, DINOV2_SMALL, handle, models_for
 
 _EVALUATOR = "signals"
 # Part of the cache key: raise it whenever a detector or threshold changes.
-_REVISION = 3
-_PICTURE = (
-    "Seam",
-    "ColourDrift",
-    "Motion",
-    "DetailLoss",
-    "PictureLoop",
-    "Freeze",
-    "Black",
-    "Flashes",
-    "Cuts",
-)
+_REVISION = 4
 _SOUND = ("Dropouts", "Clicks", "Clipping", "LoudnessJumps", "SoundLoop", "AudioSeam")
-_IDENTITY = "IdentityDrift"
+_IDENTITY, _DETAIL = "IdentityDrift", "DetailLoss"
+_PICTURE = [name for name in family(DIAGNOSTICS) if name not in (*_SOUND, _IDENTITY)]
 _AT_UPDATE_S = 1.0
 
 
 def plan(job: Job) -> Iterator[Planned]:
-    """Any diagnostic brings the events of all that need no model.
+    """Any diagnostic brings the events of all that need no model, but for DetailLoss, which must be named.
 
     They cost next to nothing once the video is decoded, and a rollout's first failure should not
     depend on which of them was named.
@@ -55,13 +44,18 @@ def plan(job: Job) -> Iterator[Planned]:
     if not job.wants(*_PICTURE, *_SOUND, _IDENTITY):
         return
     whole, schedule = job.timeline.whole, _schedule(job)
-    sources = dict.fromkeys(_PICTURE, _feature(PictureSignals(whole), diagnose_picture, schedule))
+    picture = _feature(PictureSignals(whole), diagnose_picture, schedule)
+    # Revision 3 missed cuts, and its drift curves ignored updates. Its other values are still right.
+    if not job.wants("Cuts") and not (schedule.updates_s and job.wants("ColourDrift", _DETAIL)):
+        picture = replace(picture, earlier=(picture.identity | {"revision": 3},))
+    sources = dict.fromkeys(_PICTURE, picture)
     try:
         require_sound(job, whole)
+        job.media.usable_audio(whole)
         sources |= dict.fromkeys(_SOUND, _feature(SoundSignals(whole), diagnose_sound, schedule))
-    except NotApplicable as why:
+    except Unscored as why:
         yield from (unscored(name, whole, _EVALUATOR, why) for name in _SOUND)
-    unnamed = [name for name in sources if not job.wants(name)]
+    unnamed = [name for name in sources if not job.wants(name) and name != _DETAIL]
 
     def features(name: str) -> tuple[Feature, ...]:
         return tuple({id(sources[one]): sources[one] for one in (name, *unnamed)}.values())

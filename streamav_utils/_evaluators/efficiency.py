@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from streamav_utils._planning import Job, Planned, Score
+from streamav_utils._engine import Job, Planned, Score
 from streamav_utils.errors import NotApplicable
 from streamav_utils.rollouts import Runtime
 
@@ -28,5 +28,5 @@ def _ttfc(runtime: Runtime | None) -> Score:
     if runtime is None or runtime.time_to_first_chunk_seconds is None:
         raise NotApplicable(_UNTIMED)
     if runtime.time_to_first_chunk_is_proxy:
-        return Score(runtime.time_to_first_chunk_seconds, "proxy: read from a log line", {"flag": "proxy"})
+        return Score(runtime.time_to_first_chunk_seconds, "proxy: read from a log line", flag="proxy")
     return Score(runtime.time_to_first_chunk_seconds)

@@ -5,11 +5,10 @@ from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
-from streamav_utils._evaluators import judged_updates
-from streamav_utils._evaluators._intervals import needs_two_intervals, require_sound
-from streamav_utils._evaluators.judged_rows import Asked, judged_rows
-from streamav_utils._planning import Job, Planned, Score
-from streamav_utils.judge import _authoring, _protocol
+from streamav_utils._engine import Job, Planned, Score, require_sound
+from streamav_utils._evaluators import judged_cases, judged_questions, judged_updates
+from streamav_utils._evaluators.intervals import needs_two_intervals
+from streamav_utils._evaluators.judged_parts import Asked, judged_rows
 from streamav_utils.judge.questions import Clip, Verdict
 from streamav_utils.metrics.adherence import fulfilment, instruction_drift
 from streamav_utils.metrics.stability import endpoint_change
@@ -17,32 +16,24 @@ from streamav_utils.timeline import Span
 
 
 def plan(job: Job) -> Iterator[Planned]:
-    whole, intervals = job.timeline.whole, job.timeline.intervals
-    for name in ("VQ", "AQ"):
-        for number, span in enumerate(intervals if job.wants(name) else (), start=1):
-            asking = partial(_ask_quality, job, name, span)
-            yield from judged_rows(job, str(number), span, asking, {name: partial(_quality, name)})
-        if job.wants(f"{name}-D"):
-            asking = partial(_ask_quality_drift, job, name)
-            yield from judged_rows(job, "whole", whole, asking, {f"{name}-D": partial(_quality_drift, name)})
-    for name, drift in (("VIF", "VID"), ("AIF", "AID")):
-        if job.wants(name):
-            asking = partial(_ask_adherence, job, name, whole)
-            yield from judged_rows(job, "whole", whole, asking, {name: _fulfilment})
-        if job.wants(f"Initial-{name}"):
-            opening = job.timeline.windows["P0"]
-            asking = partial(_ask_adherence, job, name, opening)
-            yield from judged_rows(job, "P0", opening, asking, {f"Initial-{name}": _fulfilment})
-        if job.wants(drift):
-            asking = partial(_ask_adherence, job, drift, intervals[0], intervals[-1])
-            yield from judged_rows(job, "whole", whole, asking, {drift: _instruction_drift})
+    whole, intervals, opening = job.timeline.whole, job.timeline.intervals, job.timeline.windows["P0"]
+    for name, drift in (("VQ", "VQ-D"), ("AQ", "AQ-D")):
+        quality, change = partial(_quality, name), partial(_quality_drift, name)
+        for number, span in enumerate(intervals, start=1):
+            yield from judged_rows(job, str(number), span, {name: quality}, _ask_quality, name, span)
+        yield from judged_rows(job, "whole", whole, {drift: change}, _ask_quality_drift, name)
+    ends = intervals[0], intervals[-1]
+    for name, initial, drift in (("VIF", "Initial-VIF", "VID"), ("AIF", "Initial-AIF", "AID")):
+        yield from judged_rows(job, "whole", whole, {name: _fulfilment}, _ask_adherence, name, whole)
+        yield from judged_rows(job, "P0", opening, {initial: _fulfilment}, _ask_adherence, name, opening)
+        yield from judged_rows(job, "whole", whole, {drift: _instruction_drift}, _ask_adherence, drift, *ends)
     yield from judged_updates.plan(job)
 
 
 def _ask_quality(job: Job, name: str, *spans: Span) -> Asked:
     for span in spans if name == "AQ" else ():
         require_sound(job, span)
-    return Asked([_protocol.quality(job.tools, name, span) for span in spans])
+    return Asked([judged_questions.quality(job.tools, name, span) for span in spans])
 
 
 def _ask_quality_drift(job: Job, name: str) -> Asked:
@@ -58,15 +49,15 @@ def _ask_adherence(job: Job, name: str, *spans: Span) -> Asked:
         raise needs_two_intervals(job.timeline.whole)
     for span in spans if heard else ():
         require_sound(job, span)
-    criteria, note = _authoring.criteria(job, "audio" if heard else "video")
+    criteria, note = judged_cases.criteria(job, "audio" if heard else "video")
     clips = [Clip(span, "AV" if heard else "V") for span in spans]
     if spans[0] == job.timeline.whole and len(job.timeline.intervals) > 1:
         clips = [replace(clips[0], max_width=480, crf=28, sound_bit_rate=96_000)]
-    return Asked([_protocol.adherence(job.tools, name, clip, criteria) for clip in clips], note)
+    return Asked([judged_questions.adherence(job.tools, name, clip, criteria) for clip in clips], note)
 
 
 def _quality(name: str, verdict: Verdict) -> Score:
-    scores = {quality: verdict[quality] for quality in _protocol.QUALITIES[name]}
+    scores = {quality: verdict[quality] for quality in judged_questions.QUALITIES[name]}
     return Score(fmean(scores.values()), verdict["reason"], scores)
 
 

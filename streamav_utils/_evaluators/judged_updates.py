@@ -1,26 +1,29 @@
 """The judged metrics of the interactive track, one observation for each update."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 
-from streamav_utils._cache import Value
-from streamav_utils._evaluators._intervals import require_sound
+from streamav_utils._disk import Value
+from streamav_utils._engine import Job, Planned, Score, require_sound
+from streamav_utils._evaluators import judged_cases, judged_questions
 from streamav_utils._evaluators.continuity import boundary_feature
-from streamav_utils._evaluators.judged_rows import Asked, Scoring, judged_rows
-from streamav_utils._planning import Job, Planned, Score
+from streamav_utils._evaluators.judged_parts import Asked, Scoring, judged_rows
 from streamav_utils.cases import Update
 from streamav_utils.errors import NotApplicable, Unscored
-from streamav_utils.judge import _authoring, _protocol
-from streamav_utils.judge._asking import settings_of
+from streamav_utils.judge import settings_of
 from streamav_utils.judge.questions import Clip, Verdict
 from streamav_utils.metrics.continuity import HALF_WINDOW_S, boundary_score
 from streamav_utils.metrics.response import achieved, success_adjusted_latency, visual_continuity
-from streamav_utils.metrics.retention import coverage_adjusted, visual_retention
+from streamav_utils.metrics.retention import coverage_adjusted, history_dependency_following, visual_retention
 from streamav_utils.timeline import Span
 
 _PICTURE_ONLY = "picture only"
 _TARGET = "target_achievement_latency_s"
-_CLASSES = {"A": "Adjacent", "L": "Long-Range"}
+_RESPONSES = {"VUF": ("PVUAR", "PVRL", "SA-PVRL"), "AUF": ("PAUAR", "PARL", "SA-PARL")}
+_DEPENDENCIES = {
+    "Adjacent": ("Established-A", "HDF-A", "CA-HDF-A"),
+    "Long-Range": ("Established-L", "HDF-L", "CA-HDF-L"),
+}
 
 
 def plan(job: Job) -> Iterator[Planned]:
@@ -31,40 +34,27 @@ def plan(job: Job) -> Iterator[Planned]:
 
 
 def _plan_update(job: Job, update: Update, previous: Span, window: Span) -> Iterator[Planned]:
-    def rows(
-        span: Span, scores: Mapping[str, Scoring], asking: Callable[..., Asked], *about: object
-    ) -> list[Planned]:
-        wanted = {metric: score for metric, score in scores.items() if job.wants(metric)}
-        return (
-            judged_rows(job, update.prompt_id, span, partial(asking, job, update, *about), wanted)
-            if wanted
-            else []
-        )
-
-    for letter in "VA":
+    rows = partial(judged_rows, job, update.prompt_id)
+    for name, (share, latency, adjusted) in _RESPONSES.items():
         scores: dict[str, Scoring] = {
-            f"{letter}UF": _fulfilment,
-            f"P{letter}UAR": _achievement,
-            f"P{letter}RL": _latency,
-            f"SA-P{letter}RL": partial(_adjusted_latency, window.duration_s),
+            name: _fulfilment,
+            share: _achievement,
+            latency: _latency,
+            adjusted: partial(_adjusted_latency, window.duration_s),
         }
-        yield from rows(window, scores, _ask_response, f"{letter}UF", window)
+        yield from rows(window, scores, _ask_response, update, name, window)
     around = Span(
         max(window.start_s - HALF_WINDOW_S, 0.0),
         min(window.start_s + HALF_WINDOW_S, job.timeline.whole.end_s),
     )
-    yield from rows(around, {"PVC": _visual_continuity}, _ask_continuity, "PVC", around)
-    yield from rows(around, {"PAC": _audio_continuity}, _ask_continuity, "PAC", around)
-    yield from rows(window, {"VSR": _visual_retention}, _ask_retention, "VSR", previous, window)
-    yield from rows(window, {"ASR": _audio_retention}, _ask_retention, "ASR", previous, window)
-    yield from rows(window, {"HDF": _following}, _ask_dependency, None, window)
-    for letter, kind in _CLASSES.items():
-        scores = {
-            f"Established-{letter}": _establishment,
-            f"HDF-{letter}": _following,
-            f"CA-HDF-{letter}": _coverage,
-        }
-        yield from rows(window, scores, _ask_dependency, kind, window)
+    yield from rows(around, {"PVC": _visual_continuity}, _ask_continuity, update, "PVC", around)
+    yield from rows(around, {"PAC": _audio_continuity}, _ask_continuity, update, "PAC", around)
+    yield from rows(window, {"VSR": _visual_retention}, _ask_retention, update, "VSR", previous, window)
+    yield from rows(window, {"ASR": _audio_retention}, _ask_retention, update, "ASR", previous, window)
+    yield from rows(window, {"HDF": _following}, _ask_dependency, update, None, window)
+    for kind, names in _DEPENDENCIES.items():
+        scores = dict(zip(names, (_establishment, _following, _coverage), strict=True))
+        yield from rows(window, scores, _ask_dependency, update, kind, window)
 
 
 def _heard(job: Job, *spans: Span) -> bool:
@@ -85,30 +75,30 @@ def _ask_response(job: Job, update: Update, name: str, window: Span) -> Asked:
     visual = name == "VUF"
     if not visual:
         require_sound(job, window)
-    update, note = _authoring.described(job, update, "modality")
+    update, note = judged_cases.described(job, update, "modality")
     if update.modality == ("Audio-only" if visual else "Video-only"):
         raise _noted(f"the update asks nothing of the {'picture' if visual else 'sound'}", note)
     text = (update.visual_prompt if visual else update.audio_prompt) or update.prompt
     muted = visual and not _heard(job, window)
-    question = _protocol.response(job.tools, name, Clip(window, "V" if muted else "AV"), text)
+    question = judged_questions.response(job.tools, name, Clip(window, "V" if muted else "AV"), text)
     return Asked([question], note, _PICTURE_ONLY if muted else "")
 
 
 def _ask_continuity(job: Job, update: Update, name: str, span: Span) -> Asked:
     if name == "PAC":
         require_sound(job, span)
-    question = _protocol.continuity(job.tools, name, span, update.prompt, update.start_s)
+    question = judged_questions.continuity(job.tools, name, span, update.prompt, update.start_s)
     return Asked([question], features=(boundary_feature(job, update.start_s),) if name == "PVC" else ())
 
 
 def _ask_retention(job: Job, update: Update, name: str, previous: Span, window: Span) -> Asked:
     if name == "ASR":
         require_sound(job, window)
-    return Asked([_protocol.retention(job.tools, name, previous, window, update.prompt)])
+    return Asked([judged_questions.retention(job.tools, name, previous, window, update.prompt)])
 
 
 def _ask_dependency(job: Job, update: Update, kind: str | None, window: Span) -> Asked:
-    update, note = _authoring.described(job, update, "dependency")
+    update, note = judged_cases.described(job, update, "dependency")
     if update.dependency == "Independent" or kind not in (None, update.dependency):
         raise _noted(f"the update is {str(update.dependency).lower()}", note)
     if update.depends_on not in job.timeline.windows:
@@ -117,21 +107,24 @@ def _ask_dependency(job: Job, update: Update, kind: str | None, window: Span) ->
     texts = {update.depends_on: case.prompt_at(source.start_s) or "", update.prompt_id: update.prompt}
     muted = False
     if not _heard(job, source, window):
-        pair = [_authoring.described(job, one, "modality") for one in case.updates if one.prompt_id in texts]
+        pair = [
+            judged_cases.described(job, one, "modality") for one in case.updates if one.prompt_id in texts
+        ]
         note = note or next((remark for _, remark in pair if remark), "")
         # The picture cannot stand in where the update, or the state that it relies on, is only a sound.
         if muted := all(one.modality != "Audio-only" for one, _ in pair):
             texts |= {one.prompt_id: one.visual_prompt or one.prompt for one, _ in pair}
-    clips = [Clip(span, "V" if muted else "AV") for span in (source, window)]
-    question = _protocol.dependency(
-        job.tools, clips[0], clips[1], texts[update.depends_on], texts[update.prompt_id]
+    then, now = (Clip(span, "V" if muted else "AV") for span in (source, window))
+    question = judged_questions.dependency(
+        job.tools, then, now, texts[update.depends_on], texts[update.prompt_id]
     )
     return Asked([question], note, _PICTURE_ONLY if muted else "")
 
 
 def _fulfilment(verdict: Verdict) -> Score:
     timing = {name: verdict[name] for name in ("started", "onset_latency_s", _TARGET)}
-    return Score(verdict["fulfillment_score"], verdict["evidence"], timing)
+    said = dict.fromkeys(verdict[name] for name in ("evidence", "reason") if name in verdict)
+    return Score(verdict["fulfillment_score"], " ".join(said), timing)
 
 
 def _achievement(verdict: Verdict) -> float:
@@ -149,7 +142,7 @@ def _adjusted_latency(window_s: float, verdict: Verdict) -> float:
 
 
 def _flags(name: str, verdict: Verdict) -> dict[str, bool]:
-    return {flag: verdict[flag] for flag in _protocol.FLAGS[name] if flag in verdict}
+    return {flag: verdict[flag] for flag in judged_questions.FLAGS[name] if flag in verdict}
 
 
 def _visual_continuity(samples: Value, verdict: Verdict) -> Score:
@@ -176,9 +169,10 @@ def _audio_retention(verdict: Verdict) -> Score:
 
 
 def _following(verdict: Verdict) -> Score:
-    if not verdict["source_state_established"]:
+    following = history_dependency_following([verdict["dependency_following_score"]])
+    if following is None:
         raise NotApplicable(f"the source state was not established: {verdict['reason']}")
-    return Score(verdict["dependency_following_score"], verdict["reason"])
+    return Score(following, verdict["reason"])
 
 
 def _establishment(verdict: Verdict) -> Score:

@@ -1,52 +1,56 @@
-"""The `laptop` AVSync: librosa's onsets against the fall in frame-to-frame motion."""
+"""The `laptop` AVSync, which needs no model and answers only where an offset stands out."""
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from streamav_utils._cache import Value
-from streamav_utils._evaluators._intervals import per_interval, require_sound
-from streamav_utils._planning import Feature, Job, Planned, Score
+from streamav_utils._disk import Value
+from streamav_utils._engine import Feature, Job, Planned, Score, require_sound
+from streamav_utils._evaluators.intervals import per_interval
+from streamav_utils._evaluators.sound import flag_partial_sound, is_silent
 from streamav_utils.errors import NotApplicable
-from streamav_utils.media import FrameChange, Sound
-from streamav_utils.metrics.sync import RATE_HZ, estimate_offset, motion_fall
+from streamav_utils.media import RegionChange, Sound
+from streamav_utils.metrics import Match, match, picture_cues, sound_cues
 from streamav_utils.timeline import Span
 
-_EVALUATOR = "onset-motion"
-_SAMPLE_RATE = 16_000
+# The profile's word for it is part of the protocol, and is older than the method that the rows name.
+_IN_PROFILE, _EVALUATOR = "onset-motion", "region-bands"
+_SHORTEST_S, _FEWEST_FRAMES, _STILL = 2.0, 4, 1e-3
 
 
 def plan(job: Job) -> Iterator[Planned]:
     def features(span: Span) -> list[Feature]:
-        require_sound(job, span, shortest_s=1.0)
-        assert job.media.audio
-        compute = partial(_curves, span, job.media.audio.rate)
-        return [Feature({"feature": _EVALUATOR}, (Sound(span), FrameChange(span)), compute)]
+        require_sound(job, span, shortest_s=_SHORTEST_S)
+        times = job.media.frame_times[job.media.within(span)] - span.start_s
+        compute = partial(_matched, times, job.media.usable_audio(span).rate)
+        return [Feature({"feature": _EVALUATOR}, (Sound(span), RegionChange(span)), compute)]
 
-    if job.tools.profile.evaluators.AVSync == _EVALUATOR:
-        yield from per_interval(job, "AVSync", _EVALUATOR, features, _score)
+    if job.tools.profile.evaluators.AVSync == _IN_PROFILE:
+        for planned in per_interval(job, "AVSync", _EVALUATOR, features, _score):
+            yield flag_partial_sound(job, planned)
 
 
-def _curves(span: Span, rate: int, sound: np.ndarray, motion: Value) -> Value:
-    import librosa
+def _matched(times: np.ndarray, rate: int, sound: np.ndarray, regions: Value) -> Value:
+    mono = sound.mean(axis=0)
+    if is_silent(mono):
+        return {"refusal": "nothing to align: the sound is silent"}
+    if len(times) < _FEWEST_FRAMES or regions["changes"].max() < _STILL:
+        return {"refusal": "nothing to align: the picture is still"}
+    heard = sound_cues(mono, rate)
+    seen = picture_cues(times, regions["levels"], regions["changes"], heard.shape[1])
+    return match(seen, heard)._asdict()
 
-    mono = librosa.resample(sound.mean(axis=0), orig_sr=rate, target_sr=_SAMPLE_RATE)
-    frames: dict[str, Any] = {"sr": _SAMPLE_RATE, "hop_length": _SAMPLE_RATE // RATE_HZ, "n_fft": 512}
-    # Perceived loudness, not decibels, in which faint sounds would count as much as impacts.
-    loudness = librosa.feature.melspectrogram(y=mono, n_mels=64, **frames) ** 0.3
-    onsets = librosa.onset.onset_strength(S=loudness, **frames)
-    return {
-        "onsets": onsets,
-        "falls": motion_fall(motion["times"] - span.start_s, motion["change"], len(onsets)),
+
+def _score(value: Value) -> Score:
+    if "refusal" in value:
+        raise NotApplicable(value["refusal"])
+    found = Match(**value)
+    if found.doubt:
+        raise NotApplicable(f"cannot tell: {found.doubt}")
+    detail = {
+        "offset_s": found.offset_s,
+        "standing": round(found.standing, 2),
+        "rival": round(found.rival, 2),
     }
-
-
-def _score(curves: Value) -> Score:
-    offset = estimate_offset(curves["onsets"], curves["falls"])
-    if offset is None:
-        raise NotApplicable("nothing to align: the sound is silent or the picture still")
-    detail = {"offset_s": offset.offset_s, "peak": round(offset.peak, 4), "rival": round(offset.rival, 4)}
-    flag = {"flag": "ambiguous"} if offset.ambiguity else {}
-    return Score(abs(offset.offset_s), offset.ambiguity, detail | flag)
+    return Score(abs(found.offset_s), detail=detail)

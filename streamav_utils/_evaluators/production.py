@@ -6,19 +6,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streamav_utils._cache import Value
-from streamav_utils._evaluators._intervals import per_interval, require_sound
-from streamav_utils._evaluators._sound import as_16_bit, flag_silence, heard, is_silent
-from streamav_utils._planning import Feature, Job, Planned, Score
+from streamav_utils._disk import Value
+from streamav_utils._engine import Feature, Job, Planned, Score, require_sound
+from streamav_utils._evaluators.intervals import per_interval
+from streamav_utils._evaluators.sound import as_16_bit, flag_silence, heard, is_silent
 from streamav_utils.errors import NotApplicable
 from streamav_utils.media import Sound
 from streamav_utils.metrics.quality import production_quality
-from streamav_utils.models._catalogue import AUDIOBOX
-from streamav_utils.models._model import handle
+from streamav_utils.models import AUDIOBOX, handle
 from streamav_utils.timeline import Span
 
 if TYPE_CHECKING:
-    from streamav_utils.models._runner import Runner
+    from streamav_utils.models import Runner
 
 # Three of the model's windows: a longer interval is heard in pieces, which bounds memory.
 _PIECE_S = 30.0
@@ -42,7 +41,7 @@ def features(job: Job, span: Span) -> list[Feature]:
 
 
 def _windows(rate: int, run: "Runner", sound: np.ndarray) -> Value:
-    from streamav_utils.models._audiobox import windows
+    from streamav_utils.models import windows
 
     if not sound.size:
         return {"scores": np.zeros(0), "lengths": np.zeros(0), "silent": True}

@@ -5,24 +5,21 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-import av
 import numpy as np
 
-from streamav_utils._cache import Value
-from streamav_utils._evaluators._intervals import per_interval, require_sound
-from streamav_utils._evaluators._sound import flag_silence, is_silent
+from streamav_utils._disk import Value
+from streamav_utils._engine import Feature, Job, Planned, Score, require_sound
 from streamav_utils._evaluators.alignment import spread
-from streamav_utils._planning import Feature, Job, Planned, Score
+from streamav_utils._evaluators.intervals import per_interval
+from streamav_utils._evaluators.sound import flag_silence, is_silent
 from streamav_utils.errors import NotApplicable
-from streamav_utils.media import MediaInfo, Sound
-from streamav_utils.media._views import Views
+from streamav_utils.media import MediaInfo, Sound, Views, through_aac
 from streamav_utils.metrics.quality import likeliest_offsets
-from streamav_utils.models._catalogue import SYNCHFORMER
-from streamav_utils.models._model import handle
+from streamav_utils.models import SYNCHFORMER, handle
 from streamav_utils.timeline import TOLERANCE_S, Span
 
 if TYPE_CHECKING:
-    from streamav_utils.models._runner import Runner
+    from streamav_utils.models import Runner
 
 WINDOW_S = 4.8
 _FPS, _FRAMES = 25, 125
@@ -83,22 +80,13 @@ def window_frames(media: MediaInfo, window: Span) -> np.ndarray:
 def transcoded(sound: np.ndarray, rate: int) -> np.ndarray:
     """A window of (channels, samples) padded with silence, after the official trip through AAC at 16 kHz."""
     sound = sound if len(sound) <= 2 else sound.mean(axis=0, keepdims=True)
-    layout = "mono" if len(sound) == 1 else "stereo"
     padded = np.pad(sound, ((0, 0), (0, round(_PADDED_S * rate) - sound.shape[1])))
-    frame = av.AudioFrame.from_ndarray(padded, format="fltp", layout=layout)
-    frame.rate, frame.pts = rate, 0
-    encoder, decoder = av.AudioCodecContext.create("aac", "w"), av.AudioCodecContext.create("aac", "r")
-    encoder.sample_rate, encoder.layout, encoder.format = _RATE, layout, "fltp"
-    _priming, *packets = *encoder.encode(frame), *encoder.encode(None)
-    decoder.extradata = encoder.extradata
-    return np.concatenate(
-        [block.to_ndarray() for packet in packets for block in decoder.decode(packet)], axis=1
-    )
+    return through_aac(padded, rate, _RATE)
 
 
 def logits(run: "Runner", frames: np.ndarray, sound: np.ndarray) -> np.ndarray:
     """One window's 21 logits, from its frames at 25 fps and its sound at 16 kHz."""
-    from streamav_utils.models._synchformer import picture_segments, sound_segments
+    from streamav_utils.models import picture_segments, sound_segments
 
     seen, heard = run(picture_segments(frames)), run(sound_segments(sound), forward=run.network.audio)
     return run(seen[None], heard[None], forward=run.network.fusion)[0]

@@ -1,20 +1,20 @@
 """Every form of `--cases`: the official layout, a table, or the prompt file that a generator was fed."""
 
+import difflib
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from streamav_utils._files import bundled
-from streamav_utils._inputs.case_records import case_record, parse_case
+from streamav_utils._disk import bundled
+from streamav_utils._inputs.case_records import VIDEO_SUFFIXES, loose_id, parse_case
 from streamav_utils._inputs.json_rows import read_json_rows
 from streamav_utils._inputs.tables import has_columns, parse_seconds, read_table, read_text
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError
-
-__all__ = ["CaseSet", "case_record", "load_cases"]
 
 OFFICIAL_DATASET = "StreamAVBench/StreamAVBench"
 
@@ -23,23 +23,28 @@ _TABLE_COLUMNS = ("case_id", "prompt")
 _UPDATE_COLUMNS = {"update_modality", "visual_prompt", "audio_prompt", "temporal_dependency", "depends_on"}
 
 Records = Iterator[tuple[str, dict[str, Any]]]
+_TimedRow = tuple[float, int, dict[str, Any]]
+"""A table row's start in seconds, its line, and its other cells."""
 
 
 @dataclass(frozen=True)
 class CaseSet:
-    """With `by_line`, the ids are line numbers from 0, and videos are matched by the number in their names."""
+    """With `by_line`, the ids are line numbers from 0, and videos are matched by the number in their names.
+
+    `samples` gives the case id and sample number for file names that the cases list.
+    """
 
     cases: dict[str, Case]
     by_line: bool = False
+    samples: dict[str, tuple[str, str]] = field(default_factory=dict)
 
 
 def load_cases(source: str | Path, switch_at: Sequence[float] | None = None) -> CaseSet:
     """Read and validate cases. `official` downloads the benchmark's dataset (CC BY-NC 4.0)."""
     path = _locate(str(source))
     problems: list[str] = []
-    records, by_line = _read(path, switch_at, problems)
-    if switch_at and not by_line:
-        problems.append(f'--switch-at is for files of {{"prompts": [...]}} lines; {path} sets its own times')
+    samples: dict[str, tuple[str, str]] = {}
+    records, by_line = _read(path, switch_at, samples, problems)
     cases: dict[str, Case] = {}
     for where, record in records:
         try:
@@ -52,7 +57,7 @@ def load_cases(source: str | Path, switch_at: Sequence[float] | None = None) -> 
     if problems or not cases:
         raise InputError(*problems or [f"{path} holds no cases"])
     # Checklists written for a prompt file come back as records, with its line numbers as their ids.
-    return CaseSet(cases, by_line or (path.suffix == ".json" and all(map(str.isdigit, cases))))
+    return CaseSet(cases, by_line or (path.suffix == ".json" and all(map(str.isdigit, cases))), samples)
 
 
 def _locate(source: str) -> Path:
@@ -81,20 +86,76 @@ def _download_official() -> Path:
     return Path(files[0]).parent
 
 
-def _read(path: Path, switch_at: Sequence[float] | None, problems: list[str]) -> tuple[Records, bool]:
+def _read(
+    path: Path, switch_at: Sequence[float] | None, samples: dict[str, tuple[str, str]], problems: list[str]
+) -> tuple[Records, bool]:
+    """The records in a file of any form, and whether their ids are line numbers."""
+    suffix = path.suffix.lower()
+    is_json = path.is_file() and (suffix in (".json", ".jsonl") or re.match(r'\s*\{\s*"', read_text(path)))
+    rows = read_json_rows(path, problems, text_as="prompt") if is_json else []
+    if rows and "prompts" in rows[0][1]:
+        return _prompt_lists(rows, switch_at or (), problems), True
+    if switch_at:
+        problems.append(
+            f'--switch-at needs a file with {{"prompts": [...]}} on each line, and {path} is not one'
+        )
     if path.is_dir():
         return _dataset(path, problems), False
-    suffix = path.suffix.lower()
-    if suffix in (".json", ".jsonl") or re.match(r'\s*\{\s*"', read_text(path)):
-        rows = read_json_rows(path, problems)
-        if rows and "prompts" in rows[0][1]:
-            return _prompt_lists(rows, switch_at or (), problems), True
+    if rows and not any("case_id" in row for _, row in rows):
+        return _vbench(path, rows, samples)
+    if is_json:
         return iter(rows), False
     if suffix in (".csv", ".tsv") or has_columns(path, _TABLE_COLUMNS):
         return _table(path, problems), False
-    if switch_at:
-        problems.append(f'{path} has one prompt a line; --switch-at needs {{"prompts": [...]}} a line')
     return _prompt_lines(path, problems), True
+
+
+def _vbench(
+    path: Path, rows: list[tuple[str, dict[str, Any]]], samples: dict[str, tuple[str, str]]
+) -> tuple[Records, bool]:
+    """VBench's JSON: a list of objects with a prompt each, those objects by name, or prompts by file name."""
+    where, first = rows[0]
+    if len(rows) == 1 and first and not _prompt_field(first):
+        if all(isinstance(value, str | None) for value in first.values()):
+            return _prompts_by_file(path, first, samples), False
+        if all(isinstance(value, dict) for value in first.values()):
+            rows = [(f"{path} record {number}", row) for number, row in enumerate(first.values(), start=1)]
+    name = _prompt_field(rows[0][1])
+    if not name:
+        raise InputError(
+            f'{where}: no case_id or prompt; --cases takes JSON objects with "case_id" and "prompt", with '
+            '"prompt_en" (VBench), or with "prompts", or one object of {"file name": "prompt"}'
+        )
+    records = []
+    for index, (where, row) in enumerate(rows):
+        # Of VBench's own fields, only the dimension is of use. A plain list of prompts keeps all of its.
+        record = (row if name == "prompt" else {}) | {"case_id": str(index)}
+        if row.get(name):
+            record["prompt"] = row[name]
+        if dimension := row.get("dimension"):
+            record["dimension"] = ", ".join(map(str, dimension)) if isinstance(dimension, list) else dimension
+        records.append((where, record))
+    return iter(records), True
+
+
+def _prompt_field(row: dict[str, Any]) -> str | None:
+    return next((name for name in ("prompt_en", "prompt", "caption") if name in row), None)
+
+
+def _prompts_by_file(path: Path, prompts: dict[str, str], samples: dict[str, tuple[str, str]]) -> Records:
+    """Files named NAME-0, NAME-1 that share a prompt are samples of one case, not cases of their own."""
+    alike: dict[str, set[tuple[str, str]]] = defaultdict(set)
+    for name, prompt in prompts.items():
+        file = PureWindowsPath(unicodedata.normalize("NFC", name))  # splits at either slash
+        stem = (file.stem if file.suffix.lower() in VIDEO_SUFFIXES else file.name).strip()
+        # A name that was cut from a prompt can end in a space, which a case id cannot.
+        alike[re.sub(r"(?<=.)-\d\d?$", "", stem).strip()].add((stem, prompt or ""))
+    for case_id, files in alike.items():
+        if len({prompt for _, prompt in files}) == 1:
+            samples |= {stem: (case_id, stem.removeprefix(case_id).rpartition("-")[2]) for stem, _ in files}
+            files = {(case_id, prompt) for _, prompt in files}
+        for stem, prompt in sorted(files):
+            yield f"{path} ({stem})", {"case_id": stem, "prompt": prompt}
 
 
 def _dataset(folder: Path, problems: list[str]) -> Records:
@@ -110,7 +171,7 @@ def _dataset(folder: Path, problems: list[str]) -> Records:
 
 
 def _table(path: Path, problems: list[str]) -> Records:
-    grouped: dict[str, list[tuple[float, int, dict[str, Any]]]] = defaultdict(list)
+    grouped: dict[str, list[_TimedRow]] = defaultdict(list)
     for line, cells in read_table(path, _TABLE_COLUMNS):
         row: dict[str, Any] = dict(cells)
         problems += [f"{path} line {line}: {name} is empty" for name in _TABLE_COLUMNS if name not in row]
@@ -121,18 +182,41 @@ def _table(path: Path, problems: list[str]) -> Records:
                 problems.append(f"{path} line {line}: {name} is {row.pop(name)!r}: {error}")
                 row.pop("case_id", None)
         if all(name in row for name in _TABLE_COLUMNS):
-            grouped[row.pop("case_id")].append((row.pop("start_s", 0.0), line, row))
+            case_id = unicodedata.normalize("NFC", row.pop("case_id"))
+            grouped[case_id].append((row.pop("start_s", 0.0), line, row))
+    _join_spellings(grouped, path, problems)
     for case_id, rows in grouped.items():
         (start_s, line, first), *later = sorted(rows, key=lambda row: row[:2])
         where = f"{path} line {line} (case {case_id})"
         if start_s != 0:
-            problems.append(f"{where}: its first prompt must have start_s 0")
+            close = difflib.get_close_matches(case_id, set(grouped) - {case_id}, n=1, cutoff=0.85)
+            hint = f"; or is {case_id!r} the case {close[0]!r}?" if close else ""
+            problems.append(f"{where}: its first prompt must have start_s 0{hint}")
         elif later and later[0][0] == 0:
             problems.append(f"{where}: line {later[0][1]} has the same case_id; give each switch its start_s")
         else:
             updates = [row | {"activation_time_seconds": start_s} for start_s, _, row in later]
             own = {name: value for name, value in first.items() if name not in _UPDATE_COLUMNS}
             yield where, own | {"case_id": case_id, "updates": updates}
+
+
+def _join_spellings(grouped: dict[str, list[_TimedRow]], path: Path, problems: list[str]) -> None:
+    """Move switches that have no opening prompt to the one case that spells their id another way."""
+    opened = defaultdict(list)
+    for case_id, rows in grouped.items():
+        if any(start_s == 0 for start_s, _, _ in rows):
+            opened[loose_id(case_id)].append(case_id)
+    for case_id in list(grouped):
+        spellings = opened[loose_id(case_id)]
+        if not spellings or case_id in spellings:
+            continue
+        rows = grouped.pop(case_id)
+        grouped[spellings[0]] += rows
+        if len(spellings) > 1:
+            line, choices = rows[0][1], " or ".join(map(repr, spellings))
+            problems.append(
+                f"{path} line {line}: the case id {case_id!r} could be {choices}; spell it as one"
+            )
 
 
 def _prompt_lines(path: Path, problems: list[str]) -> Records:

@@ -17,9 +17,21 @@ from pydantic import (
 from streamav_utils._inputs.params import validate
 from streamav_utils.cases import CHECKLIST_FIELDS, Case, Dependency, Modality, Track, Update
 
+VIDEO_SUFFIXES = {
+    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mpg", ".mpeg", ".flv", ".ogv", ".wmv"),
+    *(".gif", ".webp", ".apng"),
+}
+
 # macOS spells the accents in file names otherwise than keyboards do.
 Text = Annotated[str, Field(min_length=1), AfterValidator(lambda text: unicodedata.normalize("NFC", text))]
 Seconds = Annotated[FiniteFloat, Field(gt=0)]
+
+
+def loose_id(name: str) -> str:
+    """An id without what typing and spreadsheets change: letter case, accents' form, a suffix, leading zeros."""
+    stem, dot, suffix = unicodedata.normalize("NFKC", name).strip().casefold().rpartition(".")
+    plain = stem if dot + suffix in VIDEO_SUFFIXES else stem + dot + suffix
+    return str(int(plain)) if plain.isascii() and plain.isdigit() else plain
 
 
 def _loose(choices: Any, **synonyms: str) -> BeforeValidator:

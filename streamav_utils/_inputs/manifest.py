@@ -1,6 +1,7 @@
 """The official JSONL manifest, and the same columns as CSV."""
 
 import json
+import math
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -24,6 +25,9 @@ from streamav_utils.errors import InputError
 from streamav_utils.rollouts import ChunkLayout, Runtime
 
 _REQUIRED = ("model_id", "case_id", "video_path")
+_NEEDED_TIMING = {"generated_video_frames", "generation_time_seconds"}
+# How spreadsheets, pandas, R and people leave a number out.
+_NO_NUMBER = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "none", "null"}
 
 _NUMBER = BeforeValidator(lambda value: parse_number(value) if isinstance(value, str) else value)
 _TIME = BeforeValidator(lambda value: parse_seconds(value) if isinstance(value, str) else value)
@@ -98,30 +102,51 @@ class Entry(BaseModel):
         return Runtime(**self.runtime.model_dump()) if self.runtime else None
 
 
-def read_manifest(path: Path, problems: list[str]) -> list[tuple[str, Entry]]:
+def read_manifest(path: Path, problems: list[str], warnings: list[str]) -> list[tuple[str, Entry]]:
     """Each valid row, with where it is. Relative media paths start at the manifest's folder."""
     rows: list[tuple[str, dict[str, Any]]]
     if path.suffix.lower() in (".jsonl", ".json"):
         rows = read_json_rows(path, problems)
     else:
         rows = [(f"{path} line {line}", row) for line, row in read_table(path, _REQUIRED)]
-    entries = []
+    entries, untimed = [], []
     for where, row in rows:
         try:
-            entry = validate(Entry, _fields(row, path.absolute().parent, where), where)
+            fields = _fields(row, path.absolute().parent, where)
+            if missing := _drop_partial_timing(fields):
+                untimed.append(f"{where} has no {missing}")
+            entry = validate(Entry, fields, where)
         except InputError as error:
             problems += error.problems
             continue
         if re.search(r"^[=+@-]|[\x00-\x1f\x7f-\x9f]", entry.model_id):
             problems.append(f"{where}: model_id may not start with = + - @, or hold control characters")
         entries.append((where, entry))
+    if untimed:
+        more = f"; likewise {len(untimed) - 1} more rows" if len(untimed) > 1 else ""
+        warnings.append(f"{untimed[0]}, so it gets no FPS or TTFC{more}")
     return entries
 
 
+def _drop_partial_timing(fields: dict[str, Any]) -> str | None:
+    """Remove a timing that lacks a needed number. Returns that number's name, unless the row gave none at all."""
+    timing = fields.get("runtime")
+    if not isinstance(timing, dict) or not (missing := _NEEDED_TIMING - set(timing)):
+        return None
+    del fields["runtime"]
+    return min(missing) if set(timing) - {"time_to_first_chunk_is_proxy"} else None
+
+
+def _given(name: str, value: Any) -> bool:
+    if isinstance(value, str):
+        is_text = name in (*_REQUIRED, "prompt")
+        return value != "" if is_text else value.strip().lower() not in _NO_NUMBER
+    return value is not None and not (isinstance(value, float) and math.isnan(value))
+
+
 def _fields(row: dict[str, Any], folder: Path, where: str) -> dict[str, Any]:
-    fields = {
-        re.sub(r"^runtime[._]", "", column_name(name)): value for name, value in row.items() if value != ""
-    }
+    fields = {re.sub(r"^runtime[._]", "", column_name(name)): value for name, value in row.items()}
+    fields = {name: value for name, value in fields.items() if _given(name, value)}
     if isinstance(fields.get("runtime"), str):
         try:
             fields["runtime"] = json.loads(fields["runtime"])
@@ -129,8 +154,10 @@ def _fields(row: dict[str, Any], folder: Path, where: str) -> dict[str, Any]:
             raise InputError(
                 f"{where}: runtime must be a JSON object, or one column for each field"
             ) from None
-    if timing := {name: fields.pop(name) for name in _Runtime.model_fields if fields.get(name) is not None}:
+    if timing := {name: fields.pop(name) for name in _Runtime.model_fields if name in fields}:
         fields["runtime"] = timing
+    elif isinstance(fields.get("runtime"), dict):
+        fields["runtime"] = {name: value for name, value in fields["runtime"].items() if _given(name, value)}
     for name in ("video_path", "audio_path"):
         if isinstance(typed := fields.get(name), str):
             fields[name] = folder / Path(typed.strip().replace("\\", "/")).expanduser()

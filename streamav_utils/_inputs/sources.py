@@ -2,17 +2,19 @@
 
 import difflib
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from streamav_utils._inputs.case_files import CaseSet, load_cases
-from streamav_utils._inputs.folders import VIDEO_SUFFIXES, read_folder, video_entry
+from streamav_utils._inputs.case_records import VIDEO_SUFFIXES, loose_id
+from streamav_utils._inputs.folders import is_results, is_video, listed, read_folder, step_of, video_entry
 from streamav_utils._inputs.manifest import Entry, read_manifest
 from streamav_utils._inputs.matching import Matcher
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError
-from streamav_utils.rollouts import ChunkLayout, Rollout
+from streamav_utils.rollouts import ChunkLayout, Rollout, name_at_step, split_step
 
 _MANIFEST = "manifest.jsonl"
 _MANIFEST_SUFFIXES = (".jsonl", ".json", ".csv", ".tsv", ".txt")
@@ -45,7 +47,7 @@ def load_rollouts(
     path = Path(os.path.abspath(Path(source).expanduser()))  # noqa: PTH100 - links keep their names
     problems: list[str] = []
     warnings: list[str] = []
-    manifests = _manifests(path)
+    manifests = _manifests(path, warnings)
     if switch_at and not cases:
         problems.append('--switch-at needs --cases, a file with {"prompts": [...]} on each line')
     rollouts = []
@@ -56,30 +58,61 @@ def load_rollouts(
             given if cases else _load(default or os.environ.get("STREAMAV_DATASET_ROOT"), None, problems)
         )
         try:
-            entries = read_manifest(manifest, problems)
+            entries = read_manifest(manifest, problems, warnings)
         except InputError as error:
             problems += error.problems
             continue
         warnings += _misspelt_columns(entries)
-        rollouts += _join(entries, case_set, problems, warnings)
+        found = _join(entries, case_set, problems, warnings)
+        step = step_of(manifest.parent.name)
+        rollouts += [r if step is None or r.step is not None else _at_step(r, step) for r in found]
     if not manifests:
-        rollouts = _add_missing(_join(_videos(path, problems, warnings), given, problems, warnings))
-    problems += _duplicates(rollouts) + _respelt_systems(rollouts)
+        entries = _videos(path, problems, warnings)
+        rollouts = with_missing(_join(entries, given, problems, warnings, skip_hidden=path.is_dir()))
+        warnings += _respelt_cases(rollouts)
+    rollouts = _with_steps(rollouts)
+    problems += duplicates(rollouts) + _respelt_systems(rollouts)
     if problems or not rollouts:
-        raise InputError(*dict.fromkeys(problems or [f"{path} holds no videos"]))
+        raise InputError(*dict.fromkeys(problems or [f"{listed([path])} holds no videos", *warnings]))
     if chunks:
         rollouts = [r if r.chunks or r.boundaries_s else replace(r, chunks=chunks) for r in rollouts]
-    return Source(sorted(rollouts, key=lambda rollout: rollout.model_id), warnings)
+    rollouts.sort(key=lambda rollout: (split_step(rollout.model_id)[0], rollout.step or 0))
+    return Source(rollouts, list(dict.fromkeys(warnings)))
 
 
-def _manifests(path: Path) -> list[Path]:
+def _at_step(rollout: Rollout, step: int) -> Rollout:
+    return replace(rollout, model_id=name_at_step(rollout.model_id, step), step=step)
+
+
+def _with_steps(rollouts: list[Rollout]) -> list[Rollout]:
+    """A name like `mine@500` gives its step, and a model with several steps becomes a system for each."""
+    rollouts = [r if r.step is not None else replace(r, step=split_step(r.model_id)[1]) for r in rollouts]
+    steps = defaultdict(set)
+    for rollout in (rollout for rollout in rollouts if rollout.step is not None):
+        steps[split_step(rollout.model_id)[0]].add(rollout.step)
+    several = {model for model, found in steps.items() if len(found) > 1}
+    return [
+        _at_step(r, r.step) if r.step is not None and split_step(r.model_id)[0] in several else r
+        for r in rollouts
+    ]
+
+
+def _manifests(path: Path, warnings: list[str]) -> list[Path]:
     """The file itself, or the manifests that generation left in a folder or in each of its subfolders."""
     if not path.is_dir():
         return [path] if path.suffix.lower() in _MANIFEST_SUFFIXES else []
+    if not os.access(path, os.R_OK | os.X_OK):
+        raise InputError(f"{path} cannot be read")
     if (path / _MANIFEST).is_file():
         return [path / _MANIFEST]
-    inside = [folder / _MANIFEST for folder in sorted(path.glob("[!.]*")) if folder.is_dir()]
-    return inside if all(manifest.is_file() for manifest in inside) else []
+    folders = [folder for folder in sorted(path.glob("[!.]*")) if folder.is_dir() and not is_results(folder)]
+    closed = [folder for folder in folders if not os.access(folder, os.R_OK | os.X_OK)]
+    inside = [folder / _MANIFEST for folder in folders if folder not in closed]
+    if not all(manifest.is_file() for manifest in inside):
+        return []
+    if inside and closed:
+        warnings.append(f"skipped, as it cannot be read: {listed(f'{folder.name}/' for folder in closed)}")
+    return inside
 
 
 def _load(cases: str | Path | None, switch_at: Sequence[float] | None, problems: list[str]) -> CaseSet | None:
@@ -95,28 +128,39 @@ def _videos(path: Path, problems: list[str], warnings: list[str]) -> Entries:
         return read_folder(path, warnings)
     if not path.exists():
         problems.append(f"there is no file or folder {path}")
-    elif path.suffix.lower() not in VIDEO_SUFFIXES:
+    elif not is_video(path):
         problems.append(
             f"{path} is neither a manifest (.jsonl, .csv) nor a video ({' '.join(sorted(VIDEO_SUFFIXES))})"
         )
     else:
-        return [video_entry(path, path.parent.name)]
+        return [video_entry(path, path.parent)]
     return []
 
 
 def _join(
-    entries: Entries, case_set: CaseSet | None, problems: list[str], warnings: list[str]
+    entries: Entries,
+    case_set: CaseSet | None,
+    problems: list[str],
+    warnings: list[str],
+    skip_hidden: bool = False,
 ) -> list[Rollout]:
-    matcher = case_set and Matcher(case_set)
+    by_line = case_set and case_set.by_line
+    names = [e.video_path.stem if by_line and not e.case_id.isdigit() else e.case_id for _, e in entries]
+    matcher = case_set and Matcher(case_set, names, warnings)
     unreadable_cases = not case_set and bool(problems)
-    rollouts, unmatched = [], []
-    for where, entry in entries:
-        by_name = bool(case_set and case_set.by_line and not entry.case_id.isdigit())
-        name = entry.video_path.stem if by_name else entry.case_id
+    rollouts, unmatched, hidden = [], [], []
+    for (where, entry), name in zip(entries, names, strict=True):
+        # A dot marks scratch files, but a prompt can start with one too.
+        is_hidden = skip_hidden and name.startswith(".")
         try:
-            case, sample = matcher.match(name, only_video=len(entries) == 1) if matcher else (None, None)
+            case, sample = matcher.match(name) if matcher else (None, None)
         except InputError as error:
-            problems.append(f"{where}: {error}")
+            case = sample = None
+            if not is_hidden:
+                problems.append(f"{where}: {error}")
+                continue
+        if case is None and is_hidden:
+            hidden.append(entry.video_path.name)
             continue
         if case is None:
             case = Case(entry.case_id, entry.prompt)
@@ -145,29 +189,29 @@ def _join(
                 entry.step,
             )
         )
-    names = list(dict.fromkeys(unmatched))
-    if case_set and names:
-        more = f" and {len(names) - 10} more" if len(names) > 10 else ""
+    if hidden:
+        warnings.append(f"skipped, as the name starts with a dot and matches no case: {listed(hidden)}")
+    if case_set and unmatched:
         warnings.append(
-            f"no case matches {', '.join(names[:10])}{more}: scored as progressive, with no prompt"
+            f"no case matches {listed(dict.fromkeys(unmatched))}: scored as progressive, with no prompt"
         )
     return rollouts
 
 
-def _add_missing(rollouts: list[Rollout]) -> list[Rollout]:
-    """In a folder, every system is expected to have each case that any has."""
+def with_missing(rollouts: list[Rollout], by_track: bool = False) -> list[Rollout]:
+    """Each system is expected to have each case that any has; with `by_track`, only of the tracks it attempts."""
     cases = {rollout.case.case_id: rollout.case for rollout in rollouts}
     present = {(rollout.model_id, rollout.case.case_id) for rollout in rollouts}
-    systems = dict.fromkeys(rollout.model_id for rollout in rollouts)
+    attempted = dict.fromkeys((rollout.model_id, by_track and rollout.case.track) for rollout in rollouts)
     return rollouts + [
         Rollout(system, case, None)
-        for system in systems
+        for system, track in attempted
         for name, case in cases.items()
-        if (system, name) not in present
+        if track in (False, case.track) and (system, name) not in present
     ]
 
 
-def _duplicates(rollouts: list[Rollout]) -> list[str]:
+def duplicates(rollouts: list[Rollout]) -> list[str]:
     seen: dict[tuple[str, str, str], Rollout] = {}
     return [
         f"{rollout.model_id} has the case {rollout.case.case_id} twice with seed {rollout.seed}, which is ambiguous: "
@@ -184,6 +228,16 @@ def _respelt_systems(rollouts: list[Rollout]) -> list[str]:
         f"the systems {first!r} and {name!r} differ only in letter case; spell one system one way, or rename one"
         for name in dict.fromkeys(rollout.model_id for rollout in rollouts)
         if (first := seen.setdefault(name.casefold(), name)) != name
+    ]
+
+
+def _respelt_cases(rollouts: list[Rollout]) -> list[str]:
+    """A video that seems missing because the system spells its case another way."""
+    present = {(r.model_id, loose_id(r.case.case_id)): r.case.case_id for r in rollouts if r.video_path}
+    return [
+        f"{r.model_id} has {other!r} where another system has {r.case.case_id!r}; rename it if they are one case"
+        for r in rollouts
+        if not r.video_path and (other := present.get((r.model_id, loose_id(r.case.case_id))))
     ]
 
 

@@ -4,11 +4,12 @@ import csv
 import io
 import re
 from collections.abc import Collection
+from itertools import zip_longest
 from pathlib import Path
 
 import pandas as pd
 
-from streamav_utils._files import write_text
+from streamav_utils._disk import write_text
 from streamav_utils.errors import InputError
 
 MAX_ROWS = 1_000_000
@@ -60,10 +61,8 @@ def read_table(path: Path, required: Collection[str]) -> list[tuple[int, dict[st
             line, cells = skipped + reader.line_num, [cell.strip() for cell in cells]
             if not any(cells) or list(map(column_name, cells)) == header:
                 continue
-            if any(
-                cell and not name
-                for cell, name in zip(cells[1:], [*header, *[""] * len(cells)][1:], strict=False)
-            ):
+            # The first column may have no heading, as pandas' index has none.
+            if any(cell and not name for cell, name in zip_longest(cells[1:], header[1:])):
                 problems.append(
                     f"{path} line {line}: more cells than columns; quote text that holds {separator!r}"
                 )

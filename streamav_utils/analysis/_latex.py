@@ -11,7 +11,7 @@ _ESCAPES = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "`": r"\textasciigrave{}", '"': r"\texttt{\char34}"}
     | {"–": "--", "±": r"$\pm$", "×": r"$\times$", "†": r"\dag{}", "ρ": r"$\rho$", "−": "$-$"}
-    | {"↑": r"$\uparrow$", "↓": r"$\downarrow$"}
+    | {"↑": r"$\uparrow$", "↓": r"$\downarrow$", "‡": r"\ddag{}"}
 )
 _LINE_WIDTH = 40
 _LINES_ON_A_PAGE = 60

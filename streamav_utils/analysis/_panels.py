@@ -1,39 +1,39 @@
 """The style and the grid of panels that the figures share."""
 
-import json
 import math
+import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import wraps
-from pathlib import Path
 from typing import Any, ParamSpec
 
-import matplotlib
 import matplotlib.pyplot as plt
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from streamav_utils._files import digest, file_digest
-from streamav_utils.analysis.outputs import _DRAWN
-from streamav_utils.metrics.table import METRICS
+from streamav_utils.analysis._wording import short_key
+from streamav_utils.metrics.table import Metric
 
 Colours = Mapping[str, str]
 _Arguments = ParamSpec("_Arguments")
 INK, GREY = "#1c2430", "#8a929c"
 MEAN = "mean of systems"
 _MARKERS = "osD^vP<X>ph*d"
+_DASHES = ((), (5, 2), (1.5, 1.5), (6, 2, 1.5, 2), (3, 3))
 _NAME_WIDTH = 34
+_TITLE_HEIGHT = 0.5
 _TICK_STEPS = [1, 2, 4, 5, 10]
 # Names in Chinese, Japanese or Korean need a font that matplotlib does not bring.
 _CJK_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "PingFang SC", "Arial Unicode MS", "Microsoft YaHei")
 _FONTS = ["DejaVu Sans", *sorted(set(_CJK_FONTS) & set(fontManager.get_font_names()))]
-_STYLE = {
-    **sns.axes_style("whitegrid"),
-    **sns.plotting_context("paper"),
+_STYLE: Any = {
+    **plt.style.library["seaborn-v0_8-whitegrid"],
+    **plt.style.library["seaborn-v0_8-paper"],
+    "font.size": 9,
+    "axes.titlesize": 8.5,
     "font.family": _FONTS,
     "text.parse_math": False,
     "grid.color": "#e6e9ed",
@@ -46,10 +46,7 @@ _STYLE = {
 
 
 def styled(draw: Callable[_Arguments, Figure | None]) -> Callable[_Arguments, Figure | None]:
-    """Draw in the shared style, and label the figure with a digest of all that decides how it looks.
-
-    By that label a `Section` knows that the files of its last run are still right.
-    """
+    """Draw in the shared style."""
 
     @wraps(draw)
     def in_style(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Figure | None:
@@ -57,10 +54,6 @@ def styled(draw: Callable[_Arguments, Figure | None]) -> Callable[_Arguments, Fi
             figure = draw(*args, **kwargs)
             for axes in figure.axes if figure else ():
                 _make_ticks(axes)
-        if figure:
-            inputs = json.dumps([args, kwargs], default=lambda table: table.to_csv())
-            code = [file_digest(Path(file)) for file in (__file__, draw.__code__.co_filename)]
-            figure.set_label(_DRAWN + digest([draw.__name__, inputs, code, matplotlib.__version__, _FONTS]))
         return figure
 
     return in_style
@@ -74,12 +67,18 @@ def _make_ticks(axes: Axes) -> None:
         locator.set_params(nbins=2)
 
 
-def panel_title(name: str) -> str:
-    if name not in METRICS:
+def panel_title(name: str, metrics: Mapping[str, Metric], inches: float) -> str:
+    """A metric's title in at most two lines of this width, over its name, direction and scale."""
+    if name not in metrics:
         return name
-    metric = METRICS[name]
-    unit = {"seconds": " (s)"}.get(metric.unit, "")
-    return name + unit + {"higher": " ↑", "lower": " ↓", None: ""}[metric.direction]
+    title = textwrap.wrap(metrics[name].title, int(inches * 16), max_lines=2, placeholder="…")
+    return "\n".join([*title, short_key(metrics[name])])
+
+
+def slope_title(metric: Metric) -> str:
+    """A panel's title where the values are a metric's slopes."""
+    words, _, _ = panel_title(metric.name, {metric.name: metric}, 1.7).rpartition("\n")
+    return f"{words}\n{metric.name} per 100 s"
 
 
 def short(name: object) -> str:
@@ -94,32 +93,35 @@ def grid(
     size: tuple[float, float],
     gaps: tuple[float, float],
     legend: Colours | None = None,
+    dashed: bool = False,
 ) -> tuple[Figure, list[Axes], int]:
     """Panels of a fixed size in inches, which is many times quicker than a layout engine."""
     rows = math.ceil(count / most_columns)
     columns = math.ceil(count / rows)
-    cell = size[0] + gaps[0], size[1] + gaps[1]
+    cell = size[0] + gaps[0], size[1] + gaps[1] + _TITLE_HEIGHT / 2
     width, height = max(columns * cell[0], 5.0), rows * cell[1]
-    per_line = max(1, int((width + 0.5) / (0.6 + 0.07 * max(map(len, map(short, legend)))))) if legend else 1
+    per_line = max(1, int((width + 0.5) / (0.75 + 0.07 * max(map(len, map(short, legend)))))) if legend else 1
     footer = 0.12 + 0.2 * math.ceil(len(legend) / per_line) if legend else 0
     figure, panels = plt.figure(figsize=(width, height + footer)), []
     for index in range(count):
         row, column = divmod(index, columns)
-        left, bottom = column * cell[0] + gaps[0] / 2, footer + (rows - row) * cell[1] - size[1] - 0.25
+        left = column * cell[0] + gaps[0] / 2
+        bottom = footer + (rows - row) * cell[1] - size[1] - _TITLE_HEIGHT
         total = height + footer
         panels.append(figure.add_axes((left / width, bottom / total, size[0] / width, size[1] / total)))
         panels[-1].xaxis.set_major_locator(MaxNLocator(4 if size[0] > 1.5 else 3, steps=_TICK_STEPS))
         panels[-1].yaxis.set_major_locator(MaxNLocator(5, steps=_TICK_STEPS))
     if legend:
-        markers = marker_shapes(legend)
-        styles = {name: {"marker": markers[name]} for name in legend} | {MEAN: {"linewidth": 2.4}}
-        handles = [Line2D([], [], color=colour, **styles[name]) for name, colour in legend.items()]
-        corner: dict[str, Any] = {
-            "loc": "lower left",
-            "bbox_to_anchor": (0, 0),
-            "bbox_transform": figure.transFigure,
-        }
-        figure.legend(handles, list(map(short, legend)), ncols=per_line, frameon=False, **corner)
+        figure.legend(
+            [Line2D([], [], **style) for style in line_styles(legend, dashed).values()],
+            list(map(short, legend)),
+            loc="lower left",
+            bbox_to_anchor=(0, 0),
+            bbox_transform=figure.transFigure,
+            ncols=per_line,
+            frameon=False,
+            handlelength=2.8,
+        )
     return figure, panels, columns
 
 
@@ -128,16 +130,34 @@ def marker_shapes(colours: Colours) -> dict[str, str]:
     return {name: _MARKERS[index % len(_MARKERS)] for index, name in enumerate(colours)}
 
 
+def line_styles(colours: Colours, dashed: bool = True) -> dict[str, dict[str, Any]]:
+    """Each system's line. With its own dashes, a line stays visible under another that coincides with it."""
+    styles: dict[str, dict[str, Any]] = {}
+    for index, (name, marker) in enumerate(marker_shapes(colours).items()):
+        dashes = _DASHES[index % len(_DASHES)] if dashed else ()
+        styles[name] = {"color": colours[name], "marker": marker, "markersize": 4.5, "linestyle": (0, dashes)}
+    if MEAN in styles:
+        styles[MEAN] = {"color": colours[MEAN], "linewidth": 4.5, "zorder": 1.6}
+    return styles
+
+
 def panels_by_metric(
-    table: pd.DataFrame, panels: list[Axes], titles: Mapping[str, str] | None = None
+    table: pd.DataFrame,
+    panels: list[Axes],
+    metrics: Mapping[str, Metric],
+    titles: Mapping[str, str] | None = None,
 ) -> Iterator[tuple[Axes, pd.DataFrame]]:
     for axes, (metric, rows) in zip(panels, table.groupby("metric", sort=False), strict=True):
-        axes.set_title((titles or {}).get(metric) or panel_title(metric), y=1, pad=4)
+        inches = axes.bbox.width / axes.figure.dpi
+        axes.set_title((titles or {}).get(metric) or panel_title(metric, metrics, inches), y=1, pad=4)
         axes.set_gid(metric)
         yield axes, rows
 
 
 def dots(axes: Axes, rows: pd.DataFrame, y: Any, colours: Sequence[str]) -> None:
+    """Values with their intervals. A flagged value is hollow."""
     if "low" in rows:
         axes.hlines(y, rows["low"], rows["high"], colors=colours, linewidth=1.5)
-    axes.scatter(rows["value"], y, c=colours, s=20, zorder=3, edgecolors="white", linewidths=0.4)
+    flagged = rows["flag"].fillna("") != "" if "flag" in rows else [False] * len(rows)
+    faces = ["white" if hollow else colour for hollow, colour in zip(flagged, colours, strict=True)]
+    axes.scatter(rows["value"], y, c=faces, s=16, zorder=3, edgecolors=colours, linewidths=0.9)

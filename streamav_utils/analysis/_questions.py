@@ -1,6 +1,9 @@
 """What raters are asked about each metric, and what they are shown."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
+
+from streamav_utils.metrics.table import Metric
 
 PAPER_METRICS = 17
 
@@ -52,3 +55,13 @@ QUESTIONS = {
     "SC": Question("In which picture does the subject keep its appearance better?", "picture", "whole"),
     "BC": Question("In which picture does the background stay more consistent?", "picture", "whole"),
 }
+
+
+def question(name: str, table: Mapping[str, Metric]) -> Question:
+    """Our question for a metric. For a user's own or an imported one, a question made from its title."""
+    if name in QUESTIONS:
+        return QUESTIONS[name]
+    metric = table[name]
+    amount = "less" if metric.direction == "lower" else "more"
+    shows: Literal["update", "whole"] = "update" if metric.track == "interactive" else "whole"
+    return Question(f"Which clip has {amount} of this: {metric.title.rstrip('.')}?", "both", shows)

@@ -1,6 +1,5 @@
 """From people's votes to win rates, and how well two sets of scores agree."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -82,16 +81,18 @@ def correlate(x: ArrayLike, y: ArrayLike, method: Literal["spearman", "pearson"]
     if count < 3 or pairs.nunique().min() < 2:
         reason = f"needs 3 pairs of scores, and has {count}" if count < 3 else "one side is constant"
         return Correlation(math.nan, math.nan, math.nan, math.nan, count, reason)
-    columns = (pairs.rank() if method == "spearman" else pairs).to_numpy()
-    centred = columns - columns.mean(axis=0)
-    first, second = (centred / np.linalg.norm(centred, axis=0)).T
-    value = float(np.clip(first @ second, -1, 1))
-    if math.factorial(count) <= _PERMUTATIONS:
-        null = np.array(list(itertools.permutations(first))) @ second
-    else:
-        generator = np.random.default_rng(0)
-        null = np.array([value, *(generator.permutation(first) @ second for _ in range(_PERMUTATIONS))])
-    p = float(np.mean(np.abs(null) >= abs(value) - 1e-12))
+    from scipy import stats  # slow to import, and most studies have no ratings
+
+    first, second = (pairs.rank() if method == "spearman" else pairs).to_numpy().T
+    value = float(stats.pearsonr(first, second).statistic)  # Spearman's is Pearson's of the ranks
+    p = stats.permutation_test(
+        [first],
+        lambda shuffled, axis: np.abs(stats.pearsonr(shuffled, second, axis=axis).statistic).round(12),
+        permutation_type="pairings",
+        n_resamples=_PERMUTATIONS,
+        alternative="greater",
+        random_state=0,
+    ).pvalue.item()
     if count < 4:
         return Correlation(value, math.nan, math.nan, p, count, "an interval needs 4 pairs of scores")
     # A perfect order would give an interval of no width, so it is taken as one swap short of perfect.

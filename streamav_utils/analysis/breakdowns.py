@@ -6,15 +6,16 @@ It may have several rows for a case, such as one for each update.
 
 import json
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from streamav_utils.analysis._text import some
-from streamav_utils.analysis.bootstrap import mean_intervals
+from streamav_utils.analysis.bootstrap import _limits, _within_span, mean_intervals, within_range
 from streamav_utils.analysis.comparison import holm
 from streamav_utils.errors import InputError, Status
+from streamav_utils.metrics.table import METRICS, Metric
 
 _UPDATE_FIELDS = ["start_s", "prompt", "depends_on", "modality", "dependency"]
 _NOT_LABELS = ["case_id", "part", "start_s", "window_end_s", "prompt", "depends_on"]
@@ -145,10 +146,17 @@ def _level_with_systems(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(value=table["value"] - table.join(shift, on=["metric", "model_id"])["_shift"])
 
 
-def breakdown(table: pd.DataFrame, factors: Sequence[str], *, per_system: bool = False) -> pd.DataFrame:
+def breakdown(
+    table: pd.DataFrame,
+    factors: Sequence[str],
+    *,
+    per_system: bool = False,
+    metrics: Mapping[str, Metric] = METRICS,
+) -> pd.DataFrame:
     """The mean at each `level` of each `factor`, with its interval over `cases`.
 
-    Rows are averaged within a case first. Without `per_system`, so are the systems.
+    Rows are averaged within a case first. Without `per_system`, so are the systems. Means and intervals
+    stay within the range that `metrics` gives.
     """
     by = ["model_id", "metric"] if per_system else ["metric"]
     scored = table.dropna(subset="value") if per_system else _level_with_systems(table)
@@ -164,13 +172,17 @@ def breakdown(table: pd.DataFrame, factors: Sequence[str], *, per_system: bool =
     columns = [*by, "factor", "level", "value", "low", "high", "cases"]
     if not pieces:
         return pd.DataFrame(columns=columns)
-    joined, metrics = pd.concat(pieces)[columns], list(table["metric"].unique())
-    return joined.sort_values(
-        "metric", key=lambda names: names.map(metrics.index), kind="stable", ignore_index=True
+    joined, order = pd.concat(pieces)[columns], list(table["metric"].unique())
+    # Shifting the systems to one level can carry a mean past the end of its scale.
+    joined["value"] = np.clip(joined["value"].to_numpy(dtype=float), *_limits(joined["metric"], metrics))
+    return within_range(joined, metrics).sort_values(
+        "metric", key=lambda names: names.map(order.index), kind="stable", ignore_index=True
     )
 
 
-def regress(table: pd.DataFrame, factors: Sequence[str]) -> pd.DataFrame:
+def regress(
+    table: pd.DataFrame, factors: Sequence[str], metrics: Mapping[str, Metric] = METRICS
+) -> pd.DataFrame:
     """Each level's difference from its factor's `reference`, `alone` and with the other factors fixed.
 
     The second is `value`, from least squares on the mean over systems. Where a case has several rows,
@@ -185,28 +197,32 @@ def regress(table: pd.DataFrame, factors: Sequence[str]) -> pd.DataFrame:
         _regress(units, factors).assign(metric=metric) for metric, units in rows.groupby("metric", sort=False)
     ]
     fits = [fit for fit in fits if len(fit)] or [pd.DataFrame()]
-    return pd.concat(fits, ignore_index=True).reindex(columns=_EFFECT_COLUMNS)
+    return _within_span(pd.concat(fits, ignore_index=True).reindex(columns=_EFFECT_COLUMNS), metrics)
 
 
 def _regress(rows: pd.DataFrame, factors: Sequence[str]) -> pd.DataFrame:
-    terms, design = [], [np.ones(len(rows))]
+    terms, coded = [], {}
     for factor in factors:
         labels = rows[factor].astype(object).fillna("unlabelled").astype(str)
         means, cases = rows["value"].groupby(labels).mean(), rows["case_id"].groupby(labels).nunique()
         levels = _ordered(labels)
         reference = next((level for level in levels if cases[level] >= _FEWEST_IN_LEVEL), levels[0])
-        for level in (level for level in levels if level != reference):
-            terms.append((factor, level, reference, means[level] - means[reference], cases[level]))
-            design.append((labels == level).to_numpy(dtype=float))
+        others = [level for level in levels if level != reference]
+        terms += [
+            (factor, level, reference, means[level] - means[reference], cases[level]) for level in others
+        ]
+        coded[factor] = pd.Categorical(labels, [reference, *others])
     table = pd.DataFrame(terms, columns=["factor", "level", "reference", "alone", "cases"])
-    needed, count = len(design) + _SPARE_CASES, rows["case_id"].nunique()
+    needed, count = 1 + len(terms) + _SPARE_CASES, rows["case_id"].nunique()
     if table.empty or count < needed:
         return table.assign(note=f"a regression on these factors needs {needed} cases, and has {count}")
     if rows["value"].round(12).nunique() == 1:
         return table.assign(note="the score is constant")
     from statsmodels.regression.linear_model import OLS
+    from statsmodels.tools import add_constant
 
-    matrix = np.column_stack(design)
+    dummies = pd.get_dummies(pd.DataFrame(coded), drop_first=True, dtype=float)
+    matrix = add_constant(dummies.to_numpy(), has_constant="add")
     clustered = {"cov_type": "cluster", "cov_kwds": {"groups": pd.factorize(rows["case_id"])[0]}}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # levels that always go together are reported below

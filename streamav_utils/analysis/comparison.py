@@ -1,10 +1,15 @@
 """Paired comparisons of systems on the cases that they share.
 
-Every function takes case scores (`model_id`, `case_id`, `metric`, `value`) and `directions`, which
+Ranks and verdicts follow one rule: a paired test of every two systems, with Holm's correction over all
+the pairs of one metric. So equal systems are called different on at most 5% of metrics.
+`correction="table"` corrects over every metric at once, which is stricter.
+
+The functions take case scores (`model_id`, `case_id`, `metric`, `value`) and `directions`, which
 maps each metric to `higher` or `lower`. Metrics without a direction are left out. The default is
-the metric table's.
+the built-in metrics'.
 """
 
+import gc
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -12,22 +17,39 @@ import pandas as pd
 from scipy import special
 
 from streamav_utils.analysis.bootstrap import mean_intervals
+from streamav_utils.errors import InputError
 from streamav_utils.metrics.table import METRICS
 
 ALPHA = 0.05
 POWER = 0.8
 _COLUMNS = ["model_id", "metric", "gain", "low", "high", "cases", "effect_size", "wins", "p"]
+_PAIR_COLUMNS = ["model_id", "rival", "metric", "gain", "cases", "effect_size", "wins", "differing", "p"]
+# Fewer cases say nothing about the spread, and nobody will run more than the most.
+_FEWEST_TO_FORECAST, _MOST_FORECAST = 4, 1000
 
 Directions = Mapping[str, str | None]
 
 
 def holm(p: np.ndarray | pd.Series) -> np.ndarray:
     """Holm's step-down adjustment. NaN is no test, and does not count."""
-    p = np.asarray(p, dtype=float)
-    order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
-    adjusted = np.full(len(p), np.nan)
-    adjusted[order] = np.minimum(1, np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)))
+    adjusted = np.array(p, dtype=float)
+    tested = ~np.isnan(adjusted)
+    if tested.any():
+        from statsmodels.stats.multitest import multipletests
+
+        gc.freeze()  # statsmodels collects garbage on each call, which otherwise takes a tenth of a second
+        adjusted[tested] = multipletests(adjusted[tested], method="holm")[1]
+        gc.unfreeze()
     return adjusted
+
+
+def fewest_cases(tests: int) -> int:
+    """The fewest shared cases with which one of so many corrected tests can be significant.
+
+    No p-value is below the chance that every case favours the same side, which is 2 / 2**cases.
+    Two systems need 6 cases, three need 7, and four (6 pairs) need 8.
+    """
+    return int(np.ceil(1 - np.log2(ALPHA / max(tests, 1))))
 
 
 def cases_needed(effect_size: np.ndarray | pd.Series | float, alpha: float = ALPHA) -> np.ndarray:
@@ -38,58 +60,100 @@ def cases_needed(effect_size: np.ndarray | pd.Series | float, alpha: float = ALP
     return np.ceil(np.maximum(count, 1 - np.log2(alpha)))
 
 
-def compare(scores: pd.DataFrame, baseline: str, directions: Directions | None = None) -> pd.DataFrame:
-    """Each other system against the baseline, on each metric.
+def compare_pairs(
+    scores: pd.DataFrame, directions: Directions | None = None, correction: str = "metric"
+) -> pd.DataFrame:
+    """Every system against every `rival`, on each metric. A pair has two rows, one from each side.
 
-    `gain` is the mean paired difference, signed so that positive is better, with its bootstrap
-    interval. `effect_size` is the gain over the differences' standard deviation, and `wins` the share
-    of cases won, ties counting half. `p_holm` corrects for every row of the table. For an undecided
-    row, `cases_needed` is the total that would settle it if the effect is as large as it looks.
+    `gain` is the mean paired difference, signed so that positive is better. `effect_size` is the gain
+    over the differences' standard deviation, and `wins` the share of cases won, ties counting half.
+    The `verdict` follows `p_adjusted`, which is corrected for so many `tests`. For an undecided row,
+    `cases_needed` is the total that would settle it if the effect is as large as it looks; it is
+    missing below 4 cases and above 1,000.
     """
-    differences, tests = [], []
-    for metric, matrix in _better_is_higher(scores, directions):
-        if baseline in matrix and matrix.shape[1] > 1:
-            gains = matrix.drop(columns=baseline).sub(matrix[baseline], axis=0).round(12)
-            differences.append(gains.melt(var_name="model_id").assign(metric=metric))
-            tests.append(_paired_tests(gains).assign(metric=metric))
-    if not tests:
-        return pd.DataFrame(columns=[*_COLUMNS, "p_holm", "verdict", "cases_needed"])
-    table = mean_intervals(pd.concat(differences), ["model_id", "metric"]).rename(columns={"value": "gain"})
-    table = table.merge(pd.concat(tests).reset_index(names="model_id"))[_COLUMNS]
-    table["p_holm"] = holm(table["p"])
-    decided = table["p_holm"] <= ALPHA
-    table["verdict"] = np.select(
-        [
-            table["cases"] < 2,
-            decided & (table["gain"] > 0),
-            decided,
-            (table["high"] == 0) & (table["low"] == 0),
-        ],
+    if correction not in ("metric", "table"):
+        raise InputError(f"correction is metric or table, not {correction!r}")
+    tested = [
+        _paired_tests(matrix).assign(metric=name) for name, matrix in _better_is_higher(scores, directions)
+    ]
+    numbers = dict.fromkeys(_PAIR_COLUMNS[3:], float) | {"cases": int}
+    pairs = pd.concat(tested or [pd.DataFrame(columns=_PAIR_COLUMNS)], ignore_index=True)[_PAIR_COLUMNS]
+    pairs = pairs.astype(numbers)
+    families = pairs["p"].groupby(pairs["metric"] if correction == "metric" else np.zeros(len(pairs)))
+    pairs["p_adjusted"], pairs["tests"] = families.transform(holm), families.transform("count")
+    pairs = _both_sides(pairs)
+    decided = pairs["p_adjusted"] <= ALPHA
+    pairs["verdict"] = np.select(
+        [pairs["cases"] < 2, decided & (pairs["gain"] > 0), decided, pairs["differing"] == 0],
         ["too few shared cases", "better", "worse", "identical"],
         "undecided",
     )
-    needed = cases_needed(table["effect_size"], ALPHA / max(1, table["p"].count()))
-    needed = np.maximum(needed, table["cases"].to_numpy() + 1)
-    settles = (table["verdict"] == "undecided") & (needed < 1e9)
-    table["cases_needed"] = pd.Series(needed).where(settles).astype("Int64")
-    return table.assign(effect_size=table["effect_size"].replace([np.inf, -np.inf], np.nan))
+    pairs["cases_needed"] = _forecast(pairs)
+    return pairs.drop(columns="differing").replace({"effect_size": {np.inf: np.nan, -np.inf: np.nan}})
 
 
-def rank_intervals(scores: pd.DataFrame, directions: Directions | None = None) -> pd.DataFrame:
+def _both_sides(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Each row, and then the same comparison from the rival's side."""
+    mirrored = pairs.rename(columns={"model_id": "rival", "rival": "model_id", "low": "high", "high": "low"})
+    for name in {"gain", "low", "high", "effect_size", "wins"} & set(pairs):
+        mirrored[name] = (1 if name == "wins" else 0) - mirrored[name]
+    if "verdict" in pairs:
+        mirrored["verdict"] = pairs["verdict"].replace({"better": "worse", "worse": "better"})
+    return pd.concat([pairs, mirrored], ignore_index=True)
+
+
+def _forecast(pairs: pd.DataFrame) -> pd.Series:
+    tests = pairs["tests"].clip(lower=1)
+    by_power = cases_needed(pairs["effect_size"], ALPHA / tests.to_numpy())
+    # Tied cases do not count towards the fewest that a test needs.
+    by_signs = np.ceil(tests.map(fewest_cases) * pairs["cases"] / pairs["differing"])
+    needed = np.maximum(np.maximum(by_signs, by_power), pairs["cases"] + 1)
+    known = (pairs["verdict"] == "undecided") & (pairs["cases"] >= _FEWEST_TO_FORECAST)
+    return needed.where(known & (needed <= _MOST_FORECAST)).astype("Int64")
+
+
+def compare(
+    scores: pd.DataFrame, baseline: str, directions: Directions | None = None, correction: str = "metric"
+) -> pd.DataFrame:
+    """The rows of `compare_pairs` whose rival is `baseline`, which may be any system.
+
+    `low` and `high` are the gain's uncorrected bootstrap interval. `p_holm` is corrected over every row
+    of this table; the verdict follows `p_adjusted`.
+
+    >>> compare(study.scores, "LongLive", study.directions)
+    """
+    pairs = compare_pairs(scores, directions, correction)
+    table = pairs[pairs["rival"] == baseline]
+    differences = [
+        matrix.sub(matrix[baseline], axis=0).round(12).melt().assign(metric=metric)
+        for metric, matrix in _better_is_higher(scores, directions)
+        if baseline in matrix
+    ]
+    columns = [*_COLUMNS, "p_holm", "verdict", "cases_needed", "p_adjusted"]
+    if table.empty:
+        return pd.DataFrame(columns=columns)
+    intervals = mean_intervals(pd.concat(differences), ["model_id", "metric"])
+    table = intervals.drop(columns=["value", "cases"]).merge(table)
+    return table.assign(p_holm=holm(table["p"]))[columns]
+
+
+def rank_intervals(
+    scores: pd.DataFrame, directions: Directions | None = None, pairs: pd.DataFrame | None = None
+) -> pd.DataFrame:
     """Each system's `rank` by its mean (1 is best), and the `best_rank` and `worst_rank` that it may hold.
 
-    The interval passes over only those systems that a paired test, Holm-corrected over this system's
-    rivals, sets apart. So it holds the true rank at least 95% of the time, near-ties included.
+    The range leaves out exactly those rivals that `pairs`, by default `compare_pairs`' table, calls better
+    or worse. So all of a metric's ranges hold the true ranks at least 95% of the time. Where systems have
+    different cases, the rank of a mean can lie outside its range.
     """
+    pairs = compare_pairs(scores, directions) if pairs is None else pairs
+    settled = pairs.groupby(["metric", "model_id", "verdict"]).size().to_dict()
     rows = []
     for metric, matrix in _better_is_higher(scores, directions):
         ranks = matrix.mean().round(12).rank(ascending=False, method="min")
-        values = matrix.to_numpy()
-        for index, (system, rank) in enumerate(ranks.items()):
-            mean, _, p = _t_tests(np.round(values[:, [index]] - np.delete(values, index, axis=1), 12))
-            apart = holm(p) <= ALPHA
-            best, worst = 1 + np.sum(apart & (mean < 0)), len(ranks) - np.sum(apart & (mean > 0))
-            rows.append((system, metric, int(rank), int(min(best, rank)), int(max(worst, rank))))
+        for system, rank in ranks.items():
+            above, below = (settled.get((metric, system, verdict), 0) for verdict in ("worse", "better"))
+            rows.append((system, metric, int(rank), 1 + above, len(ranks) - below))
     return pd.DataFrame(rows, columns=["model_id", "metric", "rank", "best_rank", "worst_rank"])
 
 
@@ -106,22 +170,29 @@ def _better_is_higher(
             yield metric, matrix.astype(float) * (1 if direction == "higher" else -1)
 
 
-def _paired_tests(gains: pd.DataFrame) -> pd.DataFrame:
-    _, effect_size, p = _t_tests(gains.to_numpy())
-    return pd.DataFrame({"effect_size": effect_size, "wins": (np.sign(gains).mean() + 1) / 2, "p": p})
-
-
-def _t_tests(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Mean, effect size and two-sided p-value of each column of paired differences.
+def _paired_tests(matrix: pd.DataFrame) -> pd.DataFrame:
+    """A two-sided test of each pair of columns.
 
     The p-value is Student's, but never below the chance that every non-zero difference has one sign:
     a judge's whole-number scores often differ by the same amount on a few cases, and t is then infinite.
     """
-    count = np.sum(~np.isnan(gains), axis=0)
+    first, second = np.triu_indices(matrix.shape[1], 1)
+    gains = np.round(matrix.to_numpy()[:, first] - matrix.to_numpy()[:, second], 12)
+    count, differing = np.sum(~np.isnan(gains), axis=0), np.sum(np.abs(gains) > 0, axis=0)
     with np.errstate(divide="ignore", invalid="ignore"):
-        mean = np.nansum(gains, axis=0) / count
+        mean, lead = np.nansum(gains, axis=0) / count, np.nansum(np.sign(gains), axis=0) / count
         spread = np.round(np.sqrt(np.nansum((gains - mean) ** 2, axis=0) / (count - 1)), 12)
         effect_size = np.where(count < 2, np.nan, np.where(mean == 0, 0, mean / spread))
-    p = 2 * special.stdtr(count - 1, -np.abs(effect_size) * np.sqrt(count))
-    same_sign = 2.0 ** (1 - np.sum(np.abs(gains) > 0, axis=0))
-    return mean, effect_size, np.minimum(1, np.maximum(p, same_sign))
+    student = 2 * special.stdtr(count - 1, -np.abs(effect_size) * np.sqrt(count))
+    return pd.DataFrame(
+        {
+            "model_id": matrix.columns[first],
+            "rival": matrix.columns[second],
+            "gain": mean,
+            "cases": count,
+            "effect_size": effect_size,
+            "wins": (lead + 1) / 2,
+            "differing": differing,
+            "p": np.minimum(1, np.maximum(student, 2.0 ** (1 - differing))),
+        }
+    )

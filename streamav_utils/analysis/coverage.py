@@ -1,14 +1,15 @@
 """An account of what a study scored, what it did not, and what limits its conclusions."""
 
 import json
+from datetime import date
 
-import numpy as np
 import pandas as pd
 
+from streamav_utils._disk import bundled
 from streamav_utils.analysis._text import some
-from streamav_utils.analysis.study import Study
+from streamav_utils.analysis._wording import counted, listed, scale
+from streamav_utils.analysis.study import _SUPERSEDED, Study
 from streamav_utils.errors import Status
-from streamav_utils.metrics.table import METRICS
 
 _FEW_CASES = 10
 
@@ -26,29 +27,35 @@ def inventory(study: Study) -> pd.DataFrame:
 
 
 def glossary(study: Study) -> pd.DataFrame:
-    """What each scored metric means, who scored it, and whether under the paper's protocol."""
+    """What each scored metric means, who scored it, and whether under the benchmark's protocol."""
     official = study.computed.groupby("metric")["paper_protocol"].all()
     rows = [
-        (m.name, m.title, m.direction, m.unit, m.track, study.evaluators[m.name], official[m.name])
-        for m in map(METRICS.__getitem__, study.metrics)
+        (m.name, m.title, m.direction, m.unit, m.track, study.evaluators[m.name], official[m.name], scale(m))
+        for m in map(study.table.__getitem__, study.metrics)
     ]
     return pd.DataFrame(
-        rows, columns=["metric", "title", "better", "unit", "track", "evaluator", "paper_protocol"]
+        rows, columns=["metric", "title", "better", "unit", "track", "evaluator", "paper_protocol", "scale"]
     )
 
 
 def cautions(study: Study) -> list[str]:
     """What limits this study's conclusions."""
     cases, notes = study.cases, []
+    bundled_toys = {path.stem for path in bundled("params/systems").glob("toy-*.yaml")}
+    if toys := [name for name in study.systems if name in bundled_toys]:
+        notes.append(f"{listed(toys)}: procedural toys with planted faults, not real generators.")
     if not study.metrics:
         notes.append("Nothing was scored. The table of unscored values gives the reasons.")
     elif (fewest := cases.groupby(["model_id", "track"])["case_id"].nunique().min()) < _FEW_CASES:
         notes.append(
-            f"A track has as few as {fewest} case{'' if fewest == 1 else 's'}. One case gives no interval, a handful "
-            "give rough ones, and no paired test can be significant with fewer than 6."
+            f"A track has as few as {counted(fewest, 'case')}. "
+            + ("That gives no interval." if fewest == 1 else "So few give only rough intervals.")
         )
     if {"SC", "BC"} & set(study.metrics) and "Motion" not in study.metrics:
-        notes.append("A frozen video wins SC and BC. Score Motion too, to see whether that happened here.")
+        notes.append(
+            "A frozen video wins subject and background consistency (SC, BC). "
+            "Score Motion too, to see whether that happened here."
+        )
     if cases.groupby("model_id")["case_id"].nunique().min() < cases["case_id"].nunique():
         notes.append(
             "The systems do not all have the same cases. Trust the paired comparisons over the means."
@@ -60,10 +67,64 @@ def cautions(study: Study) -> list[str]:
         )
     if cases.assign(seconds=cases["scored_s"].round()).groupby("case_id")["seconds"].nunique().max() > 1:
         notes.append("Rollouts of the same case differ in length, and a longer one has more time to drift.")
+    if len(old := study.observations.loc[study.observations["reason"] == _SUPERSEDED, "model_id"]):
+        notes.append(f"The audio-video offset (AVSync) of {some(old)} is left out: {_SUPERSEDED}.")
     failed = study.observations["status"].isin([Status.GENERATION_FAILURE, Status.EVALUATOR_FAILURE])
     if count := len(study.observations.loc[failed, ["model_id", "case_id", "seed"]].drop_duplicates()):
         notes.append(
             f"{count} of {len(cases)} rollouts had a failure. Failed values are left out, not set to zero."
+        )
+    return notes
+
+
+def _runs(study: Study) -> list[dict]:
+    return [json.loads(path.read_bytes()) for folder in study.folders for path in folder.glob("run.json")]
+
+
+def _provenance(study: Study) -> list[str]:
+    """What was run, when, and with which version."""
+    systems, measures = counted(len(study.systems), "system"), counted(len(study.metrics), "measure")
+    cases = counted(study.cases["case_id"].nunique(), "case")
+    notes = [f"{systems}, {cases} and {measures}; {study.setting}."]
+    runs = [facts for run in _runs(study) for name, facts in run["systems"].items() if name in study.systems]
+    if versions := some(filter(None, (run.get("libraries", {}).get("streamav-utils") for run in runs))):
+        days = {run["scored_at"][:10] for run in runs if "scored_at" in run}
+        if not days:  # format 1 holds no date, so that of its table stands in
+            tables = [folder / "observations.parquet" for folder in study.folders]
+            days = {str(date.fromtimestamp(table.stat().st_mtime)) for table in tables}
+        when = min(days) if len(days) == 1 else f"{min(days)} to {max(days)}"
+        notes.append(f"Scored with streamav-utils {versions} on {when}.")
+    if len(imported := study.computed[study.computed["imported_from"] != ""]):
+        notes.append(f"Imported from {some(imported['imported_from'])}: {some(imported['metric'])}.")
+    return notes
+
+
+def samples(study: Study) -> list[str]:
+    """Sentences on the metrics that the judge scored for only some of the cases."""
+    rows, notes = study.observations, []
+    if len(stopped := rows.loc[rows["stopped"], "metric"]):
+        judged = study.scores[study.scores["metric"].isin(stopped)]
+        done = judged.dropna(subset="value").groupby("model_id")["case_id"].agg(set)
+        own = [done.get(name, set()) for name in judged["model_id"].unique()]
+        shared, reached = set.intersection(*own), set.union(*own)
+        total = counted(judged["case_id"].nunique(), "case")
+        note = f"A cap or quota stopped the judge, with {len(shared)} of {total} scored for every system."
+        # Only the cases in hand at the stop may be uneven. Format 1 was judged system by system.
+        fair = len(reached - shared) <= max(2, len(shared) // 4) and all(
+            run["format_version"] > 1 for run in _runs(study)
+        )
+        if shared and fair:
+            note += (
+                " It takes cases in a seeded order, balanced over tracks and labels, and all systems together, "
+                "so its results are a fair, paired sample."
+            )
+        elif reached:
+            note += " The systems were not judged together, so trust the paired comparisons over the means."
+        notes.append(f"{note} Score again to finish.")
+    if len(sampled := rows.loc[rows["sample"], "metric"]):
+        notes.append(
+            f"The scores of {some(sampled)} are a sample: judging stopped once the comparison was settled. Their "
+            "intervals and verdicts allow for the repeated looks."
         )
     return notes
 
@@ -83,9 +144,7 @@ def unscored_reasons(study: Study) -> pd.DataFrame:
 
 def flags(study: Study) -> pd.DataFrame:
     """Values that were scored and counted, but flagged by their evaluator."""
-    rows = study.computed[study.computed["detail"].str.contains('"flag"', regex=False, na=False)]
-    flagged = np.array([bool(json.loads(detail).get("flag")) for detail in rows["detail"]], dtype=bool)
-    return _tally(rows[flagged], ["reason"])
+    return _tally(study.computed[study.computed["flag"] != ""], ["reason"])
 
 
 def _tally(observations: pd.DataFrame, by: list[str]) -> pd.DataFrame:

@@ -1,57 +1,70 @@
-"""Where a notebook's findings go: figures, tables and notes, kept as one section of the report."""
+"""Where a notebook's results go: figures, tables, clips and notes, kept as one section of the report."""
 
 import base64
-import io
-import json
 import textwrap
 import time
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from filelock import FileLock
 
-from streamav_utils._files import atomic, digest, file_digest, safe_name, write_json, write_text
-from streamav_utils._inputs.tables import write_csv
+from streamav_utils._disk import Ledger, digest, file_digest, safe_name, write_json
+from streamav_utils._inputs import write_csv
+from streamav_utils.analysis._figure_files import render as _render
 from streamav_utils.analysis._latex import latex_table
+from streamav_utils.analysis._section_records import (
+    FORMAT,
+    Record,
+    all_records,
+    files_of,
+    lock,
+    read_record,
+    record_path,
+)
 from streamav_utils.analysis._text import cell_text, p_text
+from streamav_utils.analysis._wording import FLAGGED, column_title, flag_note, titled
+from streamav_utils.metrics.table import Metric
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_FORMAT = 1
-_DPI = 200
-_DRAWN = "drawn from "
-_FIGURE_FILES = ("figures/{}.pdf", "figures/{}.png")
-_TABLE_FILES = ("analysis/{}.csv", "tables/{}.tex")
-_MOST_PIXELS = 16_000
-_PREVIEW_DPI = 120
-_PREVIEW_WIDTH = 1100
 _REPORT_ROWS = 200
+_NOTEBOOK_ROWS = 8
+_CODED_COLUMNS = ("status", "kind", "flag", "factor", "unit")
 _PALETTE = (
     *("#0173b2", "#de8f05", "#029e73", "#d62728", "#9467bd", "#8c564b", "#e377c2"),
     *("#56b4e9", "#b5b800", "#1b2a6b", "#7ccf6b", "#8b0a50", "#00585e"),
 )
+_last_opened: dict[Path, "Section"] = {}
 
 
 def system_colours(systems: Iterable[str]) -> dict[str, str]:
     """A colour for each system. Pass all of a study's systems, so that every figure agrees."""
+    names = sorted(set(systems))
+    if len(names) <= len(_PALETTE):
+        return dict(zip(names, _PALETTE, strict=False))
     import seaborn as sns
 
-    names = sorted(set(systems))
-    palette = _PALETTE if len(names) <= len(_PALETTE) else sns.color_palette("husl", len(names)).as_hex()
-    return dict(zip(names, palette, strict=False))
+    return dict(zip(names, sns.color_palette("husl", len(names)).as_hex(), strict=True))
 
 
 class Section:
-    """One notebook's part of `report.html`. Opening it removes whatever its last run saved.
+    """One notebook's part of `report.html`. Each method shows its item and saves it under `out`.
 
-    Each method shows its item in the notebook and saves it under `out`. `label` is a caveat, such as
-    "Simulated results", that every figure and table carries; with it go the `evaluators` of the
-    metrics shown. `results` are the folders analysed: once a newer section rests on other results,
-    this one is dropped from the report.
+    The section's last finished run stays whole until this one finishes: by `finish`, or by the
+    `write_report` that ends a notebook. A file that the user wrote or edited is never replaced.
+
+    `label` is a caveat, such as "Simulated results", that every saved figure and table carries, with
+    the `evaluators` of the metrics shown; `plain_figures` leaves it off the figures. `selection` says
+    which systems or metrics were chosen, if not all. `metrics` defines the names that tables spell
+    out, and `flags` (see `Study.flags`) are marked wherever those metrics appear. `results` are
+    the folders analysed: once a newer section rests on other results, this one is left out of the report.
+
+    >>> section = study.section("results", "mine", "My analysis", order=20)
+    >>> section.table("means", means, "Mean of each system.")
+    >>> write_report(section.out)
     """
 
     def __init__(
@@ -64,32 +77,63 @@ class Section:
         label: str = "",
         results: Iterable[Path] = (),
         evaluators: Mapping[str, str] | None = None,
+        metrics: Mapping[str, Metric] | None = None,
+        flags: Mapping[tuple[str, str], str] | None = None,
+        selection: str = "",
+        plain_figures: bool = False,
     ) -> None:
         self.out = Path(out)
         self.label = label
         self._evaluators = dict(evaluators or {})
-        self._path = _records_folder(self.out) / f"{safe_name(name)}.json"
-        with _lock(self.out):
-            self._earlier = _reusable_figures(self.out, self._path)
-            _discard(self.out, self._path)
+        self._metrics = metrics or {}
+        self._flags = flags or {}
+        self._selection = selection
+        self._plain_figures = plain_figures
+        self._label_shown = ""
+        self._path = record_path(self.out, name)
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._ledger = Ledger(self.out)
+        self._ledger.adopt_format_1()  # before this run's record could pass for an earlier one
         tables = [Path(folder) / "observations.parquet" for folder in results]
         contents = sorted(file_digest(table) for table in tables if table.is_file())
-        self._record: dict[str, Any] = {
-            "format": _FORMAT,
+        self._record: Record = {
+            "format": FORMAT,
             "title": title,
             "order": order,
             "opened": time.time(),
             "basis": digest(contents) if contents else None,
+            "selection": selection,
+            "finished": False,
             "blocks": [],
         }
-        write_json(self._path, self._record)
+        self._earlier = read_record(self._path)
+        self._held: dict[str, Callable[[Path], object]] = {}
+        # An unfinished run is not worth keeping. Records of the first release have no such field.
+        if not (self._earlier and self._earlier.get("finished", True)):
+            self._replace_earlier()
+        _last_opened[self.out.resolve()] = self
+
+    def finish(self) -> None:
+        """Put this run in the place of the last one. Items that are added later are saved at once."""
+        self._record["finished"] = True
+        self._replace_earlier()
 
     def heading(self, text: str) -> None:
         self._add(kind="heading", text=text)
 
     def note(self, text: str, *, warning: bool = False) -> None:
         print(textwrap.fill(text, 110))
+        if text == self.label:
+            self._label_shown = text
         self._add(kind="warning" if warning else "note", text=text)
+
+    def sentences(self, title: str, sentences: Iterable[str]) -> None:
+        """A list under a small heading. An empty one is skipped."""
+        if items := list(sentences):
+            print(title)
+            for item in items:
+                print(textwrap.fill(item, 110, initial_indent="- ", subsequent_indent="  "))
+            self._add(kind="list", title=title, sentences=items)
 
     def table(
         self,
@@ -101,74 +145,108 @@ class Section:
         bold: pd.DataFrame | None = None,
         empty: str = "",
         folded: bool = False,
+        credit: str = "",
     ) -> None:
         """Save `analysis/<name>.csv` and `tables/<name>.tex`. The index is not saved.
 
         `shown` is a layout for readers, used everywhere but the CSV, and `bold` marks its cells.
         A table without rows is replaced by the note `empty`. A `folded` one opens on a click.
+        `credit` joins the LaTeX caption alone, for what the page has said already.
         """
-        from IPython.display import display
-
         name = safe_name(name)
+        metrics = list(table.get("metric", table.columns))
+        if note := flag_note(self._flags, metrics):
+            caption = f"{caption} {note}"
+            if {"model_id", "metric"} <= set(table) and "flag" not in table:
+                keys = zip(table["model_id"], metrics, strict=True)
+                table = table.assign(flag=[self._flags.get(key, "") for key in keys])
         saved = table.copy()
         if self._evaluators and "metric" in saved and "evaluator" not in saved:
             saved["evaluator"] = saved["metric"].map(self._evaluators)
-        write_csv(saved.assign(caveat=self.label) if self.label else saved, self.out / f"analysis/{name}.csv")
+        if remark := f"{self.label} {self._selection}".strip():
+            saved["caveat"] = remark
+        self._write(f"analysis/{name}.csv", partial(write_csv, saved))
         shown = table if shown is None else shown
         if shown.empty:
             self._add(kind="files", name=name)
             if empty:
                 self.note(empty)
             return
-        caveat = self._caveat(table.get("metric", table.columns))
-        header = [str(column) for column in shown.columns]
-        formats = [p_text if heading in ("p", "p_holm") else cell_text for heading in header]
+        caveat = self._caveat(metrics)
+        header = [self._column_title(column) for column in shown.columns]
         rows = [
-            [text(value) for text, value in zip(formats, row, strict=True)]
+            [self._cell(column, value) for column, value in zip(shown.columns, row, strict=True)]
             for row in shown.astype(object).to_numpy()
         ]
         marks = (shown.isna() & False if bold is None else bold).to_numpy(dtype=bool).tolist()
-        latex = latex_table(name, header, rows, marks, f"{caption} {caveat}".strip())
-        write_text(self.out / f"tables/{name}.tex", latex)
+        latex = latex_table(name, header, rows, marks, f"{caption} {credit} {caveat} {self._selection}")
+        self._save(f"tables/{name}.tex", latex.encode())
         self._add(
             kind="table",
             name=name,
             caption=caption,
-            caveat=caveat,
+            caveat=self.label,
             header=header,
             rows=rows[:_REPORT_ROWS],
             bold=marks[:_REPORT_ROWS],
             left_out=max(0, len(rows) - _REPORT_ROWS),
             folded=folded,
         )
-        view = pd.DataFrame(rows, columns=header).replace("\n", " ", regex=True)
-        view = view.rename(columns=lambda heading: heading.replace("\n", " "))
-        if self.label:
-            print(self.label)
-        display(view.head(8) if folded else view)
+        view = pd.DataFrame(rows[: _NOTEBOOK_ROWS if folded else None], columns=header)
+        self._show(view.replace("\n", " ", regex=True).rename(columns=lambda text: text.replace("\n", " ")))
 
-    def figure(self, name: str, figure: "Figure | None", caption: str, *, photo: bool = False) -> None:
+    def figure(
+        self, name: str, figure: "Figure | None", caption: str, *, photo: bool = False, opening: bool = False
+    ) -> None:
         """Save `figures/<name>.pdf` and `.png`, and close the figure. None, for nothing to draw, is skipped.
 
-        Set `photo` when it holds video frames. An axes' gid names the metrics that it shows.
+        Set `photo` when it holds video frames. An `opening` figure stands beside the findings, at the
+        top of the report. An axes' gid names the metrics that it shows.
         """
         if figure is None:
             return
         import matplotlib.pyplot as plt
-        from IPython.display import Image, display
+        from IPython.display import Image
 
         name, image_format = safe_name(name), "jpeg" if photo else "png"
-        caveat = self._caveat(" ".join(axes.get_gid() or "" for axes in figure.axes).split())
-        label = str(figure.get_label())
-        inputs = digest([label, caveat, photo, _DPI]) if label.startswith(_DRAWN) else None
-        *files, preview = self._earlier.get(inputs) or _render(figure, caveat, image_format)
+        metrics = " ".join(axes.get_gid() or "" for axes in figure.axes).split()
+        caveat, note = self._caveat(metrics), flag_note(self._flags, metrics)
+        if self._plain_figures and "Simulated" not in self.label:
+            caveat = ""
+        for axes in figure.axes:
+            if flag_note(self._flags, (axes.get_gid() or "").split()) and FLAGGED not in axes.get_title():
+                axes.title.set_text(f"{axes.get_title()} {FLAGGED}")
+        caption = f"{caption} {note}".strip()
+        pdf, png, preview = _render(figure, f"{caveat} {note}".strip(), image_format)
         plt.close(figure)
-        for place, content in zip(_FIGURE_FILES, files, strict=True):
-            with atomic(self.out / place.format(name)) as scratch:
-                scratch.write_bytes(content)
-        source = f"data:image/{image_format};base64,{base64.b64encode(preview).decode()}"
-        self._add(kind="figure", name=name, caption=caption, caveat=self.label, source=source, inputs=inputs)
-        display(Image(preview, format=image_format))
+        self._save(f"figures/{name}.pdf", pdf)
+        self._save(f"figures/{name}.png", png)
+        source = _data_url(f"image/{image_format}", preview)
+        self._add(
+            kind="figure", name=name, caption=caption, caveat=self.label, source=source, opening=opening
+        )
+        self._show(Image(preview, format=image_format))
+
+    def video(self, name: str, clip: bytes, caption: str) -> None:
+        """Save a short H.264 MP4 as `figures/<name>.mp4`, and play it in the report.
+
+        Aim for under 1 MB. Where the page would pass 10 MB, the last clips are named instead.
+        """
+        name = safe_name(name)
+        self._save(f"figures/{name}.mp4", clip)
+        source = _data_url("video/mp4", clip)
+        self._add(kind="video", name=name, caption=caption, caveat=self.label, source=source)
+        print(textwrap.fill(f"{caption} (figures/{name}.mp4)", 110))
+
+    def _column_title(self, column: Any) -> str:
+        return titled(self._metrics[column]) if column in self._metrics else column_title(str(column))
+
+    def _cell(self, column: Any, value: Any) -> str:
+        if column == "metric" and value in self._metrics:
+            return titled(self._metrics[value])
+        if column in _CODED_COLUMNS:
+            return cell_text(value).replace("_", " ")
+        return p_text(value) if column in ("p", "p_holm", "p_adjusted") else cell_text(value)
 
     def _caveat(self, metrics: Iterable[Any]) -> str:
         by_evaluator: dict[str, list[str]] = {}
@@ -178,96 +256,50 @@ class Section:
         named = "; ".join(f"{', '.join(names)}: {evaluator}" for evaluator, names in by_evaluator.items())
         return f"{self.label} Evaluators: {named}." if named and self.label else self.label
 
+    def _show(self, item: object) -> None:
+        from IPython.display import display
+
+        if self.label != self._label_shown:
+            print(textwrap.fill(self.label, 110))
+            self._label_shown = self.label
+        display(item)
+
+    def _save(self, relative: str, content: bytes) -> None:
+        self._write(relative, lambda path: path.write_bytes(content))
+
+    def _write(self, relative: str, write: Callable[[Path], object]) -> None:
+        """Write now; or, where the last finished run has a file of this name, once this run finishes."""
+        if self.out / relative in files_of(self.out, self._earlier):
+            self._held[relative] = write
+        else:
+            with self._ledger.writing(self.out / relative) as scratch:
+                write(scratch)
+
     def _add(self, **block: Any) -> None:
-        self._record["blocks"].append(block)
-        write_json(self._path, self._record)
+        """A cell that is run again replaces its item."""
+        blocks = self._record["blocks"]
+        places = {_identity(old): place for place, old in enumerate(blocks)}
+        place = places.get(_identity(block), len(blocks))
+        blocks[place : place + 1] = [block]
+        if not self._earlier:
+            write_json(self._path, self._record)
+
+    def _replace_earlier(self) -> None:
+        with lock(self.out):
+            earlier, self._earlier = self._earlier, {}
+            while self._held:
+                self._write(*self._held.popitem())
+            write_json(self._path, self._record)
+            if dropped := files_of(self.out, earlier) - files_of(self.out, self._record):
+                # Another section may have taken a name over.
+                for path in dropped.difference(*(files_of(self.out, one) for one in all_records(self.out))):
+                    self._ledger.remove(path)
 
 
-def _render(figure: "Figure", caveat: str, image_format: str) -> list[bytes]:
-    """The PDF, the PNG and the preview."""
-    import matplotlib
-    from matplotlib.transforms import Bbox
-
-    files = {"pdf": io.BytesIO(), "png": io.BytesIO()}
-    # Publishers refuse Type 3 fonts, which are the default.
-    with matplotlib.rc_context({"pdf.fonttype": 42, "text.parse_math": False}):
-        figure.set_dpi(_DPI)  # text is then measured as it will be drawn
-        # Laying out once, not once per format, halves the time.
-        if engine := figure.get_layout_engine():
-            engine.execute(figure)
-            figure.set_layout_engine("none")
-        box = figure.get_tightbbox()
-        if caveat:
-            lines = textwrap.fill(caveat, int(max(box.width, figure.get_figwidth()) * 17))
-            left, top = (box.p0 - (0, 0.08)) / figure.get_size_inches()
-            text = figure.text(left, top, lines, va="top", fontsize=7.5, color="#a33c00")
-            box = Bbox.union([box, text.get_window_extent().transformed(figure.dpi_scale_trans.inverted())])
-        box = box.padded(0.08)
-        dpi = min(_DPI, _MOST_PIXELS / max(box.width, box.height))
-        for suffix, file in files.items():
-            figure.savefig(file, format=suffix, dpi=dpi, bbox_inches=box, facecolor="white")
-    return [*(file.getvalue() for file in files.values()), _preview(files["png"], image_format, box.width)]
+def _identity(block: Record) -> tuple[str, str]:
+    kind = "table" if block["kind"] == "files" else block["kind"]
+    return kind, block.get("name") or block.get("title") or block.get("text", "")
 
 
-def _reusable_figures(out: Path, record: Path) -> dict[str | None, list[bytes]]:
-    """What `_render` gave in a section's last run, by the digest of each figure's inputs."""
-    figures: dict[str | None, list[bytes]] = {}
-    for block in (_read(record) or {}).get("blocks", ()):
-        if block.get("inputs"):
-            with suppress(FileNotFoundError):
-                files = [
-                    (out / place.format(safe_name(block["name"]))).read_bytes() for place in _FIGURE_FILES
-                ]
-                figures[block["inputs"]] = [*files, base64.b64decode(block["source"].partition(",")[2])]
-    return figures
-
-
-def _preview(png: io.BytesIO, image_format: str, inches: float) -> bytes:
-    """A copy small enough to embed in the report and the notebook."""
-    from PIL import Image
-
-    with Image.open(png) as full:
-        image = full.convert("RGB")
-    image.thumbnail((min(_PREVIEW_WIDTH, int(inches * _PREVIEW_DPI)), image.height), Image.Resampling.BOX)
-    if image_format == "png":
-        image = image.quantize(128, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
-    encoded = io.BytesIO()
-    image.save(encoded, image_format, quality=80)
-    return encoded.getvalue()
-
-
-def _records_folder(out: Path) -> Path:
-    return out / "analysis" / "sections"
-
-
-def _lock(out: Path) -> FileLock:
-    """Notebooks run side by side, and each ends by writing the report."""
-    return FileLock(_records_folder(out) / ".lock")
-
-
-def _read(path: Path) -> dict[str, Any] | None:
-    try:
-        record = json.loads(path.read_text(encoding="utf-8"))
-    except (FileNotFoundError, ValueError):
-        return None
-    return record if isinstance(record, dict) and record.get("format") == _FORMAT else None
-
-
-def _discard(out: Path, path: Path) -> None:
-    for block in (_read(path) or {}).get("blocks", ()):
-        if "name" in block:
-            for place in _FIGURE_FILES if block["kind"] == "figure" else _TABLE_FILES:
-                (out / place.format(safe_name(block["name"]))).unlink(missing_ok=True)
-    path.unlink(missing_ok=True)
-
-
-def _current_sections(out: Path) -> list[dict[str, Any]]:
-    """The saved sections in order, after discarding those that rest on earlier results."""
-    records = {path: record for path in _records_folder(out).glob("[!.]*.json") if (record := _read(path))}
-    dated = [(record["opened"], record["basis"]) for record in records.values() if record["basis"]]
-    current = (None, max(dated)[1] if dated else None)
-    for path, record in records.items():
-        if record["basis"] not in current:
-            _discard(out, path)
-    kept = [record for record in records.values() if record["basis"] in current]
-    return sorted(kept, key=lambda record: (record["order"], record["title"]))
+def _data_url(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

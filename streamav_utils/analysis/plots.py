@@ -1,6 +1,7 @@
 """Figures with one panel per metric. Each returns None when there is nothing to draw.
 
-`colours` maps the systems, in order, to their colours; see `outputs.system_colours`.
+`colours` maps the systems, in order, to their colours; see `outputs.system_colours`. `metrics` defines
+the names in the titles: pass a study's `table` if it has metrics that are not built in.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,7 +10,6 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -20,12 +20,25 @@ from streamav_utils.analysis._panels import (
     Colours,
     dots,
     grid,
+    line_styles,
     marker_shapes,
     panel_title,
     panels_by_metric,
     short,
     styled,
 )
+from streamav_utils.analysis._wording import spelt
+from streamav_utils.metrics.table import METRICS, Metric
+
+_PALE = "#c9ced6"
+
+
+def _name_lines(axes: Axes, labels: list[str], shown: bool) -> None:
+    """One line for each label, from the top down. Only a row's first panel shows the labels."""
+    ticks = labels if shown else []
+    axes.set_yticks(range(len(ticks)), ticks)
+    axes.set_ylim(len(labels) - 0.4, -0.6)
+    axes.yaxis.grid(False)
 
 
 @styled
@@ -36,6 +49,7 @@ def interval_panels(
     *,
     titles: Mapping[str, str] | None = None,
     zero: bool = False,
+    metrics: Mapping[str, Metric] = METRICS,
 ) -> Figure | None:
     """Each `value` as a dot with its `low`-`high` interval, on the line that the column `row` names.
 
@@ -46,23 +60,21 @@ def interval_panels(
         return None
     present = list(table[row].unique())
     names = [name for name in colours if name in present] + [name for name in present if name not in colours]
-    size = (1.35, 0.2 + 0.155 * len(names))
-    figure, panels, columns = grid(table["metric"].nunique(), 6, size, (0.28, 0.58))
-    for index, (axes, rows) in enumerate(panels_by_metric(table, panels, titles)):
+    size = (1.7, 0.2 + 0.155 * len(names))
+    count = table["metric"].nunique()
+    figure, panels, columns = grid(count, 4 if count <= 16 else 6, size, (0.32, 0.58))
+    for index, (axes, rows) in enumerate(panels_by_metric(table, panels, metrics, titles)):
         shades = [colours.get(name, GREY if colours else INK) for name in rows[row]]
         dots(axes, rows, rows[row].map(names.index), shades)
         if zero:
             axes.axvline(0, color=INK, linewidth=0.7)
-        labelled = names if index % columns == 0 else []
-        axes.set_yticks(range(len(labelled)), list(map(short, labelled)))
-        axes.set_ylim(len(names) - 0.4, -0.6)
-        axes.yaxis.grid(False)
+        _name_lines(axes, list(map(short, names)), shown=index % columns == 0)
         axes.margins(x=0.12)
     return figure
 
 
 @styled
-def level_panels(table: pd.DataFrame) -> Figure | None:
+def level_panels(table: pd.DataFrame, metrics: Mapping[str, Metric] = METRICS) -> Figure | None:
     """A breakdown or a regression: one line for each `factor` and `level`, with its number of cases.
 
     A factor's commonest levels are drawn, up to twelve.
@@ -92,9 +104,9 @@ def level_panels(table: pd.DataFrame) -> Figure | None:
         for factor, level in lines
     ]
     figure, panels, columns = grid(
-        table["metric"].nunique(), 7, (1.25, 0.1 + 0.155 * len(lines)), (0.36, 0.58)
+        table["metric"].nunique(), 6, (1.35, 0.1 + 0.155 * len(lines)), (0.36, 0.58)
     )
-    for index, (axes, rows) in enumerate(panels_by_metric(table, panels)):
+    for index, (axes, rows) in enumerate(panels_by_metric(table, panels, metrics)):
         dots(axes, rows, rows["line"], [INK] * len(rows))
         if effects:
             axes.axvline(0, color=GREY, linewidth=0.7)
@@ -103,18 +115,17 @@ def level_panels(table: pd.DataFrame) -> Figure | None:
             axes.text(
                 1.02, line, count, transform=axes.get_yaxis_transform(), va="center", size=6, color=GREY
             )
-        labelled = labels if index % columns == 0 else []
-        axes.set_yticks(range(len(labelled)), labelled)
+        _name_lines(axes, labels, shown=index % columns == 0)
         for label, (_, level) in zip(axes.get_yticklabels(), lines, strict=False):
             label.set_fontweight("normal" if level else "bold")
-        axes.set_ylim(len(lines) - 0.4, -0.6)
-        axes.yaxis.grid(False)
     return figure
 
 
 @styled
-def curves(table: pd.DataFrame, x: str, colours: Colours, xlabel: str) -> Figure | None:
-    """Each system's `value` against the column `x`, with their mean as a thick line.
+def curves(
+    table: pd.DataFrame, x: str, colours: Colours, xlabel: str, metrics: Mapping[str, Metric] = METRICS
+) -> Figure | None:
+    """Each system's `value` against the column `x`. Five or more systems have their mean behind them.
 
     Intervals (`low`, `high`) are shaded for up to three systems with ten cases `scored`. More systems would
     hide each other, and fewer cases give bands that flatten the lines.
@@ -122,41 +133,49 @@ def curves(table: pd.DataFrame, x: str, colours: Colours, xlabel: str) -> Figure
     table = table.dropna(subset="value")
     if table.empty:
         return None
-    shown = {name: colour for name, colour in colours.items() if name in set(table["model_id"])}
-    count, markers = table["metric"].nunique(), marker_shapes(colours)
-    legend = {**colours, **({MEAN: INK} if len(shown) > 1 else {})}
-    layout = (3, (2.6, 1.7)) if count <= 9 else (5, (1.55, 1.15))
-    figure, panels, _ = grid(count, *layout, (0.55, 0.72), legend)
-    for axes, rows in panels_by_metric(table, panels):
-        for name, line in rows.sort_values(x).groupby("model_id"):
-            style: dict[str, Any] = {"marker": markers[name], "markersize": 3, "linewidth": 0.9}
-            axes.plot(line[x], line["value"], color=colours[name], **style)
-            if len(shown) <= 3 and "scored" in line and line["scored"].min() >= 10:
+    count, systems = table["metric"].nunique(), table["model_id"].nunique()
+    legend = {**colours, **({MEAN: _PALE} if systems > 4 else {})}
+    layout = (1, (4.4, 2.2)) if count == 1 else (3, (2.6, 1.6)) if count <= 9 else (4, (1.9, 1.2))
+    figure, panels, _ = grid(count, *layout, (0.55, 0.72), legend, dashed=True)
+    styles = line_styles(legend)
+    for axes, rows in panels_by_metric(table, panels, metrics):
+        lines = dict(iter(rows.sort_values(x).groupby("model_id")))
+        for index, name in enumerate(name for name in colours if name in lines):
+            line = lines[name]
+            # Markers take turns along the line, so that those of coinciding lines do not cover each other.
+            every = max(1, min(systems, len(line) // 2), len(line) // 6)
+            axes.plot(line[x], line["value"], linewidth=1.3, markevery=(index % every, every), **styles[name])
+            if systems <= 3 and "scored" in line and line["scored"].min() >= 10:
                 axes.fill_between(
                     line[x], line["low"], line["high"], color=colours[name], alpha=0.1, linewidth=0
                 )
         # The mean stops where a system does, or it would jump when a poor one drops out.
         mean = rows.pivot(index=x, columns="model_id", values="value").dropna()
-        if mean.shape[1] > 1 and len(mean):
-            sns.lineplot(x=mean.index, y=mean.mean(axis=1), color=INK, linewidth=2.4, estimator=None, ax=axes)
+        if MEAN in styles and mean.shape[1] > 1:
+            axes.plot(mean.index, mean.mean(axis=1), **styles[MEAN])
         if rows[x].nunique() <= 6:
             axes.set_xticks(rows[x].unique())
-        axes.set(xlabel=xlabel, ylabel="")
+        axes.set_xlabel(xlabel)
     return figure
 
 
 @styled
-def step_panels(table: pd.DataFrame, colours: Colours) -> Figure | None:
-    """Checkpoints against their training `step`, joined within each `run`."""
+def step_panels(
+    table: pd.DataFrame, colours: Colours, metrics: Mapping[str, Metric] = METRICS
+) -> Figure | None:
+    """Checkpoints against their training `step`, joined within each `run`, in the colour of its first."""
     if table.empty:
         return None
-    figure, panels, _ = grid(table["metric"].nunique(), 5, (1.55, 1.05), (0.55, 0.72), colours)
-    for axes, rows in panels_by_metric(table, panels):
-        for _, run in rows.sort_values("step").groupby("run"):
-            axes.plot(run["step"], run["value"], color=GREY, linewidth=1)
-        axes.vlines(rows["step"], rows["low"], rows["high"], colors=list(rows["model_id"].map(colours)))
-        _points(axes, rows["step"], rows["value"], rows["model_id"], colours)
-        axes.set_xlabel("step")
+    firsts = table.sort_values("step").groupby("run")["model_id"].first()
+    legend = {run or "checkpoints": colours[first] for run, first in firsts.items()}
+    figure, panels, _ = grid(table["metric"].nunique(), 4, (1.9, 1.2), (0.55, 0.72), legend, dashed=True)
+    styles = line_styles(legend)
+    for axes, rows in panels_by_metric(table, panels, metrics):
+        for run, line in rows.sort_values("step").groupby("run"):
+            style = styles[run or "checkpoints"]
+            axes.plot(line["step"], line["value"], linewidth=1.2, **style)
+            axes.vlines(line["step"], line["low"], line["high"], color=style["color"], alpha=0.5, linewidth=1)
+        axes.set_xlabel("training step")
         axes.margins(x=0.1)
     return figure
 
@@ -189,7 +208,7 @@ def trade_offs(summary: pd.DataFrame, pairs: Sequence[tuple[str, str]], colours:
     both = {pair: rows for pair, rows in both.items() if len(rows)}
     if not both:
         return None
-    figure, panels, _ = grid(len(both), 4, (1.95, 1.75), (0.72, 0.72), colours)
+    figure, panels, _ = grid(len(both), 4, (1.95, 1.75), (0.9, 0.85), colours)
     for axes, ((x, y), rows) in zip(panels, both.items(), strict=True):
         whiskers: dict[str, Any] = {
             "colors": [colours[name] for name in rows.index],
@@ -199,22 +218,24 @@ def trade_offs(summary: pd.DataFrame, pairs: Sequence[tuple[str, str]], colours:
         axes.hlines(rows["value_y"], rows["low"], rows["high"], **whiskers)
         axes.vlines(rows["value"], rows["low_y"], rows["high_y"], **whiskers)
         _points(axes, rows["value"], rows["value_y"], rows.index, colours)
-        axes.set(xlabel=panel_title(x), ylabel=panel_title(y), gid=f"{x} {y}")
+        axes.set(xlabel=panel_title(x, METRICS, 2.2), ylabel=panel_title(y, METRICS, 2.2), gid=f"{x} {y}")
     return figure
 
 
 @styled
-def alignment_panels(table: pd.DataFrame, correlations: pd.DataFrame, colours: Colours) -> Figure | None:
+def alignment_panels(
+    table: pd.DataFrame, correlations: pd.DataFrame, colours: Colours, metrics: Mapping[str, Metric] = METRICS
+) -> Figure | None:
     """Each system's `win_rate` against its benchmark `value`."""
     table = table.dropna(subset=["value", "win_rate"])
     if table.empty:
         return None
     titles = {
-        name: panel_title(name) + ("" if np.isnan(value) else f"  ρ = {value:z.2f}")
+        name: panel_title(name, metrics, 1.7) + ("" if np.isnan(value) else f"  ρ = {value:z.2f}")
         for name, value in zip(correlations["metric"], correlations["spearman"], strict=True)
     }
-    figure, panels, columns = grid(table["metric"].nunique(), 6, (1.4, 1.15), (0.3, 0.72), colours)
-    for index, (axes, rows) in enumerate(panels_by_metric(table, panels, titles)):
+    figure, panels, columns = grid(table["metric"].nunique(), 5, (1.7, 1.15), (0.3, 0.72), colours)
+    for index, (axes, rows) in enumerate(panels_by_metric(table, panels, metrics, titles)):
         _points(axes, rows["value"], rows["win_rate"], rows["model_id"], colours)
         first = index % columns == 0
         axes.set(ylim=(-0.06, 1.06), yticks=[0, 0.5, 1], xlabel="benchmark score", ylabel="win rate" * first)
@@ -224,7 +245,9 @@ def alignment_panels(table: pd.DataFrame, correlations: pd.DataFrame, colours: C
 
 
 @styled
-def effect_heatmap(comparisons: pd.DataFrame, systems: Sequence[str]) -> Figure | None:
+def effect_heatmap(
+    comparisons: pd.DataFrame, systems: Sequence[str], metrics: Mapping[str, Metric] = METRICS
+) -> Figure | None:
     """Effect sizes against a baseline. A mark shows the ones that survive the correction."""
     comparisons = comparisons[comparisons["cases"] > 1]
     if comparisons.empty:
@@ -239,26 +262,22 @@ def effect_heatmap(comparisons: pd.DataFrame, systems: Sequence[str]) -> Figure 
     sizes, marks = (
         cells.pivot(index="model_id", columns="metric", values=v).reindex(**shape) for v in ("size", "mark")
     )
-    width, height = 0.27 * sizes.shape[1], 0.27 * len(sizes)
-    total = max(width + 1.2, 5.0), max(height, 1.0) + 1.0
-    figure = plt.figure(figsize=total)
-    axes = figure.add_axes((0, 1 / total[1], width / total[0], height / total[1]), gid=" ".join(sizes))
-    bar = figure.add_axes(((width + 0.15) / total[0], 1 / total[1], 0.12 / total[0], 1 - 1 / total[1]))
-    sns.heatmap(
-        sizes.rename(index=short).astype(float),
-        annot=marks.astype(object).fillna("").to_numpy(),
-        fmt="",
-        cmap="vlag_r",
-        vmin=-1,
-        vmax=1,
-        linewidths=0.5,
-        xticklabels=True,
-        yticklabels=True,
-        cbar_ax=bar,
-        cbar_kws={"label": "effect size", "ticks": [-1, 0, 1]},
-        ax=axes,
+    width, height = max(0.3 * len(sizes), 1.2), max(0.2 * sizes.shape[1], 0.8)
+    figure = plt.figure(figsize=(width + 0.3, height))
+    axes = figure.add_axes((0, 0, width / (width + 0.3), 1), gid=" ".join(sizes))
+    tall = min(1, 2 / height)
+    bar = figure.add_axes(((width + 0.15) / (width + 0.3), 1 - tall, 0.12 / (width + 0.3), tall))
+    mesh = axes.pcolormesh(
+        sizes.T.astype(float), cmap="RdBu", vmin=-2, vmax=2, edgecolors="white", linewidth=0.5
     )
-    axes.set(xlabel="", ylabel="")
-    axes.tick_params(axis="x", rotation=90)
-    axes.tick_params(axis="y", rotation=0)
+    figure.colorbar(mesh, bar, label="effect size", ticks=[-2, 0, 2])
+    for (column, row), mark in np.ndenumerate(marks.to_numpy()):
+        if isinstance(mark, str):
+            ink = "white" if abs(sizes.iloc[column, row]) > 1.2 else INK
+            axes.text(column + 0.5, row + 0.5, mark, color=ink, ha="center", va="center")
+    names = [spelt(metrics[name]) if name in metrics else name for name in sizes]
+    axes.set_xticks(np.arange(len(sizes)) + 0.5, list(map(short, sizes.index)), rotation=40, ha="right")
+    axes.set_yticks(np.arange(len(names)) + 0.5, names)
+    axes.invert_yaxis()
+    axes.grid(False)
     return figure

@@ -1,14 +1,15 @@
 """The paper's results (Liu et al., arXiv 2608.26336), and a study's place beside them."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
 
 from streamav_utils.analysis.study import Study
-from streamav_utils.metrics.table import METRICS
+from streamav_utils.metrics.table import METRICS, Metric
 
 _TABLES = Path(__file__).parent / "_paper"
-CREDIT = "Published values are from Liu et al., arXiv 2608.26336."
+CREDIT = "Published values are StreamAV-Bench's, from Liu et al., arXiv 2608.26336."
 
 
 def published_scores() -> pd.DataFrame:
@@ -36,12 +37,6 @@ def _comparable(study: Study) -> pd.DataFrame:
     return pairs[pairs.astype(bool) & (not study.simulated)].reset_index()[["model_id", "metric"]]
 
 
-def _wholly_comparable(study: Study) -> set[str]:
-    """The metrics that are under the paper's protocol for every system that has them."""
-    metrics = study.computed.groupby("metric")["paper_protocol"].all()
-    return set() if study.simulated else set(metrics.index[metrics.astype(bool)])
-
-
 def beside_published(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
     """The comparable rows of a summary, then the paper's for those metrics, with `source` telling which."""
     paper = published_scores()
@@ -53,23 +48,24 @@ def beside_published(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
 
 
 def horizons_beside_published(study: Study, horizons: pd.DataFrame) -> pd.DataFrame:
-    """Means over systems by horizon, then Table A7 for the metrics that are wholly comparable."""
-    official, paper = _wholly_comparable(study), published_horizons()
+    """Means over systems by horizon, then Table A7 for the metrics that all have under the protocol."""
+    official = study.computed.groupby("metric")["paper_protocol"].all() & (not study.simulated)
     # A horizon's drift is computed from the intervals.
     bases = horizons["metric"].astype(str).str.removesuffix("-D")
-    paper = paper[paper["metric"].isin(horizons["metric"][bases.isin(official)])]
+    paper = published_horizons()
+    paper = paper[paper["metric"].isin(horizons["metric"][bases.isin(official.index[official])])]
     return pd.concat([horizons.assign(source="this study"), paper.assign(systems=13, source="published")])
 
 
 def comparison_notes(study: Study) -> list[str]:
     """What a reader must know before setting this study against the paper."""
-    metrics = [METRICS[name] for name in _comparable(study)["metric"].unique()]
+    metrics = [study.table[name] for name in _comparable(study)["metric"].unique()]
     if study.simulated:
-        return ["Simulated values are never placed beside the paper's."]
+        return ["Simulated values are never placed beside StreamAV-Bench's published ones."]
     if not metrics:
         return [
-            "No value here is under the paper's protocol (the unmodified paper profile, on 180 s in 30 s "
-            "intervals), so none is placed beside the paper's 13 systems."
+            "No value here is under StreamAV-Bench's protocol (the unmodified paper profile, on 180 s in 30 s "
+            "intervals), so none is placed beside its 13 published systems."
         ]
     notes = [CREDIT]
     if not study.official_cases:
@@ -80,12 +76,14 @@ def comparison_notes(study: Study) -> list[str]:
             "The judge's rubric wording differs from the official one, which may shift judged metrics."
         )
     if any(metric.name in ("FPS", "TTFC") for metric in metrics):
-        notes.append("FPS and TTFC depend on the hardware; the paper used NVIDIA H800 GPUs.")
+        notes.append("FPS and TTFC depend on the hardware; the published systems ran on NVIDIA H800 GPUs.")
     return notes
 
 
-def leaders(summary: pd.DataFrame) -> pd.DataFrame:
-    """The rows that hold each metric's best value. Tied systems all lead."""
-    sign = summary["metric"].map(lambda name: {"higher": 1, "lower": -1, None: None}[METRICS[name].direction])
+def leaders(summary: pd.DataFrame, table: Mapping[str, Metric] = METRICS) -> pd.DataFrame:
+    """The rows that hold each metric's best value. Tied systems all lead, and rows not `ranked` never do."""
+    if "ranked" in summary:
+        summary = summary[summary["ranked"].ne(False)]
+    sign = summary["metric"].map(lambda name: {"higher": 1, "lower": -1, None: None}[table[name].direction])
     adjusted = (summary["value"] * sign.astype(float)).round(12)
     return summary[adjusted == adjusted.groupby(summary["metric"]).transform("max")]

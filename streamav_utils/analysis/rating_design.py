@@ -3,20 +3,20 @@
 import itertools
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from streamav_utils._files import digest, write_json
-from streamav_utils._inputs.tables import read_text
-from streamav_utils.analysis._questions import PAPER_METRICS, QUESTIONS
+from streamav_utils._disk import Ledger, digest
+from streamav_utils._inputs import read_text
+from streamav_utils.analysis._questions import PAPER_METRICS, QUESTIONS, question
 from streamav_utils.analysis.breakdowns import case_table, update_table
 from streamav_utils.analysis.study import Study
 from streamav_utils.errors import InputError
-from streamav_utils.metrics.table import METRICS
+from streamav_utils.metrics.table import METRICS, Metric
 
 _KEY_FORMAT = 1
 _COLUMNS = [
@@ -38,10 +38,18 @@ _NOT_FOR = dict.fromkeys(["VUF", "PVUAR", "PVRL"], "Audio-only") | dict.fromkeys
 
 
 def rated_metrics(study: Study) -> list[str]:
-    """Those of the paper's 17 that two systems have; failing that, any others that people can judge."""
+    """The metrics that raters are asked about, among those that two systems have.
+
+    They are the paper's 17 or, failing those, our others that people can judge; and users' own and imported ones.
+    """
     systems = study.computed.groupby("metric")["model_id"].nunique()
     shared = [name for name in QUESTIONS if systems.get(name, 0) > 1]
-    return [name for name in shared if name in list(QUESTIONS)[:PAPER_METRICS]] or shared
+    added = [
+        name
+        for name, metric in study.table.items()
+        if name not in METRICS and metric.direction and not metric.drift_of and systems.get(name, 0) > 1
+    ]
+    return ([name for name in shared if name in list(QUESTIONS)[:PAPER_METRICS]] or shared) + added
 
 
 def balanced_cases(study: Study, per_track: int = 30, seed: int = 0) -> list[str]:
@@ -78,7 +86,7 @@ def design_tasks(study: Study, cases: Sequence[str], pairs: int = 120, seed: int
     rows = []
     for metric in rated_metrics(study):
         having = rollouts[rollouts["model_id"].isin(scored.loc[scored["metric"] == metric, "model_id"])]
-        offers = _offers(metric, having, updates)
+        offers = _offers(metric, study.table, having, updates)
         drawn = list(_balanced_pairs(offers, pairs, generator))
         for index in generator.permutation(len(drawn)):
             case_id, pair = drawn[index]
@@ -101,37 +109,33 @@ def _videos(cases: pd.DataFrame) -> dict[tuple[str, ...], str]:
 def replaced_videos(study: Study, tasks: pd.DataFrame) -> list[str]:
     """The rollouts that were scored from another video than the one that raters were shown."""
     videos = _videos(study.cases)
-    return sorted(
-        {
-            f"{system} {case_id}"
-            for side in ("left", "right")
-            for system, case_id, seed, shown in tasks[
-                [side, "case_id", f"{side}_seed", f"{side}_video"]
-            ].to_numpy()
-            if videos.get((system, case_id, seed), shown) != shown
-        }
-    )
+    replaced = set()
+    for side in ("left", "right"):
+        for system, case_id, seed, shown in tasks[[side, "case_id", f"{side}_seed", f"{side}_video"]].values:
+            if videos.get((system, case_id, seed), shown) != shown:
+                replaced.add(f"{system} {case_id}")
+    return sorted(replaced)
 
 
 _Offers = dict[str, dict[str, tuple[str, set[str]]]]
 
 
-def _offers(metric: str, rollouts: pd.DataFrame, updates: pd.DataFrame) -> _Offers:
+def _offers(
+    metric: str, table: Mapping[str, Metric], rollouts: pd.DataFrame, updates: pd.DataFrame
+) -> _Offers:
     """By system and case: the seed shown, and the parts that the question can be asked about."""
-    question, track = QUESTIONS[metric], METRICS[metric].track
+    asked, track = question(metric, table), table[metric].track
     fit = (rollouts["track"] == track) | (track == "both")
-    fit &= rollouts["has_audio"] | (question.senses == "picture") | (metric == "HDF")
-    if question.shows in ("prompt", "ends"):
+    fit &= rollouts["has_audio"] | (asked.senses == "picture") | (metric == "HDF" or metric not in QUESTIONS)
+    if asked.shows in ("prompt", "ends"):
         fit &= rollouts["prompt"].notna()
-    if question.shows == "ends":
+    if asked.shows == "ends":
         fit &= rollouts["scored_s"] > rollouts["interval_s"]
     rows = rollouts.loc[fit, ["model_id", "case_id", "seed"]]
     if track == "interactive":
-        applies = (
-            updates["depends_on"].notna()
-            if metric == "HDF"
-            else updates["modality"] != _NOT_FOR.get(metric, "")
-        )
+        applies = updates["modality"] != _NOT_FOR.get(metric, "")
+        if metric == "HDF":
+            applies = updates["depends_on"].notna()
         rows = rows.merge(updates.loc[applies, ["model_id", "case_id", "part"]])
     else:
         rows = rows.assign(part="whole")
@@ -180,9 +184,11 @@ def _require_count(name: str, value: object, least: int = 1) -> None:
 def save_key(folder: Path, tasks: pd.DataFrame) -> None:
     """Write `key.json`. A different key is never replaced, since ratings are useless without theirs."""
     kept = load_key(folder)
-    if kept is not None and list(kept["task"]) != list(tasks["task"]):
+    if kept is None:
+        key = {"format": _KEY_FORMAT, "tasks": tasks[_COLUMNS].to_dict("records")}
+        Ledger(folder).write(folder / "key.json", json.dumps(key, indent=1, ensure_ascii=False) + "\n")
+    elif list(kept["task"]) != list(tasks["task"]):
         raise InputError(f"{folder} already holds the key of another study; choose another study_folder")
-    write_json(folder / "key.json", {"format": _KEY_FORMAT, "tasks": tasks[_COLUMNS].to_dict("records")})
 
 
 def load_key(folder: Path) -> pd.DataFrame | None:

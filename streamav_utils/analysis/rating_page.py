@@ -2,20 +2,19 @@
 
 import json
 import secrets
-import subprocess
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from tqdm import tqdm
 
-from streamav_utils._files import atomic, digest, write_json, write_text
+from streamav_utils._disk import Ledger, digest
+from streamav_utils._progress import Progress
 from streamav_utils.analysis._pages import render
-from streamav_utils.analysis._questions import QUESTIONS
+from streamav_utils.analysis._questions import question
 from streamav_utils.analysis._text import some
 from streamav_utils.analysis.rating_design import replaced_videos, save_key
 from streamav_utils.analysis.study import Study
-from streamav_utils.errors import InputError
+from streamav_utils.errors import InputError, MediaError
 
 _SWITCH_REACH_S = 2.0
 _ROLLOUT = ["model_id", "case_id", "seed"]
@@ -43,9 +42,9 @@ def write_rating_page(study: Study, tasks: pd.DataFrame, folder: str | Path) -> 
         )
     save_key(folder, tasks)
     (folder / "ratings").mkdir(exist_ok=True)
-    salt_file = folder / "clip-names.json"
+    ledger, salt_file = Ledger(folder), folder / "clip-names.json"
     if not salt_file.exists():
-        write_json(salt_file, secrets.token_hex(16))
+        ledger.write(salt_file, json.dumps(secrets.token_hex(16)))
     salt = json.loads(salt_file.read_text(encoding="utf-8"))
     by_name = {}
     for rollout in rollouts:
@@ -54,20 +53,23 @@ def write_rating_page(study: Study, tasks: pd.DataFrame, folder: str | Path) -> 
             "clip": f"clips/{digest([salt, *whose, rollout['content_hash']])[:16]}.mp4"
         }
     # In the order of their names, so that the files' dates do not group them by system either.
-    for rollout in tqdm(sorted(by_name.values(), key=lambda rollout: rollout["clip"]), "clips", unit="clip"):
+    in_order = sorted(by_name.values(), key=lambda rollout: rollout["clip"])
+    for rollout in Progress(in_order, "clips", unit="clip"):
         if not (folder / "page" / rollout["clip"]).exists():
-            _write_clip(rollout, folder / "page" / rollout["clip"])
+            with ledger.writing(folder / "page" / rollout["clip"]) as scratch:
+                _write_clip(rollout, scratch)
+    questions = {name: question(name, study.table) for name in tasks["metric"].unique()}
     shown = []
     for task in tasks.to_dict("records"):
         left, right = (
             by_name[task[side], task["case_id"], task[f"{side}_seed"]] for side in ("left", "right")
         )
-        shown.append(_describe(task, left, right))
-    questions = {name: QUESTIONS[name]._asdict() for name in tasks["metric"].unique()}
+        shown.append(_describe(task, questions[task["metric"]].shows, left, right))
     page = folder / "page" / "index.html"
-    content = {"id": digest(list(tasks["task"]))[:12], "questions": questions, "tasks": shown}
-    write_text(page, render("rating.html", study=content))
-    return page
+    asked = {name: own._asdict() for name, own in questions.items()}
+    content = {"id": digest(list(tasks["task"]))[:12], "questions": asked, "tasks": shown}
+    ledger.write(page, render("rating.html", study=content))
+    return ledger.place(page)
 
 
 def _missing_files(rollout: dict[str, Any]) -> list[str]:
@@ -83,57 +85,43 @@ def _missing_files(rollout: dict[str, Any]) -> list[str]:
 
 
 def _write_clip(rollout: dict[str, Any], path: Path) -> None:
-    """An MP4 that browsers play, without tags. H.264 is copied, so raters see the very pixels scored."""
-    import av
-    import imageio_ffmpeg
+    from streamav_utils.media import probe, write_playable
 
     video, sidecar = rollout["video_path"], rollout["audio_path"]
     try:
-        with av.open(f"file:{video}") as container:
-            codec = container.streams.video[0].codec_context
-            playable = (codec.name, codec.pix_fmt) == ("h264", "yuv420p")
-    except (av.FFmpegError, IndexError) as error:
-        raise InputError(f"{video}: can no longer be read as a video ({error})") from None
-    inputs = ["-i", f"file:{video}", *(["-i", f"file:{sidecar}"] if pd.notna(sidecar) else [])]
-    encode = ["libx264", "-crf", "16", "-preset", "veryfast", "-pix_fmt", "yuv420p"]
-    encode += ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2"]
-    with atomic(path) as scratch:
-        command = [imageio_ffmpeg.get_ffmpeg_exe(), "-nostdin", "-v", "error", *inputs]
-        command += ["-map", "0:V:0", "-map", "1:a:0" if pd.notna(sidecar) else "0:a:0?"]
-        command += ["-c:v", *(["copy"] if playable else encode)]
-        command += ["-c:a", "aac", "-b:a", "192k", "-ar", "48000"]
-        command += ["-t", str(rollout["scored_s"]), "-map_metadata", "-1", "-map_chapters", "-1"]
-        command += ["-movflags", "+faststart", f"file:{scratch}"]
-        run = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-        if run.returncode:
-            raise InputError(
-                f"{video}: could not be copied for rating: {' '.join(run.stderr.split())[-300:]}"
-            )
+        write_playable(probe(video, sidecar if pd.notna(sidecar) else None), path, rollout["scored_s"])
+    except MediaError as error:
+        raise InputError(f"{video}: could not be copied for rating ({error})") from None
 
 
-def _describe(task: dict[str, Any], left: dict[str, Any], right: dict[str, Any]) -> dict[str, Any]:
+def _describe(
+    task: dict[str, Any], shows: str, left: dict[str, Any], right: dict[str, Any]
+) -> dict[str, Any]:
     """What the page shows for a task: its clips, texts and the stretches to play. No system is named."""
-    shows, end = QUESTIONS[task["metric"]].shows, min(left["scored_s"], right["scored_s"])
-    prompt = left["prompt"] if pd.notna(left["prompt"]) else ""
-    texts = [("Prompt", prompt)]
+    end = min(left["scored_s"], right["scored_s"])
+    updates = json.loads(left["updates"])
+    texts = {"P0": ("Prompt", left["prompt"] if pd.notna(left["prompt"]) else "")}
+    texts |= {
+        own["prompt_id"]: (f"Update at {own['start_s']:g} s", own["prompt"])
+        for own in updates
+        if own["start_s"] < end
+    }
     if task["part"] == "whole":
         interval = left["interval_s"]
         ends = [("Start", 0.0, interval), ("End", end - interval, end)]
         stretches = ends if shows == "ends" else [("Whole clip", 0.0, end)]
     else:
-        updates = json.loads(left["updates"])
         starts = {"P0": 0.0} | {update["prompt_id"]: update["start_s"] for update in updates}
         windows = {
             name: (start, min(stop, end))
             for (name, start), stop in zip(starts.items(), [*list(starts.values())[1:], end], strict=True)
         }
-        prompts = {"P0": prompt} | {update["prompt_id"]: update["prompt"] for update in updates}
-        (update,) = (update for update in updates if update["prompt_id"] == task["part"])
-        (start, stop), earlier = windows[task["part"]], list(starts)[list(starts).index(task["part"]) - 1]
+        place = list(starts).index(task["part"])
+        (start, stop), earlier = windows[task["part"]], list(starts)[place - 1]
+        texts = dict(list(texts.items())[: place + 1])
         if shows == "source and update":
-            earlier = update["depends_on"]
-            texts = [("Earlier prompt", prompts[earlier])]
-        texts.append((f"Update at {start:g} s", update["prompt"]))
+            earlier = updates[place - 1]["depends_on"]
+            texts[earlier] = (f"{texts[earlier][0]}, which this update builds on", texts[earlier][1])
         stretches = {
             "update": [("After the update", start, stop)],
             "switch": [
@@ -144,6 +132,6 @@ def _describe(task: dict[str, Any], left: dict[str, Any], right: dict[str, Any])
         "task": task["task"],
         "metric": task["metric"],
         "clips": [left["clip"], right["clip"]],
-        "texts": [text for text in texts if text[1]],
+        "texts": [text for text in texts.values() if text[1]],
         "stretches": stretches,
     }

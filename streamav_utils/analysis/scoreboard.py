@@ -1,20 +1,27 @@
 """The leaderboard's tables: means with their uncertainty, laid out as in the paper."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from streamav_utils.analysis._text import cell_text
+from streamav_utils.analysis._text import cell_text, some
+from streamav_utils.analysis._wording import ARROWS, FLAGGED, OFF_PROTOCOL, spelt, titled
 from streamav_utils.analysis.aggregate import rollout_scores, system_scores
-from streamav_utils.analysis.bootstrap import mean_intervals, within_range
-from streamav_utils.analysis.comparison import rank_intervals
+from streamav_utils.analysis.bootstrap import _within_span, mean_intervals, within_range
+from streamav_utils.analysis.comparison import compare, rank_intervals
 from streamav_utils.analysis.published import leaders
+from streamav_utils.analysis.sequential import OPEN
 from streamav_utils.analysis.study import Study
-from streamav_utils.metrics.table import METRICS, OFFICIAL, SUPPLEMENTARY
+from streamav_utils.errors import InputError, Status
+from streamav_utils.metrics import on_track
+from streamav_utils.metrics.table import METRICS, OFFICIAL, SUPPLEMENTARY, Metric, select_metrics
 
 _KEY = ["model_id", "metric"]
+_COMPACT_COLUMNS = 8
 _APPENDIX = {
     "Initial world (Table A3)": ["Initial-VIF", "Initial-AIF"],
     "Achievement and latency (Table A4)": ["PVUAR", "PVRL", "PAUAR", "PARL"],
@@ -29,16 +36,16 @@ _APPENDIX = {
 }
 
 
-def heading(name: str) -> str:
+def heading(name: str, table: Mapping[str, Metric] = METRICS) -> str:
     """A metric's name with an arrow towards its better end."""
-    return name + {"higher": " ↑", "lower": " ↓", None: ""}[METRICS[name].direction]
+    return name + ARROWS[table[name].direction]
 
 
 def in_order(
     table: pd.DataFrame, systems: Sequence[str], by: Sequence[str] = ("metric", "model_id")
 ) -> pd.DataFrame:
-    """Rows sorted by the metric table's order and that of `systems`."""
-    places = {"metric": list(METRICS), "model_id": list(systems)}
+    """Rows sorted by the order of the built-in metrics, with others last, and by that of `systems`."""
+    places = {"metric": list(dict.fromkeys([*METRICS, *table["metric"]])), "model_id": list(systems)}
     numbers = {column: {name: place for place, name in enumerate(names)} for column, names in places.items()}
     ordered = table.sort_values(list(by), key=lambda column: column.map(numbers[column.name]), kind="stable")
     return ordered.reset_index(drop=True)
@@ -56,25 +63,57 @@ def file_name(title: str) -> str:
 
 
 def summarise(study: Study) -> pd.DataFrame:
-    """Per system and metric: the mean, its interval (kept within the metric's range), coverage and rank."""
+    """Per system and metric: the mean, its interval (kept within the metric's range), coverage and rank.
+
+    `flag` holds the flags of the values in the mean, and `ranked` is False where they rule out a rank.
+    `answered` is the share of intervals with sound for which AVSync gave an offset.
+    """
     intervals = mean_intervals(study.scores, _KEY)[[*_KEY, "low", "high"]]
     table = system_scores(study.scores)[[*_KEY, "value", "scored", "expected"]].merge(intervals)
-    ranks = rank_intervals(study.scores).astype(dict.fromkeys(["rank", "best_rank", "worst_rank"], "Int64"))
+    ranks = rank_intervals(study.ranked_scores, study.directions, study.pairs)
+    ranks = ranks.astype(dict.fromkeys(["rank", "best_rank", "worst_rank"], "Int64"))
     table = table.merge(ranks, how="left", on=_KEY)
-    metrics = [METRICS[name] for name in table["metric"]]
+    metrics = [study.table[name] for name in table["metric"]]
     table["direction"] = [metric.direction for metric in metrics]
     table["unit"] = [metric.unit for metric in metrics]
     official = study.computed.groupby(_KEY)["paper_protocol"].all()
     table["paper_protocol"] = table.join(official, on=_KEY)["paper_protocol"].eq(True)
-    return in_order(within_range(table), study.systems)
+    table = study.marked(table)
+    table["ranked"] = table.set_index(_KEY).index.isin(study.ranked_scores.set_index(_KEY).index)
+    table = table.join(_answered(study), on=_KEY)
+    return in_order(within_range(table, study.table), study.systems)
 
 
-def family_tables(metrics: Sequence[str]) -> dict[str, list[str]]:
+def _answered(study: Study) -> pd.Series:
+    audible = study.cases.loc[study.cases["has_audio"].eq(True), ["model_id", "case_id", "seed"]]
+    rows = study.observations[study.observations["metric"] == "AVSync"].merge(audible)
+    rows = rows[rows["status"].isin([Status.COMPUTED, Status.NOT_APPLICABLE])]
+    return rows.assign(answered=rows["status"] == Status.COMPUTED).groupby(_KEY)["answered"].mean()
+
+
+def against(study: Study, baseline: str) -> pd.DataFrame:
+    """`comparison.compare`'s table for a study, with the verdicts of `study.pairs`."""
+    paired = compare(study.ranked_scores, baseline, study.directions, study.correction)
+    if len(study.sampled):
+        pairs = study.pairs[study.pairs["rival"] == baseline]
+        sampled = pairs[pairs["metric"].isin(study.sampled["metric"])]
+        paired = pd.concat([paired, sampled[paired.columns.intersection(sampled.columns)]], ignore_index=True)
+        paired = paired.astype({"gain": float, "cases": int, "cases_needed": "Int64"})
+    return in_order(_within_span(paired, study.table), study.systems, by=["model_id", "metric"])
+
+
+def _all_zero(summary: pd.DataFrame) -> list[str]:
+    """The metrics that are zero for every system with a score: faults that nobody has."""
+    largest = summary["value"].abs().groupby(summary["metric"], sort=False).max()
+    return list(largest.index[largest == 0])
+
+
+def family_tables(metrics: Sequence[str], table: Mapping[str, Metric] = METRICS) -> dict[str, list[str]]:
     """The metrics of each family's table. Motion joins SC and BC, which a frozen video wins."""
     tables: dict[str, list[str]] = {}
     for name in metrics:
         if name not in SUPPLEMENTARY:
-            tables.setdefault(METRICS[name].family, []).append(name)
+            tables.setdefault(table[name].family, []).append(name)
     for names in tables.values():
         consistency = [names.index(name) for name in ("SC", "BC") if name in names]
         if consistency and "Motion" in metrics:
@@ -93,18 +132,23 @@ def headline_metrics(metrics: Sequence[str], everything: bool = False) -> list[s
 
     The others follow with `everything`, or where there is none of the 32.
     """
-    tables = [names for names in family_tables(metrics).values() if names[0] in OFFICIAL]
-    official = [name for names in tables for name in names]
+    tables = family_tables([name for name in metrics if name in OFFICIAL or name == "Motion"]).values()
+    official = [name for names in tables if names[0] in OFFICIAL for name in names]
     return list(dict.fromkeys([*official, *metrics])) if everything or not official else official
 
 
 def layout(
-    summary: pd.DataFrame, metrics: Sequence[str], *, derived: bool = False
-) -> dict[str, pd.DataFrame]:
+    summary: pd.DataFrame,
+    metrics: Sequence[str],
+    *,
+    derived: bool = False,
+    definitions: Mapping[str, Metric] = METRICS,
+) -> dict[str, Any]:
     """`table`, `shown` and `bold` for `Section.table`: a row per system, a column per metric.
 
     A cell holds the mean, then whichever of its interval, coverage and rank the summary has.
     `derived` values, such as slopes, do not share their metric's direction: no arrows, and no bold.
+    `definitions` is the study's `table`.
     """
     table = rows_of(summary, metrics)
     values = table.groupby("metric")["value"]
@@ -114,7 +158,7 @@ def layout(
         context["marked"] = table["paper_protocol"].eq(False) & table["value"].notna()
     cells = table.assign(
         text=list(map(_cell, context.to_dict("records"))),
-        best=table.index.isin(leaders(table).index) & (values.transform("nunique") > 1) & (not derived),
+        best=table.index.isin(leaders(table, definitions).index) & _contested(table) & (not derived),
     )
     systems, names = summary["model_id"].unique(), table["metric"].unique()
     shown, bold = (
@@ -122,23 +166,64 @@ def layout(
         for column in ("text", "best")
     )
     shown.columns = [
-        f"{name if derived else heading(name)}\n{METRICS[name].unit.replace('_', ' ')}" for name in names
+        titled(replace(definitions[name], direction=None) if derived else definitions[name]) for name in names
     ]
-    shown, bold = (
-        shown.rename_axis("System").reset_index(),
-        bold.eq(True).reset_index().assign(model_id=False),
-    )
+    shown = shown.rename_axis("System").reset_index()
+    bold = bold.eq(True).reset_index().assign(model_id=False)
     return {"table": table, "shown": shown if len(table) else shown[:0], "bold": bold}
 
 
+def _contested(rows: pd.DataFrame) -> pd.Series:
+    """Whether each row's metric has ranked values that differ, so that a best one means something."""
+    ranked = rows["value"].where(rows["ranked"].ne(False)) if "ranked" in rows else rows["value"]
+    return ranked.round(12).groupby(rows["metric"]).transform("nunique") > 1
+
+
+def chosen_columns(
+    study: Study, columns: Sequence[str] | str | None, default: Sequence[str] = ()
+) -> list[str]:
+    """The compact table's metrics as a user typed them, checked. Otherwise the first eight of `default`."""
+    if columns is None:
+        return list(default[:_COMPACT_COLUMNS])
+    proper = {name.lower(): name for name in select_metrics(columns, study.table)}
+    typed = columns.split(",") if isinstance(columns, str) else columns
+    names = list(dict.fromkeys(proper[name.strip().lower()] for name in typed if name.strip()))
+    if absent := [name for name in names if name not in study.metrics]:
+        raise InputError(
+            f"no score of {some(absent)} for a column; the results hold {some(study.metrics, 60)}"
+        )
+    return names
+
+
+def compact(study: Study, summary: pd.DataFrame, metrics: Sequence[str], baseline: str) -> dict[str, Any]:
+    """`table`, `shown` and `bold` for a paper: one value a cell, starred where it differs from the baseline."""
+    paired = study.pairs[study.pairs["rival"] == baseline]
+    table = rows_of(summary, metrics).merge(paired[[*_KEY, "verdict"]], how="left")
+    means = table.drop(columns=["low", "expected", "rank", "answered"])
+    laid = layout(means, metrics, definitions=study.table)
+    laid["shown"].columns = ["System", *(heading(name, study.table) for name in table["metric"].unique())]
+    return laid | {"table": table[[*_KEY, "value", "verdict", "flag"]]}
+
+
+def _value(row: dict) -> str:
+    """The mean with its marks: off the protocol, flagged, and different from the baseline."""
+    flagged = isinstance(row.get("flag"), str) and bool(row["flag"])
+    differs = row.get("verdict") in ("better", "worse")
+    return (
+        cell_text(row["value"]) + OFF_PROTOCOL * bool(row.get("marked")) + FLAGGED * flagged + "*" * differs
+    )
+
+
 def _cell(row: dict) -> str:
-    lines = [cell_text(row["value"]) + ("†" if row.get("marked") else "")]
+    lines = [_value(row)]
     if pd.notna(row.get("low")):
         lines.append(f"[{cell_text(row['low'])}, {cell_text(row['high'])}]")
     if pd.notna(row.get("expected")):
         lines.append(f"{row['scored']:.0f}/{row['expected']:.0f} cases")
     if row.get("rivals") and pd.notna(row.get("rank")):
         lines[-1] += f", rank {'–'.join(dict.fromkeys(str(row[end]) for end in ('best_rank', 'worst_rank')))}"
+    if row.get("answered", 1) < 1:
+        lines.append(f"answered {row['answered']:.0%} of intervals")
     return "\n".join(lines)
 
 
@@ -147,20 +232,20 @@ def drift_layout(drift: pd.DataFrame) -> pd.DataFrame:
 
     def text(row: dict) -> str:
         signed = _cell({"value": row["signed"], "low": row["signed_low"], "high": row["signed_high"]})
-        return f"{cell_text(row['value'])}\nsigned {signed}\n{row['scored']}/{row['expected']} cases"
+        return f"{_value(row)}\nsigned {signed}\n{row['scored']}/{row['expected']} cases"
 
     cells = drift.assign(text=list(map(text, drift.to_dict("records"))))
     wide = cells.pivot(index="model_id", columns="metric", values="text")
     wide = wide.reindex(index=drift["model_id"].unique(), columns=drift["metric"].unique())
-    return wide.rename(columns=heading).rename_axis("System").reset_index()
+    return wide.rename_axis(index="System", columns=None).reset_index()
 
 
-def horizon_layout(horizons: pd.DataFrame) -> pd.DataFrame:
+def horizon_layout(horizons: pd.DataFrame, table: Mapping[str, Metric] = METRICS) -> pd.DataFrame:
     """A row per metric and a column per horizon, with the published ones last."""
     wide = horizons.pivot(index="metric", columns=["source", "horizon_s"], values="value")
     wide = wide.reindex(index=horizons["metric"].unique()).sort_index(axis=1, ascending=[False, True])
     wide.columns = [f"{seconds:g} s" + "\npublished" * (source == "published") for source, seconds in wide]
-    return wide.rename(index=heading).rename_axis("Metric").reset_index()
+    return wide.rename(index=lambda name: titled(table[name])).rename_axis("Measure").reset_index()
 
 
 def motion_ratios(scores: pd.DataFrame, baseline: str) -> pd.Series:
@@ -171,24 +256,27 @@ def motion_ratios(scores: pd.DataFrame, baseline: str) -> pd.Series:
     return totals["value"] / totals["value_baseline"].where(totals["value_baseline"] > 0)
 
 
-def verdicts(comparisons: pd.DataFrame, motion: pd.Series) -> pd.DataFrame:
+def verdicts(
+    comparisons: pd.DataFrame, motion: pd.Series, definitions: Mapping[str, Metric] | None = None
+) -> pd.DataFrame:
     """For each system in `comparison.compare`'s table, the metrics under each verdict.
 
-    `motion` is from `motion_ratios`, and is shown when SC or BC was compared.
+    `motion` is from `motion_ratios`, and is shown when SC or BC was compared. With `definitions`, a study's
+    `table`, the names are spelt out.
     """
-    rows = []
+    rows, consistency = [], comparisons["metric"].isin(["SC", "BC"]).any()
+    if definitions:
+        comparisons = comparisons.assign(metric=[spelt(definitions[name]) for name in comparisons["metric"]])
     for system, own in comparisons.groupby("model_id", sort=False):
         named = {verdict: ", ".join(rows["metric"]) for verdict, rows in own.groupby("verdict")}
         nearest = own.dropna(subset="cases_needed").nsmallest(3, "cases_needed")
-        needs = ", ".join(f"{name} {count}" for name, count in nearest[["metric", "cases_needed"]].to_numpy())
-        undecided = int((~own["verdict"].isin(["better", "worse"])).sum())
-        rows.append(
-            (system, named.get("better"), named.get("worse"), f"{undecided} of {len(own)}", needs or None)
-        )
+        needs = ", ".join(f"{row.metric}: {row.cases_needed}" for row in nearest.itertuples()) or None
+        undecided = own["verdict"].isin(["undecided", "too few shared cases", OPEN]).sum()
+        rows.append((system, named.get("better"), named.get("worse"), f"{undecided} of {len(own)}", needs))
     table = pd.DataFrame(
-        rows, columns=["System", "Better on", "Worse on", "Undecided", "Cases to settle the closest"]
+        rows, columns=["System", "Better on", "Worse on", "Undecided", "Cases in all to settle the closest"]
     )
-    if len(motion) and comparisons["metric"].isin(["SC", "BC"]).any():
+    if len(motion) and consistency:
         table["Motion\n× baseline"] = table["System"].map(motion)
     return table
 
@@ -196,7 +284,7 @@ def verdicts(comparisons: pd.DataFrame, motion: pd.Series) -> pd.DataFrame:
 def seed_spread(study: Study) -> pd.DataFrame:
     """The pooled standard deviation between a case's seeds, beside that between cases."""
     repeated = study.cases.loc[study.cases.duplicated(["model_id", "case_id"]), "model_id"]
-    rollouts = rollout_scores(study.observations[study.observations["model_id"].isin(repeated)])
+    rollouts = rollout_scores(on_track(study.observations[study.observations["model_id"].isin(repeated)]))
     by_case = rollouts.groupby([*_KEY, "case_id"])["value"].agg(["mean", "var", "count"])
     by_case = by_case[by_case["count"] > 1]
     freedom = by_case["count"] - 1
@@ -210,11 +298,13 @@ def seed_spread(study: Study) -> pd.DataFrame:
 def by_step(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
     """The summary's rows for checkpoints, with `step` and `run`. Empty below two different steps.
 
-    Names that are equal but for their step's digits form a run. If no two are, all form one.
+    Names that are equal but for their step's digits, as `model@500` and `model@1000` are, form a run.
+    If no two are, and none has an `@`, all form one.
     """
     steps = study.cases.groupby("model_id")["step"].max().dropna().astype(int).reset_index()
     names = pd.Series(["".join(name.rsplit(str(step), 1)) for name, step in steps.to_numpy()], dtype=str)
     names = names.str.replace(r"(?<=\D)0+$", "", regex=True)
-    steps["run"] = "" if names.is_unique else names
+    one_run = names.is_unique and not names.str.endswith("@").any()
+    steps["run"] = "" if one_run else names.str.removesuffix("@")
     table = summary.merge(steps).dropna(subset="value")
     return table if steps["step"].nunique() > 1 else table[:0]

@@ -17,7 +17,7 @@ import pandas as pd
 
 from streamav_utils.errors import Status
 from streamav_utils.metrics.table import METRICS
-from streamav_utils.observations import OBSERVATION_TYPES
+from streamav_utils.observations import OBSERVATION_TYPES, with_all_columns
 
 SIMULATED = "simulated"
 ENTITY_EFFECT = {"Single": 0.0, "Multi": -0.15, "Dense": -0.4}
@@ -98,7 +98,7 @@ def simulate_results(
         evaluator=SIMULATED,
         paper_protocol=False,
     )
-    return rollouts, observations[list(OBSERVATION_TYPES)].astype(OBSERVATION_TYPES)
+    return rollouts, with_all_columns(observations)[list(OBSERVATION_TYPES)].astype(OBSERVATION_TYPES)
 
 
 def _scenario(number: int, generator: np.random.Generator) -> dict[str, Any]:

@@ -1,49 +1,123 @@
 """Results that may be analysed together, and the caveats that travel with them."""
 
 import difflib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from streamav_utils.analysis._text import some
 from streamav_utils.analysis.aggregate import case_scores
+from streamav_utils.analysis.comparison import _both_sides, compare_pairs
 from streamav_utils.analysis.outputs import Section, system_colours
+from streamav_utils.analysis.sequential import sampled_comparisons
 from streamav_utils.analysis.simulation import SIMULATED, simulate_results
 from streamav_utils.errors import InputError, Status
-from streamav_utils.metrics.table import METRICS, select_metrics
-from streamav_utils.store import load_results
+from streamav_utils.metrics import on_track
+from streamav_utils.metrics.table import METRICS, Metric, select_metrics
+from streamav_utils.observations import with_all_columns
+from streamav_utils.store import Results, load_results
 
 _OFFICIAL_PER_TRACK = {"interactive": 160, "progressive": 160}
+_SUPERSEDED = "scored by an earlier method that guessed; score this system again"
+
+_GUESSES = ("weak_judge", "ambiguous")
+_KEY = ["model_id", "metric"]
+_EVENT_COLUMNS = ["model_id", "case_id", "seed", "kind", "start_s", "end_s", "metric", "lasting"]
 
 
 @dataclass(frozen=True)
 class Study:
     """Stored `cases` and `observations` under one protocol, with one evaluator for each metric.
 
-    `named_metrics` says that the user chose the metrics, so that every one of them is drawn and tested.
+    `load_study` makes one. `table` defines the metrics: built-in, users' own and imported. `results` gives
+    the curves and events. `named_metrics` says that the user chose the metrics, and `selection` is a
+    sentence on what was left out. `correction` is that of `comparison.compare_pairs`.
     """
 
     cases: pd.DataFrame
     observations: pd.DataFrame
     folders: tuple[Path, ...] = ()
     named_metrics: bool = False
+    table: Mapping[str, Metric] = field(default_factory=lambda: METRICS)
+    results: Results | None = None
+    selection: str = ""
+    correction: str = "metric"
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "observations", with_all_columns(self.observations))
         if problems := self._mixed_protocols() or self._mixed_evaluators():
             raise InputError(*problems)
 
     @cached_property
     def computed(self) -> pd.DataFrame:
-        """The observations that have a value."""
-        return self.observations[self.observations["status"] == Status.COMPUTED]
+        """The observations that have a value, and count towards the means."""
+        counted = on_track(self.observations)
+        return counted[counted["status"] == Status.COMPUTED]
 
     @cached_property
     def scores(self) -> pd.DataFrame:
         """One row for each system, case and metric, with seeds averaged."""
-        return case_scores(self.observations)
+        return on_track(case_scores(self.observations))
+
+    @cached_property
+    def flags(self) -> dict[tuple[str, str], str]:
+        """The flags, joined by commas, of each (system, metric) whose mean includes a flagged value."""
+        flagged = self.computed.loc[self.computed["flag"] != "", [*_KEY, "flag"]].drop_duplicates()
+        return flagged.groupby(_KEY, sort=False)["flag"].agg(",".join).to_dict()
+
+    @cached_property
+    def ranked_scores(self) -> pd.DataFrame:
+        """The `scores` that may be ranked and tested: not a weak judge's, nor means that include guesses.
+
+        Nor a metric's that was judged until settled, since a test of a fixed number of cases then errs too often.
+        """
+        sampled = self.observations.loc[self.observations["sample"], "metric"]
+        return self._believed(self.scores[~self.scores["metric"].isin(sampled)])
+
+    @cached_property
+    def sampled(self) -> pd.DataFrame:
+        """The comparisons that were judged until settled, from `sequential.sampled_comparisons`."""
+        return self._believed(sampled_comparisons(self))
+
+    def _believed(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Without each system's metrics that include a guess."""
+        guessed = self.computed.loc[self.computed["flag"].isin(_GUESSES), _KEY]
+        return table[~pd.MultiIndex.from_frame(table[_KEY]).isin(pd.MultiIndex.from_frame(guessed))]
+
+    @property
+    def default_baseline(self) -> str:
+        """The system that a sample was judged against, or else the first."""
+        return next(iter(self.sampled["baseline"]), self.systems[0])
+
+    @cached_property
+    def directions(self) -> dict[str, str | None]:
+        """Each scored metric's better end: `higher`, `lower` or None."""
+        return {name: self.table[name].direction for name in self.metrics}
+
+    @cached_property
+    def pairs(self) -> pd.DataFrame:
+        """Every system against every other. All ranks, verdicts and findings come from this table."""
+        pairs = compare_pairs(self.ranked_scores, self.directions, self.correction)
+        if self.sampled.empty:
+            return pairs
+        sampled = self.sampled.rename(columns={"baseline": "rival"}).drop(columns=["margin", "round"])
+        return pd.concat([pairs, _both_sides(sampled).assign(tests=0)], ignore_index=True)
+
+    @cached_property
+    def events(self) -> pd.DataFrame:
+        """These systems' rows of `events.csv`, whichever metrics were chosen."""
+        if self.results is None or self.results.events.empty:
+            return pd.DataFrame(columns=_EVENT_COLUMNS)
+        return self.results.events[self.results.events["model_id"].isin(self.systems)]
+
+    @property
+    def all_observations(self) -> pd.DataFrame:
+        """With the metrics that were not chosen, which the events also come from."""
+        return self.observations if self.results is None else self.results.observations
 
     @cached_property
     def systems(self) -> list[str]:
@@ -54,7 +128,7 @@ class Study:
     @cached_property
     def metrics(self) -> list[str]:
         """Those with at least one value, in the metric table's order."""
-        return [name for name in METRICS if name in self.evaluators]
+        return [name for name in self.table if name in self.evaluators]
 
     @cached_property
     def evaluators(self) -> dict[str, str]:
@@ -77,9 +151,14 @@ class Study:
         counts = cases["track"].value_counts().to_dict()
         return counts == _OFFICIAL_PER_TRACK and bool(cases["case_id"].str.fullmatch(r"[PI]-\d{4}").all())
 
+    @property
+    def setting(self) -> str:
+        """The profile, length and interval in words."""
+        return _setting(self.cases)
+
     @cached_property
     def label(self) -> str:
-        """The caveat for every table and figure. Empty under the paper's protocol."""
+        """The caveat for every table and figure. Empty under the benchmark's protocol."""
         if self.simulated:
             return "Simulated results: no video was generated or scored."
         others = self.computed[~self.computed["paper_protocol"].astype(bool)]
@@ -87,15 +166,19 @@ class Study:
             return ""
         if len(others) < len(self.computed):
             names = some(others["metric"]), some(others["model_id"])
-            return "Some values (†) are not under the paper's protocol: {} of {}.".format(*names)
-        return f"Not the paper's protocol ({_setting(self.cases)})."
+            return "Some values (†) are outside StreamAV-Bench's protocol: {} of {}.".format(*names)
+        return (
+            "Not StreamAV-Bench's protocol, so not comparable with its published scores "
+            f"(this run: {self.setting})."
+        )
 
-    def section(self, out: str | Path | None, name: str, title: str, *, order: int) -> Section:
+    def section(
+        self, out: str | Path | None, name: str, title: str, *, order: int, plain_figures: bool = False
+    ) -> Section:
         """A report section that carries this study's caveat. `out` defaults to a lone results folder."""
         if out is None:
             elsewhere = Path("outputs/analysis" if self.folders else "outputs/simulated")
             out = self.folders[0] if len(self.folders) == 1 else elsewhere
-        evaluators = None if self.simulated else self.evaluators
         return Section(
             Path(out).expanduser(),
             name,
@@ -103,8 +186,17 @@ class Study:
             order=order,
             label=self.label,
             results=self.folders,
-            evaluators=evaluators,
+            evaluators=None if self.simulated else self.evaluators,
+            metrics=self.table,
+            flags=self.flags,
+            selection=self.selection,
+            plain_figures=plain_figures,
         )
+
+    def marked(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table of `model_id` and `metric`, with their `flag`."""
+        keys = zip(table["model_id"], table["metric"], strict=True)
+        return table.assign(flag=pd.array([self.flags.get(key, "") for key in keys], dtype="str"))
 
     def system(self, name: object) -> str:
         """A system's name as a user typed it, checked."""
@@ -115,7 +207,7 @@ class Study:
         return self.computed[["metric", "evaluator", "model_id"]].drop_duplicates()
 
     def _mixed_protocols(self) -> list[str]:
-        groups = [rows for _, rows in self.cases.groupby("protocol")]
+        groups = [rows for name, rows in self.cases.groupby("protocol") if name]
         if len(groups) < 2:
             return []
         described = "; ".join(f"{some(rows['model_id'])} ({_setting(rows)})" for rows in groups)
@@ -142,26 +234,45 @@ def load_study(
     folders: Sequence[str | Path] = (),
     systems: Iterable[str] | str | None = None,
     metrics: Iterable[str] | str | None = None,
+    correction: str = "metric",
 ) -> Study:
-    """Merge results folders, keeping the systems and metrics named. Without folders, a small simulation."""
-    if folders:
-        results = load_results(*folders)
-        cases, observations = results.cases, results.observations
-    else:
-        cases, observations = simulate_results()
+    """Merge results folders, keeping the systems and metrics named. Without folders, a small simulation.
+
+    >>> study = load_study(["results"], systems="LongLive,Self-Forcing")
+    >>> study.scores  # one row for each system, case and metric
+    """
+    paths = tuple(Path(folder).expanduser() for folder in folders)
+    for path in filter(Path.is_file, paths):
+        raise InputError(f"{path} is a file; give a results folder, as `streamav score SOURCE --out` writes")
+    results = load_results(*paths) if paths else None
+    cases, observations = (results.cases, results.observations) if results else simulate_results()
+    table, filters = results.table if results else METRICS, []
     if systems is not None:
         present = list(cases["model_id"].unique())
         if isinstance(systems, str | int):
             systems = [systems] if str(systems) in present else str(systems).split(",")
         chosen = _known_systems(systems, present)
-        cases, observations = (table[table["model_id"].isin(chosen)] for table in (cases, observations))
-    wanted = list(METRICS) if metrics is None else select_metrics(metrics)
+        cases, observations = (rows[rows["model_id"].isin(chosen)] for rows in (cases, observations))
+        if set(present) - set(chosen):
+            filters.append(f"the systems {some(chosen)}")
+    wanted = list(table) if metrics is None else select_metrics(metrics, table)
     if {"SC", "BC"} & set(wanted):
         wanted.append("Motion")
-    observations = observations[observations["metric"].isin(wanted)]
-    return Study(
-        cases, observations, tuple(Path(folder).expanduser() for folder in folders), metrics is not None
-    )
+    kept = observations["metric"].isin(wanted)
+    if metrics is not None and not kept.all():
+        filters.append(f"the measures {some(wanted)}")
+    selection = f"Filtered to {' and '.join(filters)}; the results hold more." if filters else ""
+    observations = _without_superseded(observations[kept])
+    return Study(cases, observations, paths, metrics is not None, table, results, selection, correction)
+
+
+def _without_superseded(observations: pd.DataFrame) -> pd.DataFrame:
+    """Where some AVSync is from the laptop profile's present method, unscore that from its earlier one."""
+    if not observations["evaluator"].eq("region-bands").any():
+        return observations
+    observations, guessed = observations.copy(), observations["evaluator"] == "onset-motion"
+    observations.loc[guessed, ["value", "status", "reason"]] = np.nan, Status.UNAVAILABLE.value, _SUPERSEDED
+    return observations
 
 
 def _known_systems(names: Iterable[object], present: list[str]) -> list[str]:
@@ -181,5 +292,7 @@ def _setting(cases: pd.DataFrame) -> str:
     intervals = some(f"{seconds:g}" for seconds in cases["interval_s"].dropna().unique())
     lengths = cases["scored_s"].dropna().round()
     scored = "–".join(dict.fromkeys(f"{seconds:g}" for seconds in (lengths.min(), lengths.max())))
-    length = f"{scored} s in " if len(lengths) else ""
-    return f"{some(cases['profile'].unique())} profile, {length}{intervals} s intervals"
+    length = f"{scored} s of video in " if len(lengths) else ""
+    if not intervals:
+        return "imported results"
+    return f"{some(cases.dropna(subset='interval_s')['profile'].unique())} profile, {length}{intervals} s intervals"

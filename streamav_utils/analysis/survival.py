@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from streamav_utils.analysis.outputs import system_colours
-from streamav_utils.metrics.table import DIAGNOSTICS, family
+from streamav_utils.metrics import searched
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,14 +17,12 @@ _Z_95 = 1.959964
 
 
 def first_failures(cases: pd.DataFrame, observations: pd.DataFrame, events: pd.DataFrame) -> pd.DataFrame:
-    """One row for each rollout that has a diagnostic: `time_s`, `failed`, `kind` and `failure_mode`.
+    """One row for each rollout that was searched for events: `time_s`, `failed`, `kind` and `failure_mode`.
 
     A rollout without a lasting failure has its scored length as `time_s`: it lasted at least so long.
-    Unusable videos and those without a diagnostic have no row, rather than count as survivors.
+    Unusable videos and those not searched have no row, rather than count as survivors.
     """
-    computed = observations["metric"].isin(family(DIAGNOSTICS)) & (observations["status"] == "computed")
-    diagnosed = observations.loc[computed, _ROLLOUT].drop_duplicates()
-    rollouts = cases[[*_ROLLOUT, "scored_s"]].merge(diagnosed)
+    rollouts = cases[[*_ROLLOUT, "scored_s"]].merge(searched(observations, events))
     events = events.reindex(columns=[*_ROLLOUT, "start_s", "severity", "kind", "failure_mode", "lasting"])
     lasting = events[events["lasting"].eq(True)].sort_values(["start_s", "severity"], ascending=[True, False])
     earliest = lasting.drop_duplicates(_ROLLOUT).astype(
@@ -50,13 +47,15 @@ def survival_curves(first: pd.DataFrame) -> pd.DataFrame:
 
 
 def _curve(rollouts: pd.DataFrame) -> pd.DataFrame:
-    from statsmodels.duration.survfunc import SurvfuncRight
-
     ends = rollouts["time_s"].to_numpy(float)
     times = np.unique([0, *ends[rollouts["failed"]], ends.max()])
-    fit = SurvfuncRight(ends, rollouts["failed"].to_numpy(int))
-    step = np.searchsorted(fit.surv_times, times, side="right")
-    survival, error = np.append(1, fit.surv_prob)[step], np.append(0, fit.surv_prob_se)[step]
+    survival, error = np.ones(len(times)), np.zeros(len(times))
+    if rollouts["failed"].any():  # importing statsmodels takes seconds
+        from statsmodels.duration.survfunc import SurvfuncRight
+
+        fit = SurvfuncRight(ends, rollouts["failed"].to_numpy(int))
+        step = np.searchsorted(fit.surv_times, times, side="right")
+        survival, error = np.append(1, fit.surv_prob)[step], np.append(0, fit.surv_prob_se)[step]
     inside = np.where((survival > 0) & (survival < 1), survival, np.nan)
     spread = np.exp(_Z_95 * error / (inside * -np.log(inside)))
     at_risk = len(ends) - np.searchsorted(np.sort(ends), times)
@@ -74,36 +73,32 @@ def survival_summary(first: pd.DataFrame) -> pd.DataFrame:
     curves = dict(list(survival_curves(first).groupby("model_id")))
     known_s = [curve["time_s"].iloc[-1] for curve in curves.values() if curve["survival"].iloc[-1] > 0]
     horizon_s = min(known_s, default=first["time_s"].max())
-    rows = [
-        (
-            name,
-            len(group),
-            int(group["failed"].sum()),
-            curves[name].loc[curves[name]["survival"] <= 0.5 + 1e-9, "time_s"].min(),
-            curves[name]["survival"]
-            @ np.diff(curves[name]["time_s"].clip(upper=horizon_s), append=horizon_s),
-            horizon_s,
-        )
-        for name, group in first.groupby("model_id")
-    ]
+    rows = []
+    for name, rollouts in first.groupby("model_id"):
+        times, survival = curves[name]["time_s"], curves[name]["survival"]
+        median_s = times[survival <= 0.5 + 1e-9].min()
+        mean_s = survival @ np.diff(times.clip(upper=horizon_s), append=horizon_s)
+        rows.append((name, len(rollouts), int(rollouts["failed"].sum()), median_s, mean_s, horizon_s))
     return pd.DataFrame(rows, columns=["model_id", "rollouts", "failed", "median_s", "mean_s", "horizon_s"])
 
 
 def plot_survival(ax: "Axes", curves: pd.DataFrame, palette: Mapping[str, str] | None = None) -> None:
     """Draw `survival_curves`, with their intervals when there are few enough systems to read them."""
-    import seaborn as sns
+    from streamav_utils.analysis.outputs import system_colours
 
     colours = dict(palette or system_colours(curves["model_id"]))
-    lines, names = [], []
-    for name, curve in curves.groupby("model_id"):
-        style = {"color": colours[name], "drawstyle": "steps-post", "linewidth": 1.8}
-        sns.lineplot(curve, x="time_s", y="survival", ax=ax, estimator=None, **style)
+    groups = dict(list(curves.groupby("model_id")))
+    lines, names = [], [name for name in (palette or groups) if name in groups]
+    for place, name in enumerate(names):
+        # Earlier lines are wider, so that curves which coincide all stay visible.
+        curve, width = groups[name], 1.4 + (len(names) - 1 - place) * min(1.3, 5 / len(names))
+        ax.step(curve["time_s"], curve["survival"], where="post", color=colours[name], linewidth=width)
         if curves["model_id"].nunique() <= 5:
-            band = curve["time_s"], curve["low"], curve["high"]
+            band = curve["time_s"], curve["low"].ffill(), curve["high"].ffill()  # to where it reaches 0
             ax.fill_between(*band, step="post", color=colours[name], alpha=0.12, linewidth=0)
         lines.append(ax.lines[-1])
-        names.append(name)
     ax.set(xlabel="Time (s)", ylabel="Share with no lasting failure", xlim=(0, None), ylim=(-0.03, 1.03))
+    ax.spines[["top", "right"]].set_visible(False)
     if lines:
         legend = ax.legend(lines, names, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
         for text in legend.get_texts():

@@ -2,17 +2,17 @@
 
 import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from streamav_utils.analysis.aggregate import case_scores
-from streamav_utils.analysis.bootstrap import mean_intervals, within_range
+from streamav_utils.analysis.bootstrap import _within_span, mean_intervals, within_range
 from streamav_utils.analysis.breakdowns import check_track, update_table
 from streamav_utils.errors import InputError, Status
-from streamav_utils.metrics.table import METRICS
+from streamav_utils.metrics.table import METRICS, Metric
 
 INTERVAL_METRICS = [metric.drift_of for metric in METRICS.values() if metric.drift_of]
 UPDATE_METRICS = ["VUF", "AUF", "PVUAR", "PAUAR", "PVRL", "PARL", "VSR", "ASR"]
@@ -26,38 +26,42 @@ _ROLLOUT = [*_CASE, "seed"]
 def trajectories(observations: pd.DataFrame, track: str = "progressive") -> pd.DataFrame:
     """The per-interval scores of one track, or `both`, with `interval` from 1 and `time_s` at its end.
 
-    A rollout that was never divided, such as a corrupt one, has one empty row with interval 0.
+    Every metric that is scored by interval has rows, users' own included. A rollout that was never
+    divided, such as a corrupt one, has one empty row with interval 0.
     """
     check_track(track)
-    rows = observations[observations["metric"].isin(INTERVAL_METRICS)]
+    divided = observations.loc[observations["part"].str.isdigit(), "metric"].unique()
+    names = list(dict.fromkeys([*INTERVAL_METRICS, *divided]))
+    rows = observations[observations["metric"].isin(names)]
     rows = rows[(rows["track"] == track) | (track == "both")]
+    numbered = rows["part"].str.isdigit()
     table = rows[_ROLLOUT].assign(
-        interval=rows["part"].where(rows["part"].str.isdigit(), "0").astype(int),
+        interval=rows["part"].where(numbered, "0").astype(int),
         time_s=rows["end_s"],
-        value=rows["value"].where(rows["status"] == Status.COMPUTED),
+        value=rows["value"].where(numbered & (rows["status"] == Status.COMPUTED)),
     )
-    order = np.lexsort((table["interval"], table["metric"].map(INTERVAL_METRICS.index)))
+    order = np.lexsort((table["interval"], table["metric"].map(names.index)))
     return table.iloc[order].reset_index(drop=True)
 
 
-def mean_trajectories(points: pd.DataFrame) -> pd.DataFrame:
+def mean_trajectories(points: pd.DataFrame, metrics: Mapping[str, Metric] = METRICS) -> pd.DataFrame:
     """Figure 4: each system's mean in each interval, over cases."""
     expected = points.groupby(_SYSTEM)["case_id"].nunique().rename("expected")
     points = points[points["interval"] > 0]
     cases = points.groupby([*_CASE, "interval"], sort=False)["value"].mean().reset_index()
-    times = points.groupby("interval")["time_s"].max()
+    times = points.groupby(["metric", "interval"])["time_s"].max()
     table = mean_intervals(cases, [*_SYSTEM, "interval"]).rename(columns={"cases": "scored"})
-    table.insert(3, "time_s", table["interval"].map(times))
-    return within_range(table).join(expected, on=_SYSTEM)
+    table.insert(3, "time_s", table.join(times, on=["metric", "interval"])["time_s"])
+    return within_range(table, metrics).join(expected, on=_SYSTEM)
 
 
-def _worsening(metrics: pd.Series) -> pd.Series:
-    """The sign of a change for the worse."""
-    signs = {name: 1 if METRICS[name].direction == "lower" else -1 for name in INTERVAL_METRICS}
-    return metrics.map(signs).astype(float)
+def _worsening(names: pd.Series, metrics: Mapping[str, Metric]) -> pd.Series:
+    """The sign of a change for the worse. A metric with no better end keeps its own sign."""
+    signs = {name: -1 if metric.direction == "higher" else 1 for name, metric in metrics.items()}
+    return names.map(signs).astype(float)
 
 
-def case_trends(points: pd.DataFrame) -> pd.DataFrame:
+def case_trends(points: pd.DataFrame, metrics: Mapping[str, Metric] = METRICS) -> pd.DataFrame:
     """Each case's degradation `slope` per 100 s (positive is worse) and `variation`, seeds averaged.
 
     A slope uses the intervals that were scored, and needs two. Variation uses the neighbouring pairs
@@ -82,7 +86,7 @@ def case_trends(points: pd.DataFrame) -> pd.DataFrame:
     )
     sums = sums.reset_index()
     sums["slope"] = (
-        100 * _worsening(sums["metric"]) * sums["product"] / sums["square"].where(sums["square"] > 0)
+        100 * _worsening(sums["metric"], metrics) * sums["product"] / sums["square"].where(sums["square"] > 0)
     )
     return (
         sums.groupby(_CASE, sort=False)
@@ -107,7 +111,7 @@ def system_trends(trends: pd.DataFrame) -> pd.DataFrame:
     return table.fillna({"partial": 0}).astype({"partial": int}).reset_index()
 
 
-def mixed_slopes(points: pd.DataFrame) -> pd.DataFrame:
+def mixed_slopes(points: pd.DataFrame, metrics: Mapping[str, Metric] = METRICS) -> pd.DataFrame:
     """Each system's degradation slope from a mixed-effects fit, with a random level and slope per case.
 
     `value` equals the mean of the cases' slopes when no interval is missing. `note` says why a row
@@ -117,7 +121,7 @@ def mixed_slopes(points: pd.DataFrame) -> pd.DataFrame:
         points.dropna(subset="value").groupby([*_CASE, "interval"], sort=False)[["time_s", "value"]].mean()
     )
     cases = cases.reset_index()
-    cases["value"] *= _worsening(cases["metric"])
+    cases["value"] *= _worsening(cases["metric"], metrics)
     rows = [(*key, *_fit(rows)) for key, rows in cases.groupby(_SYSTEM, sort=False)]
     return pd.DataFrame(rows, columns=[*_SYSTEM, "value", "low", "high", "cases", "note"])
 
@@ -125,7 +129,7 @@ def mixed_slopes(points: pd.DataFrame) -> pd.DataFrame:
 def _fit(rows: pd.DataFrame) -> tuple[float, float, float, int, str]:
     count = int((rows["case_id"].value_counts() > 1).sum())
     if count < MIXED_MODEL_CASES:
-        return np.nan, np.nan, np.nan, count, f"needs {MIXED_MODEL_CASES} cases with two scored intervals"
+        return np.nan, np.nan, np.nan, count, f"it needs {MIXED_MODEL_CASES} cases with two scored intervals"
     if rows.groupby("case_id")["value"].nunique().max() == 1:
         return 0.0, 0.0, 0.0, count, "no score changes over time"
     from statsmodels.regression.mixed_linear_model import MixedLM, MixedLMParams
@@ -172,20 +176,24 @@ def _moment_covariance(
     return axes * np.maximum(variances, 1e-4) @ axes.T
 
 
-def signed_drift(observations: pd.DataFrame) -> pd.DataFrame:
+def signed_drift(observations: pd.DataFrame, metrics: Mapping[str, Metric] = METRICS) -> pd.DataFrame:
     """Each drift's absolute mean as `value`, beside the mean of last minus first, which keeps its sign."""
-    names = [name for name, metric in METRICS.items() if metric.drift_of or name in ("VID", "AID")]
+    names = [name for name, metric in metrics.items() if metric.drift_of or name in ("VID", "AID")]
     rows = observations[observations["metric"].isin(names)]
     changes = [json.loads(detail).get("signed", np.nan) for detail in rows["detail"]]
     absolute = case_scores(rows)
     signed = mean_intervals(case_scores(rows.assign(value=np.array(changes, dtype=float))), _SYSTEM)
     signed = signed.rename(columns={"value": "signed", "low": "signed_low", "high": "signed_high"})
     table = absolute.groupby(_SYSTEM, sort=False)["value"].agg(value="mean", scored="count", expected="size")
-    return table.reset_index().merge(signed.drop(columns="cases"))
+    table = table.reset_index().merge(signed.drop(columns="cases"))
+    return _within_span(table, metrics, "signed_low", "signed_high")
 
 
 def horizon_scores(
-    cases: pd.DataFrame, observations: pd.DataFrame, horizons: Sequence[float] | float | None = None
+    cases: pd.DataFrame,
+    observations: pd.DataFrame,
+    horizons: Sequence[float] | float | None = None,
+    metrics: Mapping[str, Metric] = METRICS,
 ) -> pd.DataFrame:
     """Table A7 for each system: its scores had the rollouts stopped at `horizon_s`.
 
@@ -193,7 +201,8 @@ def horizon_scores(
     ones the mean of the updates whose window has. The default is thirds of each track's longest rollout.
     Rollouts shorter than a horizon are left out of it.
     """
-    points, pieces = trajectories(observations), []
+    drifting = [metric.drift_of for metric in metrics.values() if metric.drift_of]
+    points, pieces = trajectories(observations[observations["metric"].isin(drifting)]), []
     updates = update_table(cases, per_rollout=True)[["model_id", "case_id", "seed", "part", "window_end_s"]]
     responses = observations[observations["metric"].isin(UPDATE_METRICS)].merge(updates)
     for track, rollouts in cases.dropna(subset="scored_s").groupby("track"):
@@ -208,7 +217,7 @@ def horizon_scores(
     scores = pd.concat(pieces) if pieces else pd.DataFrame(columns=[*keys, "value"])
     table = mean_intervals(scores, keys).rename(columns={"cases": "scored"})
     expected = cases.groupby(["track", "model_id"])["case_id"].nunique().rename("expected")
-    return within_range(table).join(expected, on=["track", "model_id"])
+    return within_range(table, metrics).join(expected, on=["track", "model_id"])
 
 
 def _horizons(rollouts: pd.DataFrame, given: Sequence[float] | float | None) -> list[float]:

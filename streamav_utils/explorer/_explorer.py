@@ -3,21 +3,23 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
-from streamav_utils._cache import Cache
-from streamav_utils.analysis._text import some
-from streamav_utils.analysis.aggregate import rollout_scores
-from streamav_utils.analysis.events import FAILURE_MODES
+from streamav_utils._disk import Cache
+from streamav_utils.analysis import some
 from streamav_utils.analysis.outputs import system_colours
 from streamav_utils.errors import InputError, Status
 from streamav_utils.explorer._ranking import ROLLOUT, failed_seconds, taxonomy_index, worst_first
-from streamav_utils.explorer._view import View, find_media
-from streamav_utils.metrics.table import DIAGNOSTICS, METRICS, Metric, family
+from streamav_utils.explorer._view import View, find_media, whole_span
+from streamav_utils.metrics import FAILURE_MODES, rollout_scores, searched
+from streamav_utils.metrics.table import METRICS, Metric
+from streamav_utils.observations import with_all_columns
+from streamav_utils.rollouts import split_step
 from streamav_utils.store import Results, load_results
-from streamav_utils.timeline import Span
+from streamav_utils.timeline import TOLERANCE_S, Span
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,10 +35,13 @@ _EVENT_TYPES = {
 class Explorer:
     """Browses results, given as folders or as loaded `Results`. It loads no model.
 
-    `systems` and `metrics` narrow them. `videos` is where to look for videos that have moved.
-    `cache` is the feature cache's folder, which keeps filmstrips and spectrograms.
+    `systems` and `metrics` narrow them; with `metrics`, only those metrics' events are kept. `videos` is
+    where to look for videos that have moved. `cache` is the feature cache's folder, which keeps filmstrips.
     For another benchmark's metrics, `table` defines them, and `scores` (model_id, case_id, seed, metric,
     value) replaces the plain mean of a rollout's parts.
+
+    >>> explorer = Explorer("outputs/results")  # doctest: +SKIP
+    >>> explorer.show()  # doctest: +SKIP
     """
 
     def __init__(
@@ -53,32 +58,37 @@ class Explorer:
         if not isinstance(results, Results):
             results = load_results(*([results] if isinstance(results, str | Path) else results))
         self._results, self._scores, self._cache = results, scores, Cache(cache)
+        self._rankings: dict[str | None, pd.DataFrame] = {}
         self._videos = Path(videos).expanduser() if videos else None
         if self._videos and not self._videos.is_dir():
             raise InputError(f"`videos` must be a folder, and there is none at {self._videos}")
-        self.table = table
+        self.table = results.table if table is METRICS else table
 
         blank = {"failure_mode": "", "metric": "", "note": "", "lasting": False}
         events = results.events.reindex(columns=list(_EVENT_TYPES)).fillna(blank).astype(_EVENT_TYPES)
-        cases, observations = results.cases, results.observations
+        cases, observations = results.cases, with_all_columns(results.observations)
+        filters = []
         if systems is not None:
             kept = [_known("system", name, set(cases["model_id"])) for name in _listed(systems)]
+            if set(kept) != set(cases["model_id"]):
+                filters.append(f"the systems {some(kept)}")
             cases, observations, events = (t[t["model_id"].isin(kept)] for t in (cases, observations, events))
         if metrics is not None:
-            kept = _listed(metrics)
+            spelt = {name.casefold(): name for name in self.table}
+            kept = [spelt.get(name.casefold(), name) for name in _listed(metrics)]
+            if not {*observations["metric"], *events["metric"]} <= set(kept):
+                filters.append(f"the scores and events of {some(kept)}")
             observations, events = (rows[rows["metric"].isin(kept)] for rows in (observations, events))
+        self._filter = f"Filtered: only {' and '.join(filters)} are shown." if filters else ""
         self.cases, self.observations, self.events = cases, observations, events
-        self.systems: list[str] = sorted(cases["model_id"].unique())
-
-    @cached_property
-    def _computed(self) -> pd.DataFrame:
-        return self.observations.loc[self.observations["status"] == Status.COMPUTED, [*ROLLOUT, "metric"]]
+        self.systems: list[str] = sorted(cases["model_id"].unique(), key=_by_model_and_step)
 
     @cached_property
     def metrics(self) -> list[str]:
         """Those that some rollout has a value of."""
         totals = [] if self._scores is None else self._scores.dropna(subset="value")["metric"].unique()
-        present = dict.fromkeys([*totals, *self._computed["metric"].unique()])
+        computed = self.observations.loc[self.observations["status"] == Status.COMPUTED, "metric"]
+        present = [*totals, *computed.unique()]
         return list(dict.fromkeys([*(name for name in self.table if name in present), *present]))
 
     @cached_property
@@ -87,10 +97,14 @@ class Explorer:
         return taxonomy_index(self.cases)
 
     @cached_property
-    def _diagnosed(self) -> pd.DataFrame:
-        """The rollouts in which events were looked for."""
-        searched = self._computed[self._computed["metric"].isin(family(DIAGNOSTICS))]
-        return pd.concat([searched[ROLLOUT], self.events[ROLLOUT]]).drop_duplicates()
+    def _searched(self) -> pd.DataFrame:
+        return searched(self.observations, self.events)
+
+    @cached_property
+    def _unusable(self) -> pd.DataFrame:
+        """The `reason` of each rollout whose video is corrupt or missing."""
+        failed = self.observations[self.observations["status"] == Status.GENERATION_FAILURE]
+        return failed.drop_duplicates(ROLLOUT)[[*ROLLOUT, "reason"]]
 
     @cached_property
     def default_metric(self) -> str | None:
@@ -106,11 +120,13 @@ class Explorer:
         failure_mode: str | None = None,
         taxonomy: Mapping[str, str] | None = None,
         baseline: str | None = None,
+        with_baseline: bool = False,
     ) -> pd.DataFrame:
         """Rollouts, worst first. Those without a `value` come last, with the `reason`.
 
         `value` is a metric's score, or without one the seconds that events cover. With a `baseline`,
         the order is by `drop`, how much worse than that system a rollout did on the same case.
+        `with_baseline` lists that system's own rollouts too.
         `failure_mode` keeps the rollouts with such an event, and counts only those events.
         A metric with no better end, such as Motion, is listed from its lowest value.
         """
@@ -118,18 +134,20 @@ class Explorer:
         if failure_mode is not None:
             modes = {*FAILURE_MODES, *events["failure_mode"].unique()}
             events = events[events["failure_mode"] == _known("failure mode", failure_mode, modes)]
-        counted = self._diagnosed.merge(failed_seconds(events), how="left").fillna(
-            {"events": 0, "failed_s": 0}
-        )
+        counted = self._searched.merge(failed_seconds(events), how="left")
+        counted = counted.fillna({"events": 0, "failed_s": 0})
         table = self.cases[ROLLOUT].merge(counted, how="left").astype({"events": "Int64"})
         if metric is None:
-            reason = table["failed_s"].isna().map({True: "no diagnostic was computed", False: ""})
-            table = table.assign(value=table["failed_s"], reason=reason)
+            table = table.assign(value=table["failed_s"]).merge(self._unusable, how="left")
+            why_not = table["reason"].fillna("no diagnostic was computed")
+            table["reason"] = why_not.where(table["value"].isna(), "")
         else:
             table = table.merge(self._values(_known("metric", metric, self.metrics)), how="left")
             table["reason"] = table["reason"].fillna(f"{metric} was not scored")
         baseline = baseline if baseline is None else _known("system", baseline, self.systems)
         table = worst_first(table.drop(columns="failed_s"), self._direction(metric) != "lower", baseline)
+        if not with_baseline:
+            table = table[table["model_id"] != baseline]
         if system is not None:
             table = table[table["model_id"] == _known("system", system, self.systems)]
         if failure_mode is not None:
@@ -169,18 +187,37 @@ class Explorer:
         observations = own(self.observations)
         measured = [name for name, metric in self.table.items() if not metric.judged]
         observations["judged"] = ~observations["metric"].isin(measured)
+        failure = next(iter(own(self._unusable)["reason"]), "")
         media, warning = find_media(case, self._videos, self._cache)
-        return View(case, observations, events, *stored, media, warning, self._cache)
+        warning = warning if case.get("duration_s") else failure or warning
+        return View(case, observations, events, *stored, media, warning, self._cache, failure)
 
     def counterpart(self, view: View, system: str | None) -> View | None:
         """Another system's rollout of the same case, with the same seed if it has one."""
-        same = self.cases[
-            (self.cases["model_id"] == system) & (self.cases["case_id"] == view.case["case_id"])
-        ]
-        if system is None or system == view.case["model_id"] or same.empty:
+        case_id, seed = view.case["case_id"], view.case["seed"]
+        rows = self.cases[(self.cases["model_id"] == system) & (self.cases["case_id"] == case_id)]
+        if system is None or system == view.case["model_id"] or rows.empty:
             return None
-        seed = view.case["seed"]
-        return self.open(system, view.case["case_id"], seed if seed in set(same["seed"]) else None)
+        return self.open(system, case_id, seed if seed in set(rows["seed"]) else None)
+
+    def _systems_with(self, case_id: str) -> list[str]:
+        having = set(self.cases.loc[self.cases["case_id"] == case_id, "model_id"])
+        return [name for name in self.systems if name in having]
+
+    def _by_merit(self, view: View, metric: str | None) -> list[str]:
+        """The other systems with a value on this case, best first."""
+        if metric not in self._rankings:
+            self._rankings[metric] = self.rank(metric).dropna(subset="value")
+        ranking = self._rankings[metric]
+        same = ranking[ranking["case_id"] == view.case["case_id"]]
+        return [name for name in same["model_id"].unique()[::-1] if name != view.case["model_id"]]
+
+    def _peers(self, view: View, most: int) -> list[str]:
+        """The model's other checkpoints, evenly spread, or if it has none the other systems with this case."""
+        own = view.case["model_id"]
+        others = [name for name in self._systems_with(view.case["case_id"]) if name != own]
+        others = [name for name in others if split_step(name)[0] == split_step(own)[0]] or others
+        return [others[round(place)] for place in np.linspace(0, len(others) - 1, min(most, len(others)))]
 
     def worst_part(self, view: View, metric: str | None) -> Span | None:
         """The interval or update with a metric's worst value; None if it has one value for the whole."""
@@ -193,29 +230,61 @@ class Explorer:
     def plot(
         self,
         view: View,
-        beside: View | None = None,
+        beside: View | Sequence[View] | None = None,
         *,
         metric: str | None = None,
         curves: Sequence[str] | None = None,
         span: tuple[float, float] | None = None,
         focus_s: float | None = None,
+        compact: bool = False,
     ) -> "Figure":
         """Prompts, filmstrip, spectrogram, events and curves on one time axis.
 
-        `curves` are names from `view.curves`; by default, those of `metric` and of the longest events.
-        `span` zooms in. The filmstrip is sure to hold the frame at `focus_s`.
+        `beside` is one or more other rollouts. `curves` are names from `view.curves`; by default, those of
+        `metric` and of the longest events. `span` zooms in, in seconds. The filmstrip is sure to hold the frame
+        at `focus_s`. A `compact` figure is about a third as high as it is wide.
         """
         from streamav_utils.explorer._timeline import default_curves, draw
 
-        views = [view] if beside is None else [view, beside]
-        span = Span(*span) if span else Span(0.0, max(one.duration_s for one in views))
+        views = [view, *([beside] if isinstance(beside, View) else beside or ())]
+        span = Span(*span) if span else whole_span(views)
         if not 0 <= span.start_s < span.end_s:
             raise InputError(f"the span {span.start_s:g} to {span.end_s:g} s is empty or starts before 0")
         present = [name for one in views for name in one.curves]
-        names = (
-            default_curves(view, metric) if curves is None else [_known("curve", c, present) for c in curves]
-        )
-        return draw(views, names, span, system_colours(self.systems), focus_s)
+        usual = default_curves(view, metric)[: 2 if compact else None]
+        names = usual if curves is None else [_known("curve", name, present) for name in curves]
+        colours = system_colours(self._results.cases["model_id"])
+        return draw(views, names, span, colours, self.table, focus_s, compact)
+
+    def plot_frames(
+        self,
+        case_id: str,
+        systems: Iterable[str] | None = None,
+        *,
+        times: Sequence[float] | None = None,
+        seed: str | int | None = None,
+    ) -> "Figure":
+        """One case's frames: systems down, time across, and each prompt above the times when it applies.
+
+        `systems` orders the rows. `times` are the columns, in seconds; by default about six, spread over the
+        video or over its prompts. A system without `seed` shows its first.
+
+        >>> explorer.plot_frames("cat", times=[0, 10, 20, 30]).savefig("frames.pdf", dpi=200)  # doctest: +SKIP
+        """
+        from streamav_utils.explorer._grid import default_times, draw_grid
+
+        rows = self.cases[self.cases["case_id"] == _known("case", case_id, set(self.cases["case_id"]))]
+        names = self._systems_with(case_id) if systems is None else _listed(systems)
+        if seed is not None:
+            rows = rows[rows["seed"] == _known("seed", seed, set(rows["seed"]))]
+        views = [self.open(name, case_id, seed if name in set(rows["model_id"]) else None) for name in names]
+        if not views:
+            raise InputError("no system was named")
+        end_s = whole_span(views).end_s
+        times = default_times(views) if times is None else sorted(times)
+        if not times or not all(0 <= time_s <= end_s + TOLERANCE_S for time_s in times):
+            raise InputError(f"`times` must be seconds from 0 to {end_s:g}, the length of {case_id}")
+        return draw_grid(views, times)
 
     def show(self, *, baseline: str | None = None, clips: str | Path | None = None, label: str = "") -> None:
         """Display the widget, under the caveat `label`. Exported clips go to `clips`, or into the results.
@@ -231,16 +300,23 @@ class Explorer:
             return
         from streamav_utils.explorer._panel import Panel
 
+        label = f"{label} {self._filter}".strip()
         display(Panel(self, baseline, Path(clips).expanduser() if clips else None, label).widget)
 
 
-def _listed(names: Iterable[str]) -> list[str]:
-    return [name.strip() for name in names.split(",")] if isinstance(names, str) else list(names)
+def _by_model_and_step(system: str) -> tuple[str, int]:
+    model, step = split_step(system)
+    return model, -1 if step is None else step
+
+
+def _listed(names: Iterable[Any]) -> list[str]:
+    """Names from a comma-separated text, or from a list of names and `@metric` functions."""
+    items = names.split(",") if isinstance(names, str) else [names] if callable(names) else names
+    return [str(getattr(item, "name", item)).strip() for item in items]
 
 
 def _known(what: str, name: object, present: Collection[str]) -> str:
     if str(name) not in present:
-        raise InputError(
-            f"no {what} {name!r} in these results; they hold {some(sorted(present), 20) or 'none'}"
-        )
+        held = some(sorted(present), 20) or "none"
+        raise InputError(f"no {what} {name!r} in these results; they hold {held}")
     return str(name)

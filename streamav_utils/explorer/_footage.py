@@ -1,23 +1,19 @@
-"""What is shown of a video: a filmstrip, a spectrogram, an excerpt for the player, and an exported clip.
+"""What is shown of a video: frames, a spectrogram and excerpts.
 
-The filmstrip and spectrogram of a whole video go into the feature cache, so that a report is drawn again
-with no decode. Those of zooms, and the player's excerpts, are kept in memory only.
+What the report shows goes into the feature cache, so that it is made again with no decode. Zooms, and
+the player's excerpts, are kept in memory only.
 """
 
-import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
-from streamav_utils._cache import Cache
-from streamav_utils._files import atomic, digest
-from streamav_utils.explorer._frames import frames_at
-from streamav_utils.media import MediaInfo, Sound, probe, read
-from streamav_utils.media._audio import sound_blocks
-from streamav_utils.media._clips import Picture, Soundtrack, mux
+from streamav_utils._disk import Cache, digest
+from streamav_utils.media import MediaInfo, excerpt, pictures_at, probe, sound_blocks
 from streamav_utils.timeline import Span
 
 BAND_EDGES_HZ = np.geomspace(60, 16000, 81)
@@ -25,10 +21,10 @@ _THUMBNAIL_SIDE = 160
 # Encoders put keyframes on flashes, which would then stand for their whole slot.
 _AFTER_KEYFRAME_S = 0.3
 _COLUMNS = 1000
-_PLAYER_SIDE = 640
-_PLAYER_FPS = 30
+_PLAYER_SIDE, _PLAYER_FPS = 480, 30
+_REPORT_SIDE, _REPORT_FPS, _REPORT_CRF = 416, 16, 31
 # Part of the cache key: raise it whenever a preview changes.
-_REVISION = 1
+_REVISION = 2
 
 
 def load(video: Path, audio: Path | None, cache: Cache) -> MediaInfo:
@@ -44,14 +40,25 @@ def _probed(video: Path, audio: Path | None, cache: Cache, stamps: object) -> Me
 
 
 def _kept(
-    cache: Cache | None, media: MediaInfo, span: Span, what: list[object], make: Callable[[], np.ndarray]
+    cache: Cache | None, videos: Sequence[MediaInfo], what: list[object], make: Callable[[], np.ndarray]
 ) -> np.ndarray:
-    if cache is None or span.start_s > 0 or span.end_s < media.duration_s:
+    """The array that `make` gives, from the cache if it is there. `what` is the rest of its key."""
+    if cache is None:
         return make()
-    key = digest(["explorer", _REVISION, media.content_hash, span.end_s, what])
+    key = digest(["explorer", _REVISION, [media.reading_hash for media in videos], what])
     if (value := cache.get(key)) is None:
         cache.put(key, value := {"preview": make()})
     return value["preview"]
+
+
+def _unless_zoomed(cache: Cache | None, media: MediaInfo, span: Span) -> Cache | None:
+    return None if span.start_s > 0 or span.end_s < media.duration_s else cache
+
+
+def pictures(media: MediaInfo, times: Sequence[float], side: int, cache: Cache | None) -> np.ndarray:
+    """The frames at some times, as (times, height, width, 3) uint8 with at most `side` pixels either way."""
+    what: list[object] = ["pictures", media.shown_at(times).tolist(), side]
+    return _kept(cache, [media], what, lambda: pictures_at(media, times, media.fitted(side)))
 
 
 @lru_cache(maxsize=32)
@@ -64,7 +71,7 @@ def filmstrip(
     which is quick to decode, else its middle.
     """
     edges = np.linspace(span.start_s, span.end_s, count + 1)
-    slots = [Span(*pair) for pair in zip(edges, edges[1:], strict=False) if pair[0] < media.duration_s]
+    slots = [Span(*pair) for pair in pairwise(edges) if pair[0] < media.duration_s]
     key_times, times = media.frame_times[media.keyframes] + _AFTER_KEYFRAME_S, []
     for slot in slots:
         middle_s = (slot.start_s + slot.end_s) / 2
@@ -73,16 +80,10 @@ def filmstrip(
             times.append(focus_s)
         else:
             times.append(min(inside, key=lambda time_s: abs(time_s - middle_s), default=middle_s))
-    indices = np.searchsorted(media.frame_times, np.array(times) + 1e-6) - 1
-    size = _fitted(media, _THUMBNAIL_SIDE)
     if not slots:
         return []
-
-    def decode() -> np.ndarray:
-        return np.stack([frame.rgb(size, "AREA") for frame in frames_at(media, indices)])
-
-    pictures = _kept(cache, media, span, ["filmstrip", indices.tolist()], decode)
-    return list(zip(slots, media.frame_times[indices].tolist(), pictures, strict=True))
+    shown = pictures(media, times, _THUMBNAIL_SIDE, _unless_zoomed(cache, media, span))
+    return list(zip(slots, media.frame_times[media.shown_at(times)].tolist(), shown, strict=True))
 
 
 @lru_cache(maxsize=32)
@@ -91,88 +92,59 @@ def spectrogram(media: MediaInfo, span: Span, cache: Cache | None = None) -> np.
 
     Every sample counts, so a click shows however long the span. The bands are `BAND_EDGES_HZ`.
     """
-    return _kept(cache, media, span, ["spectrogram"], lambda: _spectrogram(media, span))
+    cache = _unless_zoomed(cache, media, span)
+    return _kept(cache, [media], ["spectrogram", span.end_s], lambda: _spectrogram(media, span))
 
 
 def _spectrogram(media: MediaInfo, span: Span) -> np.ndarray:
+    """Each column is the mean power of the windows in it. The sound is read in blocks, to bound memory."""
+    from matplotlib.mlab import specgram
+
     assert media.audio is not None
     rate = media.audio.rate
     length = 2 ** round(np.log2(rate * 0.025))
-    hop, window = length // 2, np.hanning(length).astype(np.float32)
+    hop = length // 2
     columns = int(np.clip(span.duration_s * rate / hop / 2, 1, _COLUMNS))
     power, counts = np.zeros((columns, hop + 1)), np.zeros(columns)
-    held, position = np.zeros(0, np.float32), 0
+    held, held_from = np.zeros(0, np.float32), 0
     with closing(sound_blocks(media)) as blocks:
         for block in blocks:
-            held = np.concatenate([held, np.nan_to_num(block.mean(axis=0))])
-            starts = np.arange(0, len(held) - length + 1, hop)
-            places = ((position + starts + hop) / rate - span.start_s) / span.duration_s * columns
-            inside = (places >= 0) & (places < columns)
-            if inside.any():
-                pieces = np.lib.stride_tricks.sliding_window_view(held, length)[starts[inside]]
-                spectra = np.fft.rfft(pieces * window)
-                column, first, number = np.unique(
-                    places[inside].astype(int), return_index=True, return_counts=True
-                )
-                power[column] += np.add.reduceat(spectra.real**2 + spectra.imag**2, first)
-                counts[column] += number
-            held, position = held[len(starts) * hop :], position + len(starts) * hop
-            if position >= span.end_s * rate:
+            held = np.concatenate([held, np.nan_to_num(block.mean(axis=0), posinf=0, neginf=0)])
+            if len(held) <= length:
+                continue
+            if held_from + len(held) > span.start_s * rate:
+                transform = specgram(held, length, rate, noverlap=hop, scale_by_freq=False)
+                spectra, _, middles_s = map(np.asarray, transform)
+                places = (held_from / rate + middles_s - span.start_s) / span.duration_s * columns
+                inside = (places >= 0) & (places < columns)
+                np.add.at(power, places[inside].astype(int), spectra.T[inside])
+                np.add.at(counts, places[inside].astype(int), 1)
+            used = (len(held) // hop - 1) * hop
+            held, held_from = held[used:], held_from + used
+            if held_from >= span.end_s * rate:
                 break
     bins = np.rint(BAND_EDGES_HZ * length / rate).astype(int)
     bands = np.maximum.reduceat(power, np.minimum(bins, hop), axis=1)[:, :-1].T
-    decibels = 10 * np.log10(bands / np.maximum(counts, 1) / (length / 4) ** 2 + 1e-12)
+    decibels = 10 * np.log10(2 * bands / np.maximum(counts, 1) + 1e-12)  # a full-scale tone has power 1/2
     return np.where((bins[:-1, None] < hop) & (counts > 0), decibels, np.nan).astype(np.float32)
 
 
 @lru_cache(maxsize=16)
-def excerpt(media: MediaInfo, span: Span) -> bytes:
-    """A small MP4 of 8-bit H.264 and AAC, whatever the source holds."""
-    width = _fitted(media, _PLAYER_SIDE)[0]
-    sink = Picture(span, min(media.fps, _PLAYER_FPS), width, crf=27).open(media)
-    for frame in frames_at(media, sink.frames):
-        sink.add_frame(frame)
-    picture = sink.finish()
-    return mux(picture, *read(media, Soundtrack(span, bit_rate=128_000))) if media.audio else picture
+def player_clip(media: MediaInfo, span: Span) -> bytes:
+    fps = min(media.fps, _PLAYER_FPS)
+    return excerpt(media, span, side=_PLAYER_SIDE, fps=fps, crf=27, preset="ultrafast")
 
 
-def export(media: MediaInfo, span: Span, path: Path) -> None:
-    """Write a span at full size. moviepy is fed by our decode: its own reader seeks, and ignores sidecars."""
-    from moviepy import AudioArrayClip, VideoClip
+def report_clip(
+    videos: Sequence[MediaInfo], names: list[str], span: Span, speed: int, cache: Cache | None
+) -> bytes:
+    """A small clip of videos side by side under their names, with the first one's sound."""
 
-    indices, size = media.resampled(span, media.fps), media.scaled()
-    pictures = (frame.rgb(size) for frame in frames_at(media, indices))
-    shown, picture = 0, next(pictures)
-
-    def picture_at(time_s: float) -> np.ndarray:
-        nonlocal shown, picture
-        while shown < round(time_s * media.fps):
-            shown, picture = shown + 1, next(pictures, picture)
-        return picture
-
-    # moviepy rounds the number of frames down.
-    clip = VideoClip(picture_at, duration=(len(indices) + 1e-3) / media.fps)
-    rate = media.audio.rate if media.audio else None
-    if rate:
-        (sound,) = read(media, Sound(span))
-        stereo = np.zeros((round(span.duration_s * rate), 2), np.float32)
-        stereo[: sound.shape[1]] = (sound if len(sound) <= 2 else sound.mean(0, keepdims=True)).T[
-            : len(stereo)
-        ]
-        clip = clip.with_audio(AudioArrayClip(stereo, rate))
-    with tempfile.TemporaryDirectory() as folder, atomic(path.absolute()) as scratch:
-        clip.write_videofile(
-            str(scratch),
-            fps=media.fps,
-            codec="libx264",
-            preset="veryfast",
-            audio_codec="aac",
-            audio_fps=rate,
-            temp_audiofile=str(Path(folder) / "sound.m4a"),
-            ffmpeg_params=["-crf", "18", "-colorspace", "smpte170m", "-movflags", "+faststart"],
-            logger=None,
+    def make() -> np.ndarray:
+        fps = min(videos[0].fps, _REPORT_FPS)
+        clip = excerpt(
+            videos, span, labels=names, side=_REPORT_SIDE, fps=fps, sound=0, crf=_REPORT_CRF, speed=speed
         )
+        return np.frombuffer(clip, np.uint8)
 
-
-def _fitted(media: MediaInfo, side: int) -> tuple[int, int]:
-    return media.scaled(width=round(media.width * min(1, side / max(media.width, media.height))))
+    return _kept(cache, videos, ["clip", names, list(span), speed], make).tobytes()

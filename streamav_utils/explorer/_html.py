@@ -3,8 +3,10 @@
 import base64
 import io
 import json
+import mimetypes
 from collections.abc import Sequence
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,63 +14,81 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
+from streamav_utils._advice import for_notebook
 from streamav_utils.errors import MediaError, Status
 from streamav_utils.explorer import _footage
 from streamav_utils.explorer._timeline import LEFT, RIGHT
 from streamav_utils.explorer._view import View
 from streamav_utils.timeline import Span
 
-_DPI = 130
+_DPI = 140
 _LARGEST_DOWNLOAD = 25_000_000
-
-
-@cache
-def _macros() -> Any:
-    loader = jinja2.PackageLoader("streamav_utils.explorer", "_templates")
-    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
-    return environment.get_template("panel.html").module
+_TEMPLATES = Path(__file__).with_name("_templates")
+_JINJA = jinja2.Environment(loader=jinja2.FileSystemLoader(_TEMPLATES), autoescape=True, trim_blocks=True)
+# Their results go through `str`, since markup would escape whatever is added to it.
+_MACROS: Any = _JINJA.get_template("panel.html").module
 
 
 def _encoded(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
-def style() -> str:
-    return str(_macros().style())
+def assets() -> str:
+    style, script = ((_TEMPLATES / name).read_text("utf-8") for name in ("panel.css", "panel.js"))
+    return str(_MACROS.assets(style, script))
 
 
 def note(text: str, warning: bool = False) -> str:
-    return str(_macros().note(text, warning)) if text else ""
+    return str(_MACROS.note(text, warning)) if text else ""
+
+
+def events(rows: pd.DataFrame, chosen: int | None, name_systems: bool, empty: str) -> str:
+    return str(_MACROS.events(rows.to_dict("records"), chosen, name_systems, empty))
+
+
+def chips(names: Sequence[str]) -> str:
+    return str(_MACROS.chips(names))
 
 
 def timeline(figure: Figure, name: str, span: Span) -> str:
     image = io.BytesIO()
     figure.savefig(image, format="jpeg", dpi=_DPI, pil_kwargs={"quality": 85, "subsampling": 0})
-    return str(_macros().timeline(_encoded(image.getvalue()), name, span, LEFT, RIGHT))
+    return str(_MACROS.timeline(_encoded(image.getvalue()), name, span, LEFT, RIGHT))
 
 
 def players(views: Sequence[View], span: Span, autoplay: bool) -> str:
-    items = [{"name": view.name, "warning": view.warning, "video": ""} | _video(view, span) for view in views]
-    leader = next((item for item in items if item["video"]), None)
-    return str(_macros().players([item | {"leads": item is leader} for item in items], *span, autoplay))
+    with ThreadPoolExecutor() as pool:
+        items = list(pool.map(partial(_player, span=span), views))
+    return str(_MACROS.players(items, *span, autoplay))
 
 
-def _video(view: View, span: Span) -> dict[str, str]:
+def _player(view: View, span: Span) -> dict[str, str]:
+    """A player's `name`, `video` and `warning`. Either of the last two may be empty."""
+    item = {"name": view.name, "warning": view.warning, "video": ""}
     if view.media is None:
-        return {}
+        return item
     if span.start_s > view.media.frame_times[-1]:
-        return {"warning": f"it ends at {view.duration_s:.1f} s"}
+        return item | {"warning": f"it ends at {view.duration_s:.1f} s"}
     try:
-        return {"video": _encoded(_footage.excerpt(view.media, span))}
+        return item | {"video": _encoded(_footage.player_clip(view.media, span))}
     except MediaError as error:
-        return {"warning": str(error)}
+        return item | {"warning": str(error)}
 
 
 def texts(views: Sequence[View], span: Span) -> str:
-    """Prompts and reasons, with those that bear on the excerpt marked and the judge's put first."""
+    """Prompts, transcripts and reasons. Those that overlap the excerpt are marked, and the judge's put first."""
     prompts = [_line(prompt.span, span, [prompt.name], prompt.text) for prompt in views[0].prompts]
-    items = [{"name": v.name, "reasons": _reasons(v, span), "unscored": _unscored(v)} for v in views]
-    return str(_macros().texts(prompts, items))
+    items = [
+        {
+            "name": view.name,
+            "transcripts": _transcripts(view, span),
+            "reasons": _reasons(view, span),
+            "flagged": _remarks(view.observations[view.observations["flag"] != ""], "flag"),
+            "unscored": _remarks(view.observations[view.observations["status"] != Status.COMPUTED], "status"),
+        }
+        for view in views
+    ]
+    return str(_MACROS.texts(prompts, items))
 
 
 def _line(when: Span, excerpt: Span, cells: list[str], text: str) -> dict[str, Any]:
@@ -77,28 +97,36 @@ def _line(when: Span, excerpt: Span, cells: list[str], text: str) -> dict[str, A
     return {"cells": [times, *cells], "text": text, "now": now}
 
 
-def _reasons(view: View, span: Span) -> list[dict[str, Any]]:
-    details = view.observations.reindex(columns=["metric", "part", "detail"]).dropna().to_numpy()
-    cited = {
-        (metric, part): json.loads(detail or "{}").get("verdicts", ()) for metric, part, detail in details
-    }
+def _transcripts(view: View, span: Span) -> list[dict[str, Any]]:
     lines = []
+    for row in view.observations.itertuples():
+        detail, when = view._details[row.metric, row.part], Span(row.start_s, row.end_s)
+        for key, label in (("script", "asked for"), ("transcript", f"heard ({row.metric} {row.value:.3g})")):
+            if "transcript" in detail and key in detail:
+                lines.append(_line(when, span, [label], str(detail[key] or "(no speech)")))
+    return lines
+
+
+def _reasons(view: View, span: Span) -> list[dict[str, Any]]:
+    flags, lines = view.observations.groupby(["metric", "part"])["flag"].first(), []
     for row in view.reasons.itertuples():
-        stored = [view.verdicts[key] for key in cited.get((row.metric, row.part), ()) if key in view.verdicts]
-        replies = [json.dumps(one.get("verdict"), indent=1, ensure_ascii=False) for one in stored]
-        line = _line(Span(row.start_s, row.end_s), span, [row.metric, f"{row.value:.3g}"], row.reason)
-        lines.append(line | {"replies": replies})
+        cited = view._details[row.metric, row.part].get("verdicts", ())
+        stored = [view.verdicts[key].get("verdict") for key in cited if key in view.verdicts]
+        flag = flags[row.metric, row.part].replace("_", " ")
+        value = f"{row.value:.3g} ({flag})" if flag else f"{row.value:.3g}"
+        line = _line(Span(row.start_s, row.end_s), span, [row.metric, value], row.reason)
+        lines.append(line | {"replies": [json.dumps(one, indent=1, ensure_ascii=False) for one in stored]})
     return sorted(lines, key=lambda line: not line["now"])
 
 
-def _unscored(view: View) -> list[dict[str, Any]]:
-    rows = view.observations[view.observations["status"] != Status.COMPUTED]
+def _remarks(rows: pd.DataFrame, column: str) -> list[dict[str, Any]]:
     return [
-        {"cells": [status.replace("_", " ")], "text": f"{', '.join(names.unique())}: {reason}"}
-        for (status, reason), names in rows.groupby(["status", "reason"], sort=False)["metric"]
+        {"cells": [code.replace("_", " ")], "text": f"{', '.join(names.unique())}: {for_notebook(reason)}"}
+        for (code, reason), names in rows.groupby([column, "reason"], sort=False)["metric"]
     ]
 
 
 def exported(paths: Sequence[Path]) -> str:
     small = {path: _encoded(path.read_bytes()) for path in paths if path.stat().st_size <= _LARGEST_DOWNLOAD}
-    return str(_macros().exported([{"path": path, "data": small.get(path)} for path in paths]))
+    files = [{"path": path, "type": mimetypes.guess_type(path)[0], "data": small.get(path)} for path in paths]
+    return str(_MACROS.exported(files))

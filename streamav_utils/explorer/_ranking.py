@@ -21,18 +21,20 @@ def failed_seconds(events: pd.DataFrame) -> pd.DataFrame:
 
 
 def worst_first(table: pd.DataFrame, higher_is_better: bool, baseline: str | None) -> pd.DataFrame:
-    """Sort by `value`, or by `drop`: how much worse it is than the baseline's mean over the case's seeds."""
+    """Sort by `value`, or by `drop`: how much worse it is than the baseline's mean over the case's seeds.
+
+    Equal drops are ordered by value, so the baseline's failures come before rollouts that merely match it.
+    """
     sign = -1 if higher_is_better else 1
-    badness = sign * table["value"]
+    badness = own_badness = sign * table["value"]
     if baseline is not None:
         own = table["model_id"] == baseline
         reference = table["case_id"].map(table[own].groupby("case_id")["value"].mean())
         badness = sign * (table["value"] - reference) + 0.0
-        table = table.assign(baseline=reference, drop=badness)[~own]
-    order = ["badness", "events", *ROLLOUT]
-    ranked = table.assign(badness=badness[table.index].round(9))
-    ranked = ranked.sort_values(order, ascending=[False, False, True, True, True], ignore_index=True)
-    return ranked.drop(columns="badness")
+        table = table.assign(baseline=reference, drop=badness)
+    keys = {"badness": badness.round(9), "own_badness": own_badness.round(9)}
+    ranked = table.assign(**keys).sort_values([*keys, "events", *ROLLOUT], ascending=[False] * 3 + [True] * 3)
+    return ranked.drop(columns=list(keys)).reset_index(drop=True)
 
 
 def taxonomy_index(cases: pd.DataFrame) -> dict[str, dict[str, set[str]]]:

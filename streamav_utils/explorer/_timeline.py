@@ -1,56 +1,48 @@
-"""One or two rollouts on one time axis. The layout is fixed, which is quick and lets a page overlay it."""
+"""A few rollouts on one time axis. The layout is fixed, which is quick and lets a page overlay it."""
 
 import json
+import re
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from streamav_utils._files import digest, file_digest
-from streamav_utils.analysis._panels import _FONTS
-from streamav_utils.analysis.events import FAILURE_MODES
-from streamav_utils.analysis.outputs import _DRAWN
+from streamav_utils.analysis import _FONTS
 from streamav_utils.errors import MediaError
 from streamav_utils.explorer import _footage
-from streamav_utils.explorer._view import View
+from streamav_utils.explorer._view import View, whole_span
+from streamav_utils.metrics import CURVES, FAILURE_MODES, Curve, curve_of
+from streamav_utils.metrics.table import Metric
 from streamav_utils.timeline import Span
 
 LEFT, RIGHT = 0.115, 0.955
 """Where the time axis starts and ends, as shares of the figure's width."""
 
-_WIDTH = 11.0
+PROMPT_COLOURS = "#dde5f0", "#eef1f5"
+
+# Sizes are in inches.
+_WIDTH = 10.0
 _AXIS_WIDTH = _WIDTH * (RIGHT - LEFT)
-_GAP = 0.06
-_INK, _GREY, _PALE = "#1c2430", "#5d6878", "#eef1f5"
-_MODE_COLOURS = dict(
-    zip(
-        FAILURE_MODES,
-        ("#8c564b", "#d1352b", "#7b4fb3", "#00858f", "#d98200", "#c2459b", "#6b7a00", "#1b4f9c"),
-        strict=True,
-    )
-)
-_SIGNAL_OF = {
-    **dict.fromkeys(["Motion", "Freeze", "Cuts", "PictureLoop", "SC", "BC"], "motion"),
-    **dict.fromkeys(["Black", "Flashes"], "brightness"),
-    **dict.fromkeys(["Dropouts", "Clicks", "Clipping", "LoudnessJumps", "SoundLoop"], "loudness"),
-    "ColourDrift": "colour_drift",
-    "DetailLoss": "detail_loss",
-    "IdentityDrift": "identity_drift",
-    "Seam": "seam",
-    "AudioSeam": "audio_seam",
-    "AVSync-Dense": "AVSync-Dense offset",
-}
+_GAP, _FOOT = 0.04, 0.42
+# With this height of lanes, the players and the axis fit a 1280x720 window.
+_COMPACT_HEIGHT = 2.95
+_INK, _GREY, _PALE, _RED = "#1c2430", "#5d6878", "#c9cfd7", "#a33c00"
+_SWITCH_STYLE: Any = {"linewidth": 0.7, "linestyle": (0, (4, 3))}
+_UNSCORED_STYLE: Any = {"facecolor": "none", "edgecolor": _PALE, "hatch": "///"}
+_MODE_PALETTE = "#8c564b", "#d1352b", "#7b4fb3", "#00858f", "#d98200", "#c2459b", "#6b7a00", "#1b4f9c"
+_MODE_COLOURS = dict(zip(FAILURE_MODES, _MODE_PALETTE, strict=True))
 _AT_BOUNDARIES = ("seam", "audio_seam", "NBC")
 _DEFAULT_CURVES = 4
-_STYLE: Any = {
+STYLE: Any = {
     "text.parse_math": False,
     "font.size": 8.5,
     "font.family": _FONTS,
@@ -60,24 +52,25 @@ _STYLE: Any = {
 }
 
 _Lane = tuple[float, Callable[[Axes], None]]
+"""A row of the figure: its height, and the function that paints it."""
 
 
 def default_curves(view: View, metric: str | None) -> list[str]:
     """The metric's own curve, those behind the longest events, then some that are always telling."""
     lengths = (view.events["end_s"] - view.events["start_s"]).groupby(view.events["metric"]).sum()
     metrics = [(metric or "").removesuffix("-D"), *lengths.sort_values(ascending=False, kind="stable").index]
-    names = [name for one in metrics for name in (one, _SIGNAL_OF.get(one, ""))]
+    names = [curve_of(name, list(view.curves)) for name in metrics]
     names += ["motion", "colour_drift", "loudness", *view.curves]
     return [name for name in dict.fromkeys(names) if name in view.curves][:_DEFAULT_CURVES]
 
 
 def decode_ahead(views: Sequence[View]) -> None:
     """Fill the caches with what `draw` needs for the whole of these rollouts."""
-    span = Span(0.0, max(view.duration_s for view in views))
+    span = whole_span(views)
     for view in views:
         if view.media:
-            _footage.filmstrip(view.media, span, _slots(view), None, view._cache)
-        if view.media and view.media.audio:
+            _footage.filmstrip(view.media, span, _slots(view, len(views), True), None, view._cache)
+        if view.media and view.media.audio and view is views[0]:
             _footage.spectrogram(view.media, span, view._cache)
 
 
@@ -86,55 +79,70 @@ def draw(
     curves: Sequence[str],
     span: Span,
     colours: Mapping[str, str],
+    table: Mapping[str, Metric],
     focus_s: float | None,
+    compact: bool,
 ) -> Figure:
-    lanes: list[_Lane] = [(0.26, partial(_prompts, views[0], span))] if views[0].prompts else []
+    lanes: list[_Lane] = [(0.22, partial(_prompts, views[0], span))] if views[0].prompts else []
     for view in views:
-        lanes.append((0.2, partial(_heading, view, colours[view.case["model_id"]])))
-        if view.media:
-            height = _AXIS_WIDTH / _slots(view) * view.media.height / view.media.width
-            lanes.append((min(height, 1.4), partial(_filmstrip, view, span, focus_s)))
-        if view.media and view.media.audio:
-            lanes.append((0.72, partial(_spectrogram, view, span)))
-        rows = view.events["kind"].nunique() + bool(_boundaries(view))
-        lanes += [(0.16 * rows + 0.04, partial(_events, view, span))] if rows else []
-    lanes += [(0.52, partial(_curve, views, name, span, colours)) for name in curves]
-    if len(lanes) == len(views):
-        lanes.append((0.1, lambda axes: None))
+        lanes += _lanes_of(view, views, span, colours[view.case["model_id"]], focus_s, compact)
+    lanes += [(0.62, partial(_curve, views, name, span, colours, table)) for name in curves]
+    lanes.append((0.0001, lambda axes: None))  # it carries the time axis
+    if compact:
+        scale = np.clip((_COMPACT_HEIGHT - _GAP * len(lanes)) / sum(height for height, _ in lanes), 0.7, 1)
+        lanes = [(height * scale, paint) for height, paint in lanes]
 
-    total = sum(height + _GAP for height, _ in lanes) + 0.6
-    with mpl.rc_context(_STYLE):
+    total = sum(height + _GAP for height, _ in lanes) + _FOOT
+    with mpl.rc_context(STYLE):
         figure, top = Figure((_WIDTH, total), facecolor="white"), total - 0.04
         for height, paint in lanes:
             top -= height + _GAP
             axes = figure.add_axes((LEFT, (top + _GAP) / total, RIGHT - LEFT, height / total))
             axes.set(xticks=[], yticks=[], facecolor="white")
-            axes.spines[:].set(color="#c9cfd7", linewidth=0.6)
-            paint(axes)
+            axes.spines[:].set(color=_PALE, linewidth=0.6)
+            try:
+                paint(axes)
+            except MediaError as error:
+                _message(axes, str(error))
             axes.set_xlim(*span)
             _mark_time(axes, views[0], span)
-        axes.set_axis_on()
         axes.xaxis.set_major_locator(MaxNLocator(12, steps=[1, 1.5, 2, 3, 5, 10]))
         axes.tick_params(axis="x", bottom=True, length=3, labelsize=8.5, colors=_GREY)
-        axes.set_xlabel("Time (s)", fontsize=8.5, labelpad=1, color=_GREY)
+        axes.annotate(
+            "Time (s)", (0, 0), (-14, -6), "axes fraction", "offset points", ha="right", va="top", c=_GREY
+        )
         _legend(figure, views)
-    figure.set_label(_DRAWN + _inputs(views, curves, [span, dict(colours), focus_s]))
     return figure
 
 
-def _inputs(views: Sequence[View], curves: Sequence[str], settings: list[object]) -> str:
-    """A digest of all that a figure shows, by which the report reuses the files of its last run."""
-    shown = [
-        [str(view.case), view.media and view.media.content_hash, view.warning, view.events.to_csv()]
-        + [(name, view.curves[name].to_csv()) for name in curves if name in view.curves]
-        for view in views
-    ]
-    code = [file_digest(Path(file)) for file in (__file__, _footage.__file__)]
-    return digest([shown, list(curves), settings, code, mpl.__version__, _FONTS])
+def _lanes_of(
+    view: View, views: Sequence[View], span: Span, colour: str, focus_s: float | None, compact: bool
+) -> list[_Lane]:
+    """A compact figure names a system at the side, and gives sound and chunk boundaries for the first alone."""
+    detailed = view is views[0] or not compact
+    lanes: list[_Lane] = [] if compact else [(0.2, partial(_heading, view, colour))]
+    if view.media:
+        slots = _slots(view, len(views), compact)
+        height = min(_AXIS_WIDTH / slots * view.media.height / view.media.width, 1.4)
+        lanes.append((height, partial(_filmstrip, view, span, slots, focus_s, colour if compact else None)))
+    elif compact:
+        lanes.append((0.3, partial(_absent, view, colour)))
+    if view.media and view.media.audio and detailed:
+        lanes.append((0.45 if compact else 0.72, partial(_spectrogram, view, span)))
+    kinds = dict(list(view.events.groupby("kind", sort=False)))
+    if compact and len(kinds) > (3 if len(views) == 1 else 1):
+        kinds = {"events": view.events}
+    boundaries = _boundaries(view) if detailed and not (compact and len(views) > 2) else []
+    if rows := len(kinds) + bool(boundaries):
+        lanes.append((0.16 * rows, partial(_events, kinds, boundaries, span)))
+    return lanes
 
 
-def _slots(view: View) -> int:
+def _slots(view: View, systems: int, compact: bool) -> int:
+    """How many frames a filmstrip holds. More of them make it lower."""
     assert view.media is not None
+    if compact:
+        return min(round(_AXIS_WIDTH * view.media.height / view.media.width / (0.5, 0.4)[systems > 2]), 20)
     return 10 if view.media.width > view.media.height else 14
 
 
@@ -147,18 +155,28 @@ def _cut(text: str, length: int) -> str:
     return text if len(text) <= length else text[: max(length - 1, 0)] + "…"
 
 
-def _label(axes: Axes, text: str, y: float = 0.5, **style: Any) -> None:
-    place: dict[str, Any] = {
-        "transform": axes.get_yaxis_transform() if style else axes.transAxes,
-        "ha": "right",
-        "va": "center",
-        "color": _INK,
-    }
-    axes.text(-0.008, y, _cut(text.replace("_", " "), 19), **place | style)
+def _in_margin(axes: Axes, text: str, y: float = 0.5, **style: Any) -> None:
+    """Write to the left of a lane."""
+    usual: dict[str, Any] = {"transform": axes.transAxes, "color": _INK}
+    axes.text(-0.008, y, text, ha="right", va="center", **usual | style)
 
 
-def _message(axes: Axes, error: Exception) -> None:
-    axes.text(0.01, 0.5, _cut(str(error), 150), transform=axes.transAxes, va="center", color="#a33c00")
+def _label(axes: Axes, name: str, **style: Any) -> None:
+    _in_margin(axes, _cut(name.replace("_", " "), 19), **style)
+
+
+def _name(axes: Axes, view: View, colour: str) -> None:
+    name = textwrap.fill(view.case["model_id"], 15, max_lines=2, placeholder="…")
+    _in_margin(axes, name, color=colour, weight="bold", size=8)
+
+
+def _absent(view: View, colour: str, axes: Axes) -> None:
+    _name(axes, view, colour)
+    _message(axes, view.warning)
+
+
+def _message(axes: Axes, text: str) -> None:
+    axes.text(0.01, 0.5, _cut(text, 150), transform=axes.transAxes, va="center", color=_RED)
 
 
 def _right_ticks(axes: Axes) -> None:
@@ -169,17 +187,11 @@ def _mark_time(axes: Axes, view: View, span: Span) -> None:
     """Prompt switches cross every lane but the pictures; so does the tail that was not scored."""
     if not axes.axison or axes.get_label() == "pictures":
         return
-    switches = [prompt.span.start_s for prompt in view.prompts if prompt.span.start_s > span.start_s]
-    style: dict[str, Any] = {
-        "colors": "white" if axes.images else _INK,
-        "linewidth": 0.7,
-        "linestyles": (0, (4, 3)),
-    }
-    limits = axes.get_ylim()
-    axes.vlines(switches, *limits, **style)
+    for prompt in view.prompts:
+        if prompt.span.start_s > span.start_s:
+            axes.axvline(prompt.span.start_s, color="white" if axes.images else _INK, **_SWITCH_STYLE)
     if (scored_s := view.case.get("scored_s", span.end_s)) < min(span.end_s, view.duration_s) - 0.5:
-        axes.axvspan(scored_s, span.end_s, facecolor="none", edgecolor="#c9cfd7", hatch="///", linewidth=0)
-    axes.set(xlim=span, ylim=limits)
+        axes.axvspan(scored_s, span.end_s, linewidth=0, **_UNSCORED_STYLE)
 
 
 def _prompts(view: View, span: Span, axes: Axes) -> None:
@@ -187,12 +199,12 @@ def _prompts(view: View, span: Span, axes: Axes) -> None:
     for number, prompt in enumerate(view.prompts):
         start_s, end_s = max(prompt.span.start_s, span.start_s), min(prompt.span.end_s, span.end_s)
         if end_s > start_s:
-            patch = axes.axvspan(start_s, end_s, color=("#dde5f0", _PALE)[number % 2], linewidth=0)
+            patch = axes.axvspan(start_s, end_s, color=PROMPT_COLOURS[number % 2], linewidth=0)
             room = int((end_s - start_s) / span.duration_s * _AXIS_WIDTH * 16) - 1
-            text = _cut(f"{prompt.name} {prompt.text}", max(room, len(prompt.name) + 1))
-            words = axes.text(
-                start_s + 0.004 * span.duration_s, 0.47, text, va="center", size=8, clip_on=True
-            )
+            text = f"{prompt.name} {prompt.text}" if len(view.prompts) > 1 else prompt.text
+            text = _cut(text, max(room, len(prompt.name) + 1))
+            left_s = start_s + 0.004 * span.duration_s
+            words = axes.text(left_s, 0.47, text, va="center", size=8, clip_on=True)
             words.set_clip_path(patch)
 
 
@@ -203,62 +215,64 @@ def _heading(view: View, colour: str, axes: Axes) -> None:
     name = _cut(view.name, 100)
     axes.text(0, 0.3, name, color=colour, weight="bold", size=9.5, **place)
     room = max(int(150 - 1.45 * len(name)), 12)
-    axes.text(
-        1, 0.3, _cut("; ".join(filter(None, notes)), room), color="#a33c00", ha="right", size=8, **place
-    )
+    axes.text(1, 0.3, _cut("; ".join(filter(None, notes)), room), color=_RED, ha="right", size=8, **place)
 
 
-def _filmstrip(view: View, span: Span, focus_s: float | None, axes: Axes) -> None:
-    _label(axes, "picture")
+def _filmstrip(
+    view: View, span: Span, count: int, focus_s: float | None, name_colour: str | None, axes: Axes
+) -> None:
+    if name_colour:
+        _name(axes, view, name_colour)
+    else:
+        _label(axes, "picture")
     axes.set_label("pictures")
     assert view.media is not None
-    try:
-        strip = _footage.filmstrip(view.media, span, _slots(view), focus_s, view._cache)
-    except MediaError as error:
-        return _message(axes, error)
-    if strip:
+    if strip := _footage.filmstrip(view.media, span, count, focus_s, view._cache):
         slots, times, pictures = zip(*strip, strict=True)
         framed = [np.pad(picture, ((1, 1), (1, 1), (0, 0)), constant_values=110) for picture in pictures]
         axes.imshow(np.hstack(framed), extent=(span.start_s, slots[-1].end_s, 0, 1), aspect="auto")
         box = {"facecolor": "black", "alpha": 0.55, "pad": 1, "linewidth": 0}
         for slot, time_s in zip(slots, times, strict=True):
-            axes.text(
-                slot.start_s + 0.04 * slot.duration_s, 0.07, f"{time_s:.1f}", c="white", size=7, bbox=box
-            )
-    return None
+            left_s = slot.start_s + 0.04 * slot.duration_s
+            axes.text(left_s, 0.07, f"{time_s:.1f}", c="white", size=6.5, bbox=box)
 
 
 def _spectrogram(view: View, span: Span, axes: Axes) -> None:
     _label(axes, "sound")
     assert view.media is not None and view.media.audio is not None
-    try:
-        decibels = _footage.spectrogram(view.media, span, view._cache)
-    except MediaError as error:
-        return _message(axes, error)
+    decibels = _footage.spectrogram(view.media, span, view._cache)
     edges = np.log(_footage.BAND_EDGES_HZ)
     style: dict[str, Any] = {"cmap": "magma", "vmin": -90, "vmax": -10, "aspect": "auto", "origin": "lower"}
     axes.imshow(decibels, extent=(*span, edges[0], edges[-1]), interpolation="nearest", **style)
     axes.set_yticks(np.log([200, 1000, 5000]), ["200 Hz", "1 kHz", "5 kHz"])
     axes.set_ylim(edges[0], min(edges[-1], np.log(view.media.audio.rate / 2)))
-    return _right_ticks(axes)
+    _right_ticks(axes)
 
 
-def _events(view: View, span: Span, axes: Axes) -> None:
+def _events(kinds: Mapping[Any, pd.DataFrame], boundaries: list[float], span: Span, axes: Axes) -> None:
     """One row for each kind. An event too short to see is widened."""
-    kinds = dict(list(view.events.groupby("kind", sort=False)))
+    row_label = partial(_label, axes, transform=axes.get_yaxis_transform(), size=8)
     for row, (kind, events) in enumerate(kinds.items()):
         widths = np.maximum(events["end_s"] - events["start_s"], 0.003 * span.duration_s)
         colours = [_MODE_COLOURS.get(mode, _GREY) for mode in events["failure_mode"]]
         bars = list(zip(events["start_s"], widths, strict=True))
         axes.broken_barh(bars, (row - 0.36, 0.72), facecolors=colours, linewidth=0)
-        _label(axes, str(kind), row, size=8)
-    if boundaries := _boundaries(view):
+        row_label(str(kind), y=row)
+    if boundaries:
         axes.vlines(boundaries, len(kinds) - 0.3, len(kinds) + 0.3, colors=_GREY, linewidth=0.6)
-        _label(axes, "chunk boundaries", len(kinds), size=8, color=_GREY)
+        row_label("chunks", y=len(kinds), color=_GREY)
     axes.set_ylim(len(kinds) + bool(boundaries) - 0.4, -0.6)
 
 
-def _curve(views: Sequence[View], name: str, span: Span, colours: Mapping[str, str], axes: Axes) -> None:
+def _curve(
+    views: Sequence[View],
+    name: str,
+    span: Span,
+    colours: Mapping[str, str],
+    table: Mapping[str, Metric],
+    axes: Axes,
+) -> None:
+    """Only what lies in the span is drawn, so that a zoom sets the scale."""
     _label(axes, name)
     axes.set_gid(name)
     for order, view in enumerate(views):
@@ -266,15 +280,56 @@ def _curve(views: Sequence[View], name: str, span: Span, colours: Mapping[str, s
             continue
         style: dict[str, Any] = {"color": colours[view.case["model_id"]], "zorder": 3 - order / 10}
         if "time_s" not in rows:
+            rows = rows[(rows["end_s"] > span.start_s) & (rows["start_s"] < span.end_s)]
             axes.hlines(rows["value"], rows["start_s"], rows["end_s"], linewidth=2 + 1.5 * order, **style)
         elif name in _AT_BOUNDARIES:
+            rows = rows[rows["time_s"].between(*span)]
             axes.plot(rows["time_s"], rows["value"], ".", markersize=4, **style)
         else:
-            axes.plot(rows["time_s"], rows["value"], linewidth=1.1, **style)
-    axes.margins(y=0.15)
+            first, last = np.searchsorted(rows["time_s"], span)
+            rows = rows.iloc[max(first - 1, 0) : last + 1]
+            axes.plot(rows["time_s"], rows["value"], linewidth=1.1 + 0.35 * order, **style)
+    curve, (low, high) = _explained(views, name, table), axes.dataLim.intervaly
+    if not np.isfinite([low, high]).all():
+        low, high = 0, 1
+    if span.duration_s >= views[0].duration_s:
+        low, high = min([low, *curve.thresholds]), max([high, *curve.thresholds])
+    room = high - low or abs(high) or 1
+    axes.set_ylim(low - 0.1 * room, high + 0.5 * room)  # the caption needs the top
+    axes.hlines(curve.thresholds, *span, colors=_RED, linewidth=0.7, linestyles=":")
+    caption = "; ".join(filter(None, [curve.meaning, curve.rule and f"{curve.rule} (dotted)"]))
+    axes.annotate(
+        _cut(caption, 160), (0, 1), (3, -2), "axes fraction", "offset points", va="top", size=7, c=_GREY
+    )
     axes.yaxis.set_major_locator(MaxNLocator(3, min_n_ticks=2))
     axes.ticklabel_format(axis="y", style="plain", useOffset=False)
     _right_ticks(axes)
+
+
+def _explained(views: Sequence[View], name: str, table: Mapping[str, Metric]) -> Curve:
+    """A signal's own description, else its metric's, with any threshold and flag that the metric stored."""
+    curve = CURVES.get(name, Curve())
+    owners = [metric for metric in table if re.match(rf"{re.escape(metric)}($|[ _-])", name)]
+    if not owners:
+        return curve
+    metric = table[max(owners, key=len)]
+    words = [curve.meaning or (_scale(metric) if name == metric.name else f"Part of: {metric.title}")]
+    rows = pd.concat([view.observations[view.observations["metric"] == metric.name] for view in views])
+    words += [f"flagged {flag.replace('_', ' ')}" for flag in rows["flag"].dropna().unique() if flag]
+    stated = [detail.get("threshold") for (of, _), detail in views[0]._details.items() if of == metric.name]
+    if len(levels := {level for level in stated if isinstance(level, int | float)}) == 1:
+        curve = Curve(thresholds=tuple(levels), rule="the threshold is {:g}".format(*levels))
+    return curve._replace(meaning=", ".join(words))
+
+
+def _scale(metric: Metric) -> str:
+    words = [
+        metric.title,
+        metric.unit.replace("_", " ") * (metric.unit != "score"),
+        "" if None in metric.range else "{:g} to {:g}".format(*metric.range),
+        f"{metric.direction} is better" * bool(metric.direction),
+    ]
+    return ", ".join(filter(None, words))
 
 
 def _legend(figure: Figure, views: Sequence[View]) -> None:
@@ -282,21 +337,23 @@ def _legend(figure: Figure, views: Sequence[View]) -> None:
     handles: list[Any] = [
         Patch(color=colour, label=mode) for mode, colour in _MODE_COLOURS.items() if mode in modes
     ]
+    if modes - set(_MODE_COLOURS):
+        handles.append(Patch(color=_GREY, label="other"))
     if len(views[0].prompts) > 1:
-        handles.append(
-            Line2D([], [], color=_INK, linewidth=0.7, linestyle=(0, (4, 3)), label="prompt switch")
-        )
+        handles.append(Line2D([], [], color=_INK, label="prompt switch", **_SWITCH_STYLE))
     if views[0].case.get("scored_s", np.inf) < views[0].duration_s - 0.5:
-        handles.append(Patch(facecolor="none", edgecolor="#c9cfd7", hatch="///", label="not scored"))
+        handles.append(Patch(label="not scored", **_UNSCORED_STYLE))
     if handles:
-        style: dict[str, Any] = {
-            "fontsize": 7.5,
-            "frameon": False,
-            "handlelength": 1.2,
-            "columnspacing": 1.2,
-            "borderpad": 0,
+        figure.legend(
+            handles=handles,
+            loc="lower center",
+            ncols=min(len(handles), 7),
+            fontsize=7.5,
+            frameon=False,
+            handlelength=1.2,
+            columnspacing=1.2,
+            borderpad=0,
             # Without an anchor, the legend would follow the saved page's edge down into the caveat.
-            "bbox_to_anchor": (0.5, 0),
-            "bbox_transform": figure.transFigure,
-        }
-        figure.legend(handles=handles, loc="lower center", ncols=min(len(handles), 7), **style)
+            bbox_to_anchor=(0.5, 0),
+            bbox_transform=figure.transFigure,
+        )

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from PIL import Image
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from streamav_utils._inputs.params import read_yaml
+from streamav_utils._inputs import read_yaml, sound_beside
 from streamav_utils.errors import InputError
-from streamav_utils.generation import _ffmpeg
+from streamav_utils.generation._conversion import trim
 from streamav_utils.generation._job import Job, Settings
 from streamav_utils.generation._process import Command, Program, Timing
 from streamav_utils.generation._prompt_files import (
@@ -22,8 +23,8 @@ from streamav_utils.generation._prompt_files import (
     schedule,
 )
 from streamav_utils.generation._recipe import Recipe
-from streamav_utils.generation._streaming import Recording, references
-from streamav_utils.media import probe
+from streamav_utils.generation._streaming import REFERENCES, Recording, references
+from streamav_utils.media import pictures_at, probe
 from streamav_utils.rollouts import ChunkLayout, Runtime
 from streamav_utils.timeline import TOLERANCE_S, Span
 
@@ -132,9 +133,8 @@ class CommandRecipe(Recipe, Program):
         offset_s = max((abs(time_s - update.start_s) for time_s, update in actual), default=0)
         if offset_s > TOLERANCE_S:
             notes.append(f"switches fall on chunk boundaries, up to {offset_s:.2f} s from their schedule")
-        if "reference_video" in references(job.case) and "{reference_last_frame}" in str(
-            self.reference_video
-        ):
+        from_last_frame = "{reference_last_frame}" in str(self.reference_video)
+        if from_last_frame and "reference_video" in references(job.case):
             notes.append("it continues a reference video from the last frame alone")
         return notes
 
@@ -148,7 +148,7 @@ class CommandRecipe(Recipe, Program):
         launch, plan = self._launch(job), self._schedule(job)
         prompts = job.work / f"prompts.{SUFFIXES[launch.prompt_file or 'lines']}"
         per_chunk = self.latents_per_chunk or 0
-        values: dict[str, Any] = dict.fromkeys(("reference_image", "reference_video"), "") | self.located()
+        values: dict[str, Any] = dict.fromkeys(REFERENCES, "") | self.located()
         values |= {name: str(path) for name, path in references(job.case).items()}
         values |= {
             "prompt": one_line(job.prompts[0]),
@@ -166,9 +166,8 @@ class CommandRecipe(Recipe, Program):
         }
         files = {prompts: prompt_file(launch.prompt_file, job.prompts, plan)} if launch.prompt_file else {}
         if launch.config:
-            files[job.work / "config.yaml"] = _edited(
-                self.folder / launch.config, _filled(launch.config_keys, values)
-            )
+            keys = _filled(launch.config_keys, values)
+            files[job.work / "config.yaml"] = _edited(self.folder / launch.config, keys)
         added = [argument for name in references(job.case) for argument in getattr(self, name)]
         return Command(
             [str(_filled(argument, values)) for argument in (*launch.arguments, *added)],
@@ -183,12 +182,12 @@ class CommandRecipe(Recipe, Program):
     def make(self, job: Job, before: Recording) -> Recording:
         (job.work / "output").mkdir()
         if reference := references(job.case).get("reference_video"):
-            _ffmpeg.save_last_frame(reference, job.work / "last_frame.png")
+            lead = probe(reference)
+            Image.fromarray(pictures_at(lead, [lead.duration_s])[0]).save(job.work / "last_frame.png")
         output, trace = self.run(self._command(job), job)
         # OmniForcing leaves its sound beside the video when it cannot mux them.
-        sidecar = output.with_suffix(".wav")
-        media = probe(output, sidecar if sidecar.is_file() else None)
-        _ffmpeg.convert(media, job.video, Span(0, job.duration_s), media.fps)
+        media = probe(output, sound_beside(output))
+        trim(media, job.video, Span(0, job.duration_s), media.fps)
         timing = self._launch(job).timing
         total_s, first_s = timing.read(trace) if timing else (None, None)
         runtime = Runtime(len(media.frame_times), total_s, first_s, first_s is not None) if total_s else None

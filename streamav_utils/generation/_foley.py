@@ -2,17 +2,17 @@
 
 import math
 import wave
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from streamav_utils.generation import _ffmpeg
 from streamav_utils.generation._job import CaseFailed, Job
 from streamav_utils.generation._process import Command, Program, Trace
 from streamav_utils.generation._prompt_files import csv_text, one_line
 from streamav_utils.generation._streaming import Recording
-from streamav_utils.media import probe
+from streamav_utils.media import SOUND_RATE, convert, copy_video, probe, read_mono
 from streamav_utils.rollouts import Runtime
 from streamav_utils.timeline import TOLERANCE_S, Span
 
@@ -76,21 +76,22 @@ class Foley(Program):
         # Each piece starts on a frame, which is where its sound will be put.
         starts = media.frame_times[media.nearest([span.start_s for span, _ in self.pieces(job)])]
         spans = list(map(Span, starts, [*starts[1:], media.duration_s]))
-        padded = [Span(start, min(end + _OVERHANG_S, start + LIMIT_S)) for start, end in spans]
-        _ffmpeg.cut(media, {job.work / f"{n:04d}.mp4": span for n, span in enumerate(padded)})
+        for number, (start_s, end_s) in enumerate(spans):
+            padded = Span(start_s, min(end_s + _OVERHANG_S, start_s + LIMIT_S))
+            convert([(replace(media, audio=None), padded)], job.work / f"{number:04d}.mp4", media.fps)
         _, trace = self.run(self._command(job), job)
         with wave.open(str(job.work / "sound.wav"), "wb") as track:
-            track.setparams((1, 2, _ffmpeg.RATE, 0, "NONE", ""))
+            track.setparams((1, 2, SOUND_RATE, 0, "NONE", ""))
             for number, span in enumerate(spans):
-                sound = _ffmpeg.read_mono(job.work / f"output/{number:04d}.wav")
-                count = round(span.end_s * _ffmpeg.RATE) - round(span.start_s * _ffmpeg.RATE)
-                if len(sound) < count - TOLERANCE_S * _ffmpeg.RATE:
+                sound = read_mono(job.work / f"output/{number:04d}.wav")
+                count = round(span.end_s * SOUND_RATE) - round(span.start_s * SOUND_RATE)
+                if len(sound) < count - TOLERANCE_S * SOUND_RATE:
                     raise CaseFailed(
-                        f"Foley gave {len(sound) / _ffmpeg.RATE:.2f} s of sound for the "
+                        f"Foley gave {len(sound) / SOUND_RATE:.2f} s of sound for the "
                         f"{span.duration_s:.2f} s from {span.start_s:g} s"
                     )
                 track.writeframes(np.pad(sound[:count], (0, max(0, count - len(sound)))).tobytes())
-        _ffmpeg.add_sound(job.source, job.work / "sound.wav", job.video)
+        copy_video(probe(job.source, job.work / "sound.wav"), job.video)
         return Recording(_whole_pipeline(before.runtime, trace), before.boundaries_s, before.switches_s)
 
 

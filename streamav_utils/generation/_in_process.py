@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import Field, NonNegativeFloat
 
-from streamav_utils._files import file_digest
+from streamav_utils._disk import file_digest
 from streamav_utils.errors import InputError
 from streamav_utils.generation import _toy, _toy_world
 from streamav_utils.generation._job import Job

@@ -11,11 +11,10 @@ from typing import Any
 
 import pandas as pd
 from filelock import FileLock
-from tqdm import tqdm
 
-from streamav_utils._files import write_json, write_text
-from streamav_utils._inputs.case_files import case_record, load_cases
-from streamav_utils._inputs.params import validate
+from streamav_utils._disk import write_json, write_text
+from streamav_utils._inputs import case_record, load_cases, validate
+from streamav_utils._progress import Progress
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError
 from streamav_utils.generation._command import CommandRecipe
@@ -48,6 +47,7 @@ class Plan:
             raise InputError(f"track must be progressive or interactive, not {track!r}")
         self.system, self.out = system, Path(out).expanduser().absolute()
         self.manifest = self.out / "manifest.jsonl"
+        self._marker = self.out / "generation.json"
         self._recipe = _read_recipe(system)
         jobs = [job for case in cases for job in self._recipe.jobs(system, case, self.out)]
         self._all = [Steps.of(self._recipe, job) for job in jobs]
@@ -142,10 +142,6 @@ class Plan:
         if problems:
             raise InputError(*problems)
 
-    @property
-    def _marker(self) -> Path:
-        return self.out / "generation.json"
-
     def run(self) -> pd.DataFrame:
         """Make what is missing, trying failed rollouts again, and return `status()`."""
         self.check()
@@ -163,11 +159,12 @@ class Plan:
             rows = {id(rollout): self._row(rollout) for rollout in listed}
             write_text(self.manifest, "".join(rows.values()))
             due = self._due()
-            for rollout in tqdm(due, desc=self.system.name, unit="video", disable=not due):
+            for rollout in Progress(due, desc=self.system.name, unit="video", disable=not due):
                 rollout.run()
                 if failure := rollout.failure():
                     job = rollout.remaining()[0][1]
-                    tqdm.write(f"{job.case.case_id} (seed {job.seed}): {failure}; see {job.log}", sys.stderr)
+                    line = f"{job.case.case_id} (seed {job.seed}): {failure}; see {job.log}"
+                    Progress.write(line, sys.stderr)
                 rows[id(rollout)] = self._row(rollout)
                 write_text(self.manifest, "".join(rows.values()))
         return self.status()

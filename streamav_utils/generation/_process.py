@@ -15,7 +15,7 @@ from typing import Any
 import psutil
 from pydantic import PositiveFloat, PositiveInt
 
-from streamav_utils._files import write_text
+from streamav_utils._disk import write_text
 from streamav_utils.generation._job import CaseFailed, Job, Settings
 
 _POLL_S = 0.01
@@ -120,7 +120,7 @@ class Program(Settings):
         return "\n".join([*lines, f"take {job.work / command.output}"])
 
     def run(self, command: Command, job: Job) -> tuple[Path, Trace]:
-        """The file that the command made. Its exit code alone proves nothing: some scripts hide errors."""
+        """Run a command, and return its output file and log. Some scripts exit with 0 after an error."""
         for path, text in command.files.items():
             write_text(path, text)
         arguments = [self.interpreter, *command.arguments]

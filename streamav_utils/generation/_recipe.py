@@ -10,7 +10,7 @@ from streamav_utils.cases import Case
 from streamav_utils.generation._foley import Foley
 from streamav_utils.generation._job import Job, Settings
 from streamav_utils.generation._streaming import Recording
-from streamav_utils.media._probe import MAX_DURATION_S
+from streamav_utils.media import MAX_DURATION_S
 from streamav_utils.systems import System, load_system
 from streamav_utils.timeline import PAPER_DURATION_S
 

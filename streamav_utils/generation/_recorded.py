@@ -7,17 +7,15 @@ from pathlib import Path
 import pandas as pd
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, PrivateAttr
 
-from streamav_utils._files import file_digest, safe_name, write_text
-from streamav_utils._inputs.folders import VIDEO_SUFFIXES
-from streamav_utils._inputs.sources import load_rollouts
-from streamav_utils._inputs.tables import parse_seconds, read_table, write_csv
+from streamav_utils._disk import file_digest, safe_name, write_text
+from streamav_utils._inputs import VIDEO_SUFFIXES, load_rollouts, parse_seconds, read_table, write_csv
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError, MediaError
-from streamav_utils.generation import _ffmpeg
+from streamav_utils.generation._conversion import trim
 from streamav_utils.generation._job import Job
 from streamav_utils.generation._recipe import Recipe
 from streamav_utils.generation._streaming import Recording, references
-from streamav_utils.media import probe
+from streamav_utils.media import copy_video, probe
 from streamav_utils.rollouts import Rollout
 from streamav_utils.systems import System
 from streamav_utils.timeline import TOLERANCE_S, Span
@@ -89,12 +87,8 @@ class WebRecipe(Recipe):
         return None if self._recordings(job) else f"no recording named {self._stem(job)} yet"
 
     def identity(self, job: Job) -> object:
-        return [
-            [file_digest(path) for path in self._recordings(job)],
-            self._start_s(job),
-            self.fps,
-            self.crop,
-        ]
+        recordings = [file_digest(path) for path in self._recordings(job)]
+        return [recordings, self._start_s(job), self.fps, self.crop]
 
     def describe(self, job: Job) -> str:
         recording = next(iter(self._recordings(job)), self._folder(job) / f"{self._stem(job)}.*")
@@ -106,7 +100,7 @@ class WebRecipe(Recipe):
     def make(self, job: Job, before: Recording) -> Recording:
         media, start_s = probe(self._recordings(job)[0]), self._start_s(job)
         span = Span(start_s, start_s + job.duration_s)
-        _ffmpeg.convert(media, job.video, span, self.fps or max(1, round(media.fps)), self.crop)
+        trim(media, job.video, span, self.fps or max(1, round(media.fps)), self.crop)
         return Recording()
 
 
@@ -159,15 +153,11 @@ class ExistingRecipe(Recipe):
         found = [rollout for (case_id, _), rollout in self._found(system).items() if case_id == case.case_id]
         if not found:
             return [] if self.videos else super().jobs(system, case, out)
-        return [
-            Job(
-                system,
-                replace(case, duration_s=case.duration_s or self._length_s(rollout)),
-                rollout.seed,
-                out,
-            )
-            for rollout in found
-        ]
+        jobs = []
+        for rollout in found:
+            timed = replace(case, duration_s=case.duration_s or self._length_s(rollout))
+            jobs.append(Job(system, timed, rollout.seed, out))
+        return jobs
 
     def notes(self, job: Job) -> list[str]:
         # A video with no case has no prompt to condition on, so here it is left out.
@@ -184,11 +174,9 @@ class ExistingRecipe(Recipe):
         return problems + ([] if self.foley else ["recipe.foley is not set, so there is no sound to add"])
 
     def cannot(self, job: Job) -> str | None:
-        return (
-            "Foley is not added to an existing continuation"
-            if job.case.taxonomy.get("reference_video")
-            else None
-        )
+        if job.case.taxonomy.get("reference_video"):
+            return "Foley is not added to an existing continuation"
+        return None
 
     def identity(self, job: Job) -> object:
         path = rollout.video_path if (rollout := self._rollout(job)) else None
@@ -201,10 +189,11 @@ class ExistingRecipe(Recipe):
     def make(self, job: Job, before: Recording) -> Recording:
         rollout = self._rollout(job)
         assert rollout and rollout.video_path
-        media = probe(rollout.video_path)
-        if abs(media.duration_s - job.duration_s) <= TOLERANCE_S and media.video_path.suffix == ".mp4":
-            _ffmpeg.copy_picture(media, job.video)
+        media = replace(probe(rollout.video_path), audio=None)
+        fits = abs(media.duration_s - job.duration_s) <= TOLERANCE_S
+        if fits and media.video_path.suffix == ".mp4" and not media.corrections:
+            copy_video(media, job.video)
         else:
-            _ffmpeg.convert(replace(media, audio=None), job.video, Span(0, job.duration_s), media.fps)
+            trim(media, job.video, Span(0, job.duration_s), media.fps)
         times = rollout.boundaries(media.fps, job.duration_s)
         return Recording(rollout.runtime, None if times is None else tuple(times.tolist()))

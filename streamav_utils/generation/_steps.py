@@ -1,19 +1,20 @@
 """One rollout's steps: the picture, then Foley, then the reference clip in front. Each is kept once made."""
 
 import json
+import math
 import shutil
 import traceback
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Protocol
 
-from streamav_utils._files import digest, file_digest, safe_name, write_json
+from streamav_utils._disk import digest, file_digest, safe_name, write_json
 from streamav_utils.errors import InputError, MediaError
-from streamav_utils.generation import _ffmpeg
 from streamav_utils.generation._job import CaseFailed, Job
 from streamav_utils.generation._recipe import Recipe
 from streamav_utils.generation._streaming import Recording, references
-from streamav_utils.media import probe
+from streamav_utils.media import convert, probe
 from streamav_utils.rollouts import Rollout, Runtime
+from streamav_utils.timeline import Span
 
 _FORMAT = 1
 
@@ -34,8 +35,9 @@ class _Reference:
         return f"put {references(job.case)['reference_video']} before {job.source} as {job.video}"
 
     def make(self, job: Job, before: Recording) -> Recording:
-        media = probe(job.source)
-        lead_s = _ffmpeg.prepend(probe(references(job.case)["reference_video"]), media, job.video)
+        reference, media = probe(references(job.case)["reference_video"]), probe(job.source)
+        lead_s = math.floor(reference.duration_s * media.fps + 1e-6) / media.fps
+        convert([(reference, Span(0, lead_s)), (media, Span(0, media.duration_s))], job.video, media.fps)
         rollout = Rollout(
             job.system.name, job.case, job.source, chunks=job.system.chunks, boundaries_s=before.boundaries_s
         )
@@ -49,22 +51,22 @@ class _Reference:
 
 @dataclass
 class Steps:
-    """`asked` holds the case as it will be scored. A step's files are named by all that shapes them."""
+    """`asked` holds the case as it will be scored. A step's file names carry a digest of its inputs."""
 
     asked: Job
-    refusal: str | None = None
-    steps: list[tuple[Maker, Job]] = field(default_factory=list)
+    refusal: str | None
+    steps: list[tuple[Maker, Job]]
 
     @classmethod
     def of(cls, recipe: Recipe, asked: Job) -> "Steps":
+        stem = f"{safe_name(asked.case.case_id)}-seed{safe_name(str(asked.seed))}"
         try:
             job = _continuation(asked)
             refusal = recipe.cannot(job) or (recipe.foley.cannot(job) if recipe.foley else None)
         except (CaseFailed, MediaError) as error:
             job, refusal = asked, str(error)
         if refusal:
-            name = f"{safe_name(job.case.case_id)}-seed{safe_name(str(job.seed))}"
-            return cls(asked, refusal, [(recipe, replace(job, name=name))])
+            return cls(asked, refusal, [(recipe, replace(job, name=stem))])
         makers: dict[str, Maker] = {"videos": recipe}
         if recipe.foley:
             makers["videos_with_foley"] = recipe.foley
@@ -75,8 +77,7 @@ class Steps:
         key, steps = digest([_FORMAT, job.prompts, times, given, str(job.seed)]), []
         for step, maker in makers.items():
             key = digest([key, maker.identity(job)])
-            name = f"{safe_name(job.case.case_id)}-seed{safe_name(str(job.seed))}-{key[:10]}"
-            job = replace(job, step=step, name=name, source=job.video, commands=[])
+            job = replace(job, step=step, name=f"{stem}-{key[:10]}", source=job.video, commands=[])
             steps.append((maker, job))
         return cls(asked, None, steps)
 
@@ -89,6 +90,7 @@ class Steps:
         return self.steps[-1][1]
 
     def remaining(self) -> list[tuple[Maker, Job]]:
+        """The steps after the last one that is made."""
         done = [number for number, (_, job) in enumerate(self.steps) if made(job)]
         return self.steps[max(done, default=-1) + 1 :]
 
@@ -98,7 +100,8 @@ class Steps:
 
     def run(self) -> None:
         remaining = self.remaining()
-        before = made(self.steps[-len(remaining) - 1][1]) if len(remaining) < len(self.steps) else None
+        done = len(self.steps) - len(remaining)
+        before = made(self.steps[done - 1][1]) if done else None
         for maker, job in remaining:
             before = _attempt(maker, job, before or Recording())
             if before is None:

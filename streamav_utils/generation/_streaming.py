@@ -3,17 +3,17 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
-from streamav_utils._files import atomic
+from streamav_utils._disk import atomic
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError
-from streamav_utils.media._writer import VideoWriter
+from streamav_utils.media import VideoWriter
 from streamav_utils.rollouts import Runtime
 from streamav_utils.timeline import PAPER_DURATION_S, TOLERANCE_S
 
@@ -99,7 +99,7 @@ def record(generator: StreamingGenerator, case: Case, path: str | Path, *, seed:
             shape = (frames.shape[2], frames.shape[1]), 0 if sound is None else len(sound)
             if not made:
                 first_s, first_shape = spent_s, shape
-                writer = stack.enter_context(closing(VideoWriter(scratch, shape[0], fps, rate, shape[1])))
+                writer = stack.enter_context(VideoWriter(scratch, shape[0], fps, rate, shape[1]))
             if shape != first_shape:
                 raise InputError(f"chunk {len(starts)} has (size, channels) {shape}, after {first_shape}")
             writer.add_frames(frames[: wanted - made])

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFilter
 
 WIDTH, HEIGHT, GROUND = 320, 192, 160
 FPS, RATE = 16, 16000
@@ -114,7 +114,7 @@ def _pattern(index: int) -> np.ndarray:
 
 
 def draw(world: World, frame: int, camera: int, height: int, decay: int) -> np.ndarray:
-    """One frame. Each 64 of `decay` is one step from the scene through the patterns."""
+    """One frame. Each 64 of `decay` is one step from the scene through the patterns; it also blurs."""
     columns = (camera + np.arange(WIDTH)) % _LOOP
     step, blend = divmod(decay, 64)
     picture = (_pattern(step - 1) if step else _landscape(world.scene)).take(columns, axis=1)
@@ -135,7 +135,7 @@ def draw(world: World, frame: int, camera: int, height: int, decay: int) -> np.n
     for drop in range(60 if world.rain else 0):
         left, top = (drop * 97 - frame * 3) % WIDTH, (drop * drop * 31 + frame * 17) % HEIGHT
         pen.line((left, top, left - 2, top + 11), (225, 232, 245))
-    return np.asarray(image)
+    return np.asarray(image.filter(ImageFilter.BoxBlur(min(decay // 80, 3))))
 
 
 @cache

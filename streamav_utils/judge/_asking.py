@@ -1,39 +1,18 @@
 """From a question to a cached verdict, on whichever back end the profile names."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from dataclasses import replace
+from functools import partial
 
 from filelock import FileLock
 
-from streamav_utils._cache import Value
-from streamav_utils._evaluators._intervals import require_sound
-from streamav_utils._files import digest
-from streamav_utils._planning import Feature, Job, Tools
-from streamav_utils.errors import Unavailable
+from streamav_utils._disk import Value, digest
+from streamav_utils._engine import Feature, Job, Tools, require_sound
+from streamav_utils.errors import Unavailable, Unscored
+from streamav_utils.judge._calls import FORMAT, Backend, Call, Caveat
 from streamav_utils.judge._local import LocalJudge
 from streamav_utils.judge._remote import RemoteJudge
 from streamav_utils.judge.questions import Clip, Question, Verdict
 from streamav_utils.judge.settings import JudgeSettings
-from streamav_utils.media import Tap
-
-FORMAT = 1
-
-
-class Backend(Protocol):
-    name: str
-
-    def ready(self) -> None:
-        """Raise `Unscored` if no call can succeed: no key, no model, or the run has stopped."""
-
-    def taps(self, job: Job, question: Question) -> tuple[Tap, ...]:
-        """What to take from the decode."""
-
-    def identity(self, job: Job | None, question: Question) -> dict[str, Any]:
-        """All that can change the verdict, the taps aside."""
-
-    def answer(self, job: Job | None, question: Question, tapped: Sequence[Any]) -> Value:
-        """The verdict, with the request and the raw reply."""
 
 
 def settings_of(tools: Tools) -> JudgeSettings:
@@ -44,26 +23,13 @@ def settings_of(tools: Tools) -> JudgeSettings:
 
 def backend(tools: Tools) -> Backend:
     """The profile's judge. Making it loads no model and opens no connection."""
-    return tools.once("judge", lambda: RemoteJudge(tools) if settings_of(tools).remote else LocalJudge(tools))
+    settings = settings_of(tools)
+    return tools.once("judge", lambda: (RemoteJudge if settings.remote else LocalJudge)(tools, settings))
 
 
 def evaluator(tools: Tools) -> str:
     """The judge's name, for `Planned.evaluator`."""
     return backend(tools).name if tools.profile.judge else "no judge"
-
-
-@dataclass(frozen=True)
-class Call:
-    """A verdict feature's `compute`. It keeps its question, so that a dry plan can be priced."""
-
-    job: Job | None
-    question: Question
-    judge: Backend
-    repeat: int = 0
-
-    def __call__(self, *tapped: Any) -> Value:
-        about = {"format": FORMAT, "question": self.question.name, "rubric_version": self.question.version}
-        return about | {"repeat": self.repeat} | self.judge.answer(self.job, self.question, tapped)
 
 
 def ask(job: Job, question: Question, repeat: int = 0) -> Feature:
@@ -81,18 +47,27 @@ def ask(job: Job, question: Question, repeat: int = 0) -> Feature:
     if not settings.can("sees") and not all(isinstance(m, Clip) and m.kind == "A" for m in question.media):
         raise Unavailable(f"the judge {settings.model} does not see; use a judge that does")
     question = _tempered(question, settings)
-    return Feature(
-        {"judge": FORMAT, "repeat": repeat} | judge.identity(job, question),
-        judge.taps(job, question),
-        Call(job, question, judge, repeat),
-        prepare=judge.ready,
-        remote=settings.remote,
-        verdict=True,
+    identity, *earlier = (
+        {"judge": FORMAT, "repeat": repeat} | one for one in judge.identities(job, question)
     )
+    # A call needs its feature's keys, so `dict` holds its place until then.
+    feature = Feature(identity, judge.taps(job, question), dict, remote=settings.remote, verdict=True)
+    keys = [feature.key(job.media, one) for one in (identity, *earlier)]
+    call = Call(job, question, judge, repeat, *keys)
+    if not job.dry:
+        judge.receive(call)
+    kept = () if settings.reask_earlier else tuple(earlier)
+    return replace(feature, compute=call, prepare=partial(judge.ready, call), earlier=kept)
+
+
+def caveat(feature: Feature, value: Value) -> Caveat | None:
+    """Why a score from a feature's value must be marked, if the feature is a verdict."""
+    call = feature.compute
+    return call.judge.caveat(call, value) if isinstance(call, Call) else None
 
 
 def text_key(tools: Tools, question: Question, repeat: int = 0) -> str:
-    identity = backend(tools).identity(None, _tempered(question, settings_of(tools)))
+    identity = backend(tools).identities(None, _tempered(question, settings_of(tools)))[0]
     return digest(["judge text", FORMAT, repeat, identity])
 
 
@@ -111,7 +86,34 @@ def write(tools: Tools, question: Question, repeat: int = 0) -> Verdict:
     return value["verdict"]
 
 
+def cached_text(tools: Tools, question: Question) -> Verdict | None:
+    value = tools.cache.get(text_key(tools, question))
+    return value and value["verdict"]
+
+
+def written(job: Job, question: Question, failure: str) -> Verdict | None:
+    """`write`, for a planner. `failure` leads the reason if nothing could be written.
+
+    A dry run gets None in place of a call, and the estimate counts that call.
+    """
+    tools, key = job.tools, text_key(job.tools, question)
+    if job.dry:
+        unwritten(job)[key] = question
+        return cached_text(tools, question)
+    try:
+        # `once` remembers a failure too, so that each row does not pay for it.
+        return tools.once(key, lambda: write(tools, question))
+    except Unscored as why:
+        raise type(why)(f"{failure}: {why}") from None
+
+
+def unwritten(job: Job) -> dict[str, Question]:
+    """The text questions that a job's dry plan needed, by key."""
+    return job.tools.once(("text questions", job.rollout.case.case_id, job.metrics), dict)
+
+
 def _tempered(question: Question, settings: JudgeSettings) -> Question:
+    """The question at the profile's temperature, if that sets one."""
     if settings.temperature is None:
         return question
     return replace(question, temperature=settings.temperature)

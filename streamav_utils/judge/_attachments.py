@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -10,11 +11,10 @@ import PIL.Image
 import PIL.ImageOps
 
 from streamav_utils.errors import Unscored
-from streamav_utils.judge._transport import Attachment, jpeg
+from streamav_utils.judge._transport import Attachment
 from streamav_utils.judge.questions import Clip, Image, Question, Still
 from streamav_utils.judge.settings import JudgeSettings
-from streamav_utils.media import Frames, MediaInfo, Tap
-from streamav_utils.media._clips import Picture, Soundtrack, mux
+from streamav_utils.media import Frames, MediaInfo, Picture, Soundtrack, Tap, mux
 
 _CHARACTERS_PER_TOKEN = 4
 _FRAMES_PER_IMAGE = 16  # Gemini 3 spends 1,120 tokens on an image and 70 on a frame of video.
@@ -25,6 +25,19 @@ def describe(item: Clip | Still | Image) -> dict[str, Any]:
     if isinstance(item, Image):
         return {"image_sha256": hashlib.sha256(item.data).hexdigest()}
     return asdict(item) | ({"span": list(item.span)} if isinstance(item, Clip) else {})
+
+
+def frame_count(question: Question) -> int:
+    """The frames in its longest clip."""
+    clips = [item for item in question.media if isinstance(item, Clip) and item.kind != "A"]
+    return max((round(clip.span.duration_s * clip.fps) for clip in clips), default=0)
+
+
+def jpeg(image: PIL.Image.Image) -> bytes:
+    """The pixels alone, with none of the file's tags."""
+    file = io.BytesIO()
+    image.convert("RGB").save(file, "JPEG", quality=92, comment=b"")
+    return file.getvalue()
 
 
 def open_image(item: Image) -> PIL.Image.Image:
@@ -75,9 +88,7 @@ def input_tokens(question: Question, settings: JudgeSettings) -> float:
         if not isinstance(item, Clip):
             tokens += _FRAMES_PER_IMAGE * settings.tokens_per_frame
             continue
-        frames = item.span.duration_s * item.fps
-        if settings.video_as == "frames":
-            frames = min(frames, settings.max_frames)
+        frames = min(item.span.duration_s * item.fps, settings._frame_limit or math.inf)
         tokens += (item.kind != "A") * frames * settings.tokens_per_frame
         tokens += (item.kind != "V") * item.span.duration_s * settings.tokens_per_audio_second
     return tokens

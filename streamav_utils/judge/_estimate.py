@@ -1,17 +1,21 @@
-"""What judging would cost, and whether it can start, with no call made."""
+"""What judging would cost, how long it would take, and whether it can start, with no call made."""
 
+import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from streamav_utils._planning import Job, Planned, Tools
+from streamav_utils._engine import Job, Planned, Tools
 from streamav_utils.errors import Stopped
-from streamav_utils.judge._asking import Call, text_key
-from streamav_utils.judge._attachments import input_tokens
-from streamav_utils.judge._authoring import unwritten
+from streamav_utils.judge._asking import unwritten
+from streamav_utils.judge._attachments import frame_count, input_tokens
+from streamav_utils.judge._batch import paid_for
+from streamav_utils.judge._calls import Call
 from streamav_utils.judge._ledger import Ledger
-from streamav_utils.judge._remote import key_problem
+from streamav_utils.judge._transport import key_problem
 from streamav_utils.judge.questions import Question
+from streamav_utils.judge.settings import JudgeSettings, _Route
 
 
 @dataclass(frozen=True)
@@ -19,16 +23,22 @@ class Estimate:
     """`calls` are those still to make, of which `text_calls` write checklists and update labels.
 
     Until those are written, every criterion is taken to apply and every update to be joint and
-    dependent, so the count is then an upper bound.
+    dependent, so the count is then an upper bound. `pending` calls are in batch jobs, and paid for.
+    `earlier` counts the verdicts stored only as the first release asked for them.
+    `days` is None where the profile states no quota.
     """
 
-    calls: int
-    text_calls: int
-    cached: int
-    input_tokens: int
-    output_tokens: int
-    cost_usd: float
-    cap_left_usd: float | None
+    calls: int = 0
+    text_calls: int = 0
+    cached: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float = 0
+    cap_left_usd: float | None = None
+    days: int | None = None
+    pending: int = 0
+    earlier: int = 0
+    notes: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         text = f"{'at most ' if self.text_calls else ''}{self.calls:,} judge calls ({self.cached:,} cached)"
@@ -40,39 +50,129 @@ class Estimate:
         if self.cap_left_usd is not None:
             enough = "" if self.cost_usd <= self.cap_left_usd else ", so the run would stop early"
             text += f"; ${self.cap_left_usd:,.2f} of the cap is left{enough}"
-        return text
+        return "\n  ".join([text, *self.notes])
+
+
+@dataclass(frozen=True)
+class _Bill:
+    """The calls still to make. Text calls are never batched."""
+
+    settings: JudgeSettings
+    verdicts: list[Question]
+    texts: list[Question]
+
+    def tokens(self, questions: list[Question]) -> tuple[int, int]:
+        billed = questions if self.settings.remote else []
+        tokens_in = sum(input_tokens(question, self.settings) for question in billed)
+        return round(tokens_in), round(len(billed) * self.settings.output_tokens_per_call)
+
+    def usd(self, route: _Route) -> float:
+        verdicts = self.settings.cost_usd(*self.tokens(self.verdicts), route)
+        texts = self.settings.cost_usd(*self.tokens(self.texts), "standard" if route == "batch" else route)
+        return verdicts + texts
+
+    def rounds(self) -> int:
+        """How often the batch quota must be filled."""
+        tokens = self.tokens(self.verdicts)[0]
+        return math.ceil(tokens / (self.settings.batch_enqueued_tokens or tokens or 1))
+
+    def days(self, route: _Route) -> int | None:
+        """A round of batch jobs counts as the day that Gemini aims at."""
+        batched, per_day = route == "batch", self.settings._daily_calls
+        direct = len(self.texts) + (0 if batched else len(self.verdicts))
+        days = math.ceil(direct / per_day) if per_day else None
+        return max(days or 0, self.rounds()) if batched else days
+
+    def time(self, route: _Route) -> str:
+        days = self.days(route)
+        length = f"{days:,} day{'s' * (days != 1)}"
+        if route == "batch":
+            return f"up to {length}, in {self.rounds():,} round(s) of submitting and collecting"
+        quota = f"{self.settings._daily_calls or 0:,.0f} calls a day"
+        return f"{length} at {quota}" if days and days > 1 else f"within one day's {quota}"
+
+    def notes(self) -> list[str]:
+        settings, route = self.settings, self.settings.route
+        if not (settings.remote and (self.verdicts or self.texts)):
+            return []
+        notes = [f"Time: {self.time(route)} (the profile's quotas; set your own)"] if self.days(route) else []
+        if settings.backend == "gemini" and self.usd(route):
+            if route != "batch" and settings._can_batch:
+                notes += [
+                    f"With judge.route: batch, about ${self.usd('batch'):,.2f} and {self.time('batch')}"
+                ]
+            if route == "standard":
+                notes += [f"With judge.route: flex, about ${self.usd('flex'):,.2f}, under the same quota"]
+            if (self.days(route) or 0) > 1 and not settings.vertex:
+                notes += ["With judge.vertex, there is no daily quota, and cloud credits apply"]
+            notes += ["On StreamAV-Bench, --until-settled stops paying once a comparison is clear"]
+        return notes
 
 
 def estimate(tools: Tools, plans: Iterable[tuple[Job, Sequence[Planned]]]) -> Estimate:
     """Price dry plans. A call that several rows or identical videos share is counted once."""
-    settings = tools.profile.judge
+    settings, cache = tools.profile.judge, tools.cache
     if settings is None:
-        return Estimate(0, 0, 0, 0, 0, 0.0, None)
-    calls: dict[str, Question] = {}
+        return Estimate()
+    calls: dict[str, Call] = {}
     texts: dict[str, Question] = {}
     for job, planned in plans:
-        texts |= {text_key(tools, question): question for question in unwritten(job)}
-        for feature in {id(feature): feature for item in planned for feature in item.features}.values():
-            if isinstance(feature.compute, Call):
-                calls[feature.key(job.media)] = feature.compute.question
-    missing = [question for key, question in calls.items() if tools.cache.get(key) is None]
-    due = [*missing, *texts.values()]
-    billed = due if settings.remote else []
-    tokens_in = round(sum(input_tokens(question, settings) for question in billed))
-    tokens_out = round(len(billed) * settings.output_tokens_per_call)
-    cap_left_usd = None
-    if settings.max_cost_usd is not None:
-        with suppress(Stopped):  # `readiness` says why
-            cap_left_usd = max(settings.max_cost_usd - Ledger(tools.cache.folder, settings).spent_usd(), 0)
+        texts |= {key: question for key, question in unwritten(job).items() if not cache.has(key)}
+        computes = (feature.compute for item in planned for feature in item.features)
+        calls |= {call.key: call for call in computes if isinstance(call, Call)}
+    absent = {key: call for key, call in calls.items() if not cache.has(key)}
+    earlier = {key for key, call in absent.items() if call.earlier_key and cache.has(call.earlier_key)}
+    wanted = absent.keys() - (() if settings.reask_earlier else earlier)
+    pending, cap_left_usd = set(), None
+    with suppress(Stopped):  # `readiness` says why
+        pending = wanted & paid_for(settings, cache)
+        if settings.max_cost_usd is not None:
+            cap_left_usd = max(settings.max_cost_usd - Ledger(cache.folder, settings).spent_usd(), 0)
+    bill = _Bill(settings, [calls[key].question for key in wanted - pending], list(texts.values()))
+    by_question = Counter(sorted(calls[key].question.name for key in earlier - pending))
+    tokens_in, tokens_out = bill.tokens(bill.verdicts + bill.texts)
+    notes = [
+        f"{len(pending):,} more are in batch jobs, and paid for; the next run collects them"
+        if pending
+        else "",
+        _earlier_note(settings, by_question),
+        _frames_note(settings, [call.question for call in calls.values()]),
+        *bill.notes(),
+    ]
     return Estimate(
-        calls=len(due),
+        calls=len(bill.verdicts) + len(texts),
         text_calls=len(texts),
-        cached=len(calls) - len(missing),
+        cached=len(calls) - len(wanted),
         input_tokens=tokens_in,
         output_tokens=tokens_out,
-        cost_usd=settings.cost_usd(tokens_in, tokens_out),
+        cost_usd=bill.usd(settings.route),
         cap_left_usd=cap_left_usd,
+        days=bill.days(settings.route),
+        pending=len(pending),
+        earlier=by_question.total(),
+        notes=tuple(filter(None, notes)),
     )
+
+
+def _earlier_note(settings: JudgeSettings, counts: Counter[str]) -> str:
+    if not counts:
+        return ""
+    which = ", ".join(f"{name} {count:,}" for name, count in counts.items())
+    fate = (
+        "are asked again"
+        if settings.reask_earlier
+        else "are kept and marked; judge.reask_earlier asks them again"
+    )
+    how = "with the earlier field order" + " or without the frame rate" * (settings.backend == "openai")
+    return f"{counts.total():,} stored verdicts were asked {how} ({which}). They {fate}"
+
+
+def _frames_note(settings: JudgeSettings, questions: list[Question]) -> str:
+    names = sorted({one.name for one in questions if frame_count(one) > (settings._frame_limit or math.inf)})
+    if not names:
+        return ""
+    most = max(map(frame_count, questions))
+    return f"{', '.join(names)} need up to {most} frames, and judge.max_frames shows {settings.max_frames}"
 
 
 def readiness(tools: Tools) -> list[str]:
@@ -81,9 +181,10 @@ def readiness(tools: Tools) -> list[str]:
     if settings is None:
         return [f"the profile {tools.profile.name} has no judge"]
     problems = [key_problem(settings)] if settings.remote else []
-    if settings.max_cost_usd is not None:
-        try:
+    try:
+        paid_for(settings, tools.cache)
+        if settings.max_cost_usd is not None:
             Ledger(tools.cache.folder, settings).spent_usd()
-        except Stopped as damage:
-            problems.append(str(damage))
+    except Stopped as damage:
+        problems.append(str(damage))
     return list(filter(None, problems))

@@ -1,125 +1,203 @@
-"""Gemini through google-genai, called as the official evaluator calls it."""
+"""Gemini through google-genai, on the Gemini API or Vertex AI, called as the official evaluator calls it."""
 
 import io
 import json
-import re
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import IO, Any
 
 import httpx2
 from google import genai
+from google.auth.exceptions import GoogleAuthError, TransportError
 from google.genai import errors, types
 
-from streamav_utils.judge._transport import Attachment, CallFailed, Reply, api_key, retry_after_s, user_turn
-from streamav_utils.judge.questions import Question
+from streamav_utils._engine import pause
+from streamav_utils.judge._refusals import CallFailed, refusal, sign_in_advice
+from streamav_utils.judge._transport import Attachment, Reply, Request, api_key, user_turn
 from streamav_utils.judge.settings import JudgeSettings
+
+_FLEX_TIMEOUT_S = 900
+_VERTEX_FLEX = {"X-Vertex-AI-LLM-Request-Type": "shared", "X-Vertex-AI-LLM-Shared-Request-Type": "flex"}
+_ENDED = ("SUCCEEDED", "PARTIALLY_SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED")
 
 
 class Gemini:
     def __init__(self, settings: JudgeSettings) -> None:
         self._settings = settings
         self._inline_limit = settings.inline_limit_mib * 2**20
+        self._flex = settings.route == "flex"
+        self._timeout_s = max(settings.timeout_s, _FLEX_TIMEOUT_S * self._flex)
+        version = settings.api_version
         # The SDK's own retries stay off: they would pass by the rate limit and the spending cap.
         options = types.HttpOptions(
-            api_version=settings.api_version,
+            api_version="v1beta1" if settings.vertex and version == "v1beta" else version,
             base_url=settings.base_url,
-            timeout=int(settings.timeout_s * 1000),
+            timeout=int(self._timeout_s * 1000),
+            headers=_VERTEX_FLEX if settings.vertex and self._flex else None,
         )
-        self._client = genai.Client(vertexai=False, api_key=api_key(settings), http_options=options)
+        self._client = genai.Client(
+            vertexai=bool(settings.vertex),
+            api_key=api_key(settings) or None,
+            http_options=options,
+            **(settings.vertex.model_dump() if settings.vertex else {}),
+        )
 
-    def send(self, question: Question, attachments: list[Attachment]) -> Reply:
-        size = sum(len(attachment.data) for attachment in attachments)
-        inline = size <= self._inline_limit
+    def send(self, request: Request) -> Reply:
+        size = sum(len(attachment.data) for attachment in request.attachments)
+        vertex = self._settings.vertex  # It has no Files API.
+        inline = bool(vertex) or size <= self._inline_limit
         config = types.GenerateContentConfig(
-            system_instruction=question.instruction,
-            response_mime_type="application/json",
-            response_json_schema=question.schema,
-            temperature=question.temperature,
+            **_generation(request),
+            system_instruction=request.question.instruction,
+            service_tier=types.ServiceTier.FLEX if self._flex and not vertex else None,
             automatic_continuation=False,
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
         )
         try:
-            with ExitStack() as uploads:
-                parts = [self._part(attachment, None if inline else uploads) for attachment in attachments]
-                turn = types.Content(role="user", parts=[types.Part(text=user_turn(question)), *parts])
-                return _reply(
-                    self._client.models.generate_content(
-                        model=self._settings.model, contents=turn, config=config
-                    )
+            with self._failures(), ExitStack() as uploads:
+                turn = self._turn(request, None if inline else uploads)
+                pause(0)  # An interrupt may have come during an upload.
+                response = self._client.models.generate_content(
+                    model=self._settings.model, contents=turn, config=config
                 )
-        except errors.APIError as error:
-            too_large = error.code == 413 or (error.code == 400 and "payload size" in str(error.message))
-            if too_large and inline and size:
-                self._inline_limit = min(self._inline_limit, size - 1)
-                return self.send(question, attachments)
-            raise _refusal(error) from None
-        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
-            raise CallFailed(f"no connection ({error})", sent=False) from None
-        except httpx2.TimeoutException:
-            raise CallFailed(f"no reply within {self._settings.timeout_s:g} s") from None
-        except (httpx2.HTTPError, ValueError) as error:
-            raise CallFailed(f"a broken response ({type(error).__name__})") from None
+        except CallFailed as failure:
+            too_large = failure.status == 413 or (failure.status == 400 and "payload size" in str(failure))
+            if not (too_large and inline and size) or vertex:
+                raise
+            self._inline_limit = min(self._inline_limit, size - 1)
+            return self.send(request)
+        return _reply(_as_json(response, exclude={"sdk_http_response", "parsed"}))
+
+    def batch_line(self, key: str, request: Request) -> bytes:
+        """The same request as a line of a job's input file, with its clips inside it."""
+        body = {
+            "contents": [_as_json(self._turn(request, None))],
+            "systemInstruction": {"parts": [{"text": request.question.instruction}]},
+            "generationConfig": _as_json(types.GenerationConfig(**_generation(request))),
+        }
+        return json.dumps({"key": key, "request": body}).encode() + b"\n"
+
+    def upload_job(self, label: str, lines: IO[bytes]) -> None:
+        """The file is named after the job, so that it can be deleted whatever becomes of this process."""
+        lines.seek(0)
+        with self._failures():
+            self._upload(lines, mime_type="jsonl", name=label)
+
+    def create_job(self, label: str) -> str:
+        """Start a job on the uploaded file, and return its name. Each call starts another."""
+        with self._failures():
+            job = self._client.batches.create(
+                model=self._settings.model, src=f"files/{label}", config={"display_name": label}
+            )
+        return str(job.name)
+
+    def find_job(self, label: str) -> str | None:
+        with self._failures():
+            jobs = self._client.batches.list(config={"page_size": 100})
+            return next((job.name for job in jobs if job.display_name == label), None)
+
+    def job_results(self, name: str) -> tuple[str, dict[str, Reply] | None]:
+        """A job's state, and once it has ended, whatever replies it has by key."""
+        with self._failures():
+            job = self._client.batches.get(name=name)
+            state = job.state.value.removeprefix("JOB_STATE_") if job.state else "UNSPECIFIED"
+            if state not in _ENDED:
+                return state.lower(), None
+            file = job.dest and job.dest.file_name
+            lines = (self._client.files.download(file=file) if file else b"").splitlines()
+            items = [json.loads(line) for line in lines if line.strip()]
+        return state.lower(), {item.get("key"): _batch_reply(item) for item in items}
+
+    def delete_upload(self, name: str) -> None:
+        # Uploads expire by themselves, so a failure here must not cost the verdict.
+        with suppress(CallFailed), self._failures():
+            self._client.files.delete(name=name)
+
+    def _turn(self, request: Request, uploads: ExitStack | None) -> types.Content:
+        parts = [self._part(attachment, uploads) for attachment in request.attachments]
+        return types.Content(role="user", parts=[types.Part(text=user_turn(request.question)), *parts])
 
     def _part(self, attachment: Attachment, uploads: ExitStack | None) -> types.Part:
         if uploads is None:
             part = types.Part.from_bytes(data=attachment.data, mime_type=attachment.mime_type)
         else:
-            part = types.Part.from_uri(
-                file_uri=self._upload(attachment, uploads), mime_type=attachment.mime_type
-            )
+            file = self._upload(io.BytesIO(attachment.data), uploads, mime_type=attachment.mime_type)
+            part = types.Part.from_uri(file_uri=str(file.uri), mime_type=attachment.mime_type)
         if attachment.fps:
             part.video_metadata = types.VideoMetadata(fps=attachment.fps)
             # Otherwise the model may choose which parts of the clip to watch.
             part.media_processing = types.MediaProcessing.STATIC
         return part
 
-    def _upload(self, attachment: Attachment, uploads: ExitStack) -> str:
+    def _upload(self, data: Any, uploads: ExitStack | None = None, **config: Any) -> types.File:
         files = self._client.files
-        file = files.upload(file=io.BytesIO(attachment.data), config={"mime_type": attachment.mime_type})
-        name, deadline, wait_s = str(file.name), time.monotonic() + self._settings.timeout_s, 0.1
-        uploads.callback(self._delete, name)
+        file = files.upload(file=data, config=types.UploadFileConfig(**config))
+        name, deadline = str(file.name), time.monotonic() + self._settings.timeout_s
+        if uploads:
+            uploads.callback(self.delete_upload, name)
+        wait_s = 0.1
         while file.state == types.FileState.PROCESSING and time.monotonic() < deadline:
-            time.sleep(wait_s := min(2 * wait_s, 5))
+            pause(wait_s := min(2 * wait_s, 5))
             file = files.get(name=name)
         if file.state != types.FileState.ACTIVE:
-            raise CallFailed(f"an uploaded clip was left {file.state and file.state.value}", 503)
-        return str(file.uri)
+            raise CallFailed(f"an upload was left {file.state and file.state.value}", 503)
+        return file
 
-    def _delete(self, name: str) -> None:
-        # Uploads expire by themselves, so a failure here must not cost the verdict.
-        with suppress(errors.APIError, httpx2.HTTPError):
-            self._client.files.delete(name=name)
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        """Turn the SDK's errors into `CallFailed`."""
+        try:
+            yield
+        except errors.APIError as error:
+            headers = getattr(error.response, "headers", {})
+            raise refusal(self._settings, error.code, str(error.message), error.details, headers) from None
+        except (httpx2.ConnectError, httpx2.ConnectTimeout, TransportError) as error:
+            raise CallFailed(f"no connection ({error})", sent=False) from None
+        except GoogleAuthError as error:
+            raise CallFailed(str(error), sent=False, advice=sign_in_advice(self._settings)) from None
+        except httpx2.TimeoutException:
+            raise CallFailed(f"no reply within {self._timeout_s:g} s") from None
+        except (httpx2.HTTPError, ValueError) as error:
+            raise CallFailed(f"a broken response ({type(error).__name__})") from None
 
 
-def _refusal(error: errors.APIError) -> CallFailed:
-    details = json.dumps(error.details)
-    delay = re.search(r'"retryDelay": "(\d+\.?\d*)s"', details)
-    wait_s = max(float(delay[1]) if delay else 0, retry_after_s(getattr(error.response, "headers", {})))
-    status = error.code
-    # Gemini reports a bad key as a bad request, and a used-up daily quota as a matter of seconds.
-    if status == 400 and re.search("API[_ ]key", details, re.IGNORECASE):
-        status = 401
-    elif status == 429 and "PerDay" in details:
-        status = 402
-    return CallFailed(f"HTTP {error.code}: {error.message}", status, wait_s)
+def _generation(request: Request) -> dict[str, Any]:
+    return {
+        "response_mime_type": "application/json",
+        "response_json_schema": request.question.schema,
+        "temperature": request.question.temperature,
+    }
 
 
-def _reply(response: types.GenerateContentResponse) -> Reply:
-    blocked = response.prompt_feedback and response.prompt_feedback.block_reason
-    finish = response.candidates[0].finish_reason if response.candidates else None
-    fault = None
-    if blocked:
-        fault = f"the request was blocked ({blocked.value})"
-    elif finish == types.FinishReason.MAX_TOKENS:
-        fault = "the reply was truncated (MAX_TOKENS)"
-    elif finish not in (None, types.FinishReason.STOP):
-        fault = f"the reply was blocked or cut short ({finish and finish.value})"
-    usage = response.usage_metadata
+def _as_json(message: Any, **options: Any) -> dict[str, Any]:
+    return message.model_dump(mode="json", by_alias=True, exclude_none=True, **options)
+
+
+def _batch_reply(item: dict[str, Any]) -> Reply:
+    if "response" in item:
+        return _reply(item["response"])
+    error = item.get("error") or item.get("status") or {}
     return Reply(
-        response.text or "",
-        response.model_dump(mode="json", exclude_none=True, exclude={"sdk_http_response", "parsed"}),
-        response.model_version,
-        usage.prompt_token_count if usage else None,
-        (usage.candidates_token_count or 0) + (usage.thoughts_token_count or 0) if usage else None,
+        "", item, None, 0, 0, f"the batch could not answer it ({error.get('message', 'no cause given')})"
+    )
+
+
+def _reply(body: dict[str, Any]) -> Reply:
+    candidate, usage = (body.get("candidates") or [{}])[0], body.get("usageMetadata", {})
+    finish, fault = candidate.get("finishReason", "STOP"), None
+    if blocked := body.get("promptFeedback", {}).get("blockReason"):
+        fault = f"the request was blocked ({blocked})"
+    elif finish == "MAX_TOKENS":
+        fault = "the reply was truncated (MAX_TOKENS)"
+    elif finish != "STOP":
+        fault = f"the reply was blocked or cut short ({finish})"
+    parts = candidate.get("content", {}).get("parts", ())
+    return Reply(
+        "".join(part.get("text", "") for part in parts if not part.get("thought")),
+        body,
+        body.get("modelVersion"),
+        usage.get("promptTokenCount"),
+        usage.get("candidatesTokenCount", 0) + usage.get("thoughtsTokenCount", 0) if usage else None,
         fault,
     )

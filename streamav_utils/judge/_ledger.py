@@ -9,7 +9,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from streamav_utils._files import digest, safe_name, write_json
+from streamav_utils._disk import digest, safe_name, write_json
 from streamav_utils.errors import Stopped
 from streamav_utils.judge.settings import JudgeSettings
 
@@ -21,8 +21,11 @@ class Ledger:
         self._pace = (
             self._folder / f"pace-{digest([settings.backend, settings.model, settings.base_url])[:12]}.json"
         )
-        self._spending = self._folder / f"budget-{safe_name(settings.budget)}.json"
+        self.budget = None if settings.max_cost_usd is None else settings.budget
         self._rejected = self._folder / "rejected.jsonl"
+
+    def _spending(self, budget: str) -> Path:
+        return self._folder / f"budget-{safe_name(budget)}.json"
 
     def _locked(self) -> FileLock:
         return FileLock(self._folder / "ledger.lock")
@@ -62,24 +65,28 @@ class Ledger:
 
     def spent_usd(self) -> float:
         """What capped runs have spent under this budget's name."""
-        return self._read(self._spending, "spent_usd")
+        return self._read(self._spending(self._settings.budget), "spent_usd")
+
+    def check(self, usd: float) -> None:
+        """Raise `Stopped` if this much more would pass the cap."""
+        cap = self._settings.max_cost_usd
+        if cap is not None and self.spent_usd() + usd > cap:
+            raise Stopped(
+                f"the spending cap of ${cap:g} is reached; raise judge.max_cost_usd, or give "
+                "judge.budget a new name, and run again: finished verdicts are kept"
+            )
 
     def reserve(self, usd: float) -> None:
         """Charge a call's estimate before it goes, so that calls in flight, or killed there, count."""
-        cap = self._settings.max_cost_usd
-        if cap is not None:
-            with self._changing(self._spending, "spent_usd") as state:
-                if state["spent_usd"] + usd > cap:
-                    raise Stopped(
-                        f"the spending cap of ${cap:g} is reached; raise judge.max_cost_usd, or give "
-                        "judge.budget a new name, and run again: finished verdicts are kept"
-                    )
+        if self.budget is not None:
+            with self._changing(self._spending(self.budget), "spent_usd") as state:
+                self.check(usd)
                 state["spent_usd"] += usd
 
-    def adjust(self, usd: float) -> None:
+    def adjust(self, usd: float, budget: str | None) -> None:
         """Correct an estimate. On a full disk the estimate stands, since the paid reply matters more."""
-        if self._settings.max_cost_usd is not None:
-            with suppress(OSError, Stopped), self._changing(self._spending, "spent_usd") as state:
+        if budget is not None:
+            with suppress(OSError, Stopped), self._changing(self._spending(budget), "spent_usd") as state:
                 state["spent_usd"] += usd
 
     def keep_rejected(self, exchange: dict[str, Any]) -> None:

@@ -11,18 +11,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
-from streamav_utils._cache import Value
-from streamav_utils._files import digest
-from streamav_utils._planning import Job, Tools
+from streamav_utils._disk import Value, digest
+from streamav_utils._engine import Job, Tools
+from streamav_utils._progress import Progress
 from streamav_utils.errors import Unavailable
 from streamav_utils.judge._attachments import describe, open_image
+from streamav_utils.judge._calls import Call, Caveat
 from streamav_utils.judge.questions import Clip, Image, Question, Schema, Still, Verdict
 from streamav_utils.judge.settings import JudgeSettings
 from streamav_utils.media import Frames, Tap
-from streamav_utils.models._model import Model, handle
-from streamav_utils.models._weights import failure_cause
+from streamav_utils.models import Model, failure_cause, handle
 from streamav_utils.timeline import Span, Timeline
 
 if TYPE_CHECKING:
@@ -62,7 +61,8 @@ def fill(schema: Schema, readings: dict[str, float], reason: str, path: str = ""
         return reason if path.rpartition(".")[2] == "reason" else None
     if schema.get("type") == "boolean":
         return readings[path] >= 0.5
-    return schema["minimum"] + (schema["maximum"] - schema["minimum"]) * readings[path]
+    lowest, *_, highest = schema.get("enum") or (schema["minimum"], schema["maximum"])
+    return lowest + (highest - lowest) * readings[path]
 
 
 def explain(readings: dict[str, float]) -> str:
@@ -82,7 +82,7 @@ def model_folder(settings: JudgeSettings) -> Path:
             return Path(snapshot(local_files_only=True))
         print(f"Fetching the judge {settings.model}", file=sys.stderr, flush=True)
         # A plain bar, since the hub's own is a widget that would stay in a notebook's stored output.
-        return Path(snapshot(tqdm_class=tqdm))
+        return Path(snapshot(tqdm_class=Progress))
     except Exception as error:  # each HTTP client has its own family of errors
         cause = "no such folder or model" if isinstance(error, ValueError) else failure_cause(error)
         raise Unavailable(
@@ -92,15 +92,19 @@ def model_folder(settings: JudgeSettings) -> Path:
 
 
 class LocalJudge:
-    def __init__(self, tools: Tools) -> None:
-        assert tools.profile.judge is not None
-        self._settings = tools.profile.judge
-        self._tools = tools
+    def __init__(self, tools: Tools, settings: JudgeSettings) -> None:
+        self._tools, self._settings = tools, settings
         self._precision = handle(tools, Model(self._settings.model, (), "")).precision
         self.name = f"{self._settings.model.rstrip('/').rpartition('/')[2]} {self._precision}"
 
-    def ready(self) -> None:
+    def receive(self, call: Call) -> None:
+        """It answers within the run, so nothing arrives later."""
+
+    def ready(self, call: Call) -> None:
         self._model()
+
+    def caveat(self, call: Call, value: Value) -> Caveat:
+        return Caveat("weak_judge", "warning: this judge is too small to trust, so do not rank systems by it")
 
     def taps(self, job: Job, question: Question) -> tuple[Tap, ...]:
         if not question.probes:
@@ -109,17 +113,20 @@ class LocalJudge:
         times = [time_s for item in question.media for time_s in self._times(job, item)]
         return tuple(Frames((index,), size) for index in job.media.nearest(times))
 
-    def identity(self, job: Job | None, question: Question) -> dict[str, Any]:
+    def identities(self, job: Job | None, question: Question) -> list[dict[str, Any]]:
         assert job is not None
-        return self._settings.model_identity() | {
+        identity = self._settings._model_identity() | {
             "version": _VERSION,
             "precision": self._precision,
             "media": [describe(item) | {"frames_s": self._times(job, item)} for item in question.media],
             "probes": {name: asdict(probe) for name, probe in question.probes.items()},
-            "schema": question.schema,
+            # This judge writes no fields, so a change of their order must not cost its verdicts.
+            "schema": question._as_earlier().schema,
         }
+        return [identity]
 
-    def answer(self, job: Job | None, question: Question, tapped: Sequence[Any]) -> Value:
+    def answer(self, call: Call, tapped: Sequence[Any]) -> Value:
+        job, question = call.job, call.question
         assert job is not None
         frames, shown = iter(tapped), []
         for medium, item in enumerate(question.media):
@@ -134,9 +141,9 @@ class LocalJudge:
         verdict: Verdict = (
             question.read(readings) if question.read else fill(question.schema, readings, explain(readings))
         )
-        return {
+        return call.about | {
             "verdict": verdict,
-            "request": self.identity(job, question),
+            "request": self.identities(job, question)[0],
             "reply": readings,
             "model_version": self.name,
             "usage": {"frames": len(shown)},
@@ -181,7 +188,7 @@ class LocalJudge:
 
     def _load(self) -> "SmolVLM":
         from streamav_utils.judge._smolvlm import SmolVLM
-        from streamav_utils.models._runner import choose_device
+        from streamav_utils.models import choose_device
 
         settings, device = self._settings, choose_device(self._tools.profile.device)
         folder = model_folder(settings)

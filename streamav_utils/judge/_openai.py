@@ -1,28 +1,22 @@
 """Any OpenAI-compatible server, such as vLLM or llama.cpp."""
 
 import base64
-import io
 import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
-import av
-import httpx2
 import numpy as np
 import openai
+import PIL.Image
 
-from streamav_utils.judge._transport import (
-    Attachment,
-    CallFailed,
-    Reply,
-    api_key,
-    jpeg,
-    retry_after_s,
-    user_turn,
-)
-from streamav_utils.judge.questions import Question
+from streamav_utils.judge._attachments import jpeg
+from streamav_utils.judge._refusals import CallFailed, refusal
+from streamav_utils.judge._transport import Attachment, Reply, Request, api_key, user_turn
 from streamav_utils.judge.settings import JudgeSettings
+from streamav_utils.media import clip_frames, grey_clip
+
+_REPEAT_TEMPERATURE = 0.7
 
 
 class Server:
@@ -35,36 +29,60 @@ class Server:
             max_retries=0,
         )
 
-    def send(self, question: Question, attachments: list[Attachment]) -> Reply:
+    def send(self, request: Request) -> Reply:
+        question, attachments = request.question, request.attachments
         # Some servers ignore `response_format`, so the model is shown the schema too.
         system = (
             f"{question.instruction}\n\nThe reply must fit this JSON schema:\n{json.dumps(question.schema)}"
         )
         turn = [_text(user_turn(question)), *(part for item in attachments for part in self._parts(item))]
-        messages: Any = [{"role": "system", "content": system}, {"role": "user", "content": turn}]
-        name = re.sub(r"[^A-Za-z0-9]", "_", question.name)
+        # A server at temperature 0 would answer the same request in the same way.
+        turn += [_text(f"An earlier reply was refused: {problem}") for problem in request.problems]
+        sampling: dict[str, float] = (
+            {"temperature": _REPEAT_TEMPERATURE, "seed": request.repeat} if request.repeat else {}
+        )
+        if question.temperature is not None:
+            sampling["temperature"] = question.temperature
+        schema = {
+            "name": re.sub(r"[^A-Za-z0-9]", "_", question.name),
+            "schema": question.schema,
+            "strict": True,
+        }
+        return self._complete(
+            [{"role": "system", "content": system}, {"role": "user", "content": turn}],
+            next((item.fps for item in attachments if item.fps and not self._settings._frame_limit), None),
+            response_format={"type": "json_schema", "json_schema": schema},
+            **sampling,
+        )
+
+    def prompt_tokens(self, frames: int) -> int:
+        """What the server counts for a small clip of so many frames, or 0 if it does not say."""
+        turn = [_text("Reply with one word."), _url("video_url", "video/mp4", grey_clip(frames, 2))]
+        return self._complete([{"role": "user", "content": turn}], 2, max_tokens=1).input_tokens or 0
+
+    def _complete(self, messages: Any, fps: float | None, **options: Any) -> Reply:
+        extra = dict(self._settings.extra_body)
+        if fps:
+            # vLLM's names. It otherwise keeps 32 frames, and the model assumes a frame rate of its own.
+            extra["media_io_kwargs"] = {"video": {"num_frames": -1}} | extra.get("media_io_kwargs", {})
+            extra["mm_processor_kwargs"] = extra.get("mm_processor_kwargs", {}) | {"fps": float(fps)}
         try:
             response = self._client.chat.completions.with_raw_response.create(
-                model=self._settings.model,
-                messages=messages,
-                response_format={
-                    "type": "json_schema",
-                    "json_schema": {"name": name, "schema": question.schema, "strict": True},
-                },
-                temperature=openai.omit if question.temperature is None else question.temperature,
-                extra_body=self._settings.extra_body,
+                model=self._settings.model, messages=messages, extra_body=extra, **options
             )
         except openai.APIStatusError as error:
             said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
-            wait_s = retry_after_s(error.response.headers)
-            status = 402 if error.code == "insufficient_quota" else error.status_code
-            raise CallFailed(f"HTTP {error.status_code}: {said}", status, wait_s) from None
+            raise refusal(
+                self._settings, error.status_code, str(said), error.body, error.response.headers
+            ) from None
         except openai.APIConnectionError as error:
-            if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
+            # By name, since openai 2 raises from httpx and later versions from httpx2.
+            cause = type(error.__cause__).__name__
+            if cause in ("ConnectError", "ConnectTimeout"):
                 raise CallFailed(f"no connection ({error.__cause__})", sent=False) from None
             if isinstance(error, openai.APITimeoutError):
                 raise CallFailed(f"no reply within {self._settings.timeout_s:g} s") from None
-            raise CallFailed(f"a broken response ({type(error.__cause__).__name__})") from None
+            raise CallFailed(f"a broken response ({cause})") from None
         try:
             return _reply(json.loads(response.text))
         except (ValueError, AttributeError, TypeError, KeyError):
@@ -72,17 +90,19 @@ class Server:
 
     def _parts(self, attachment: Attachment) -> Iterator[dict[str, Any]]:
         medium = attachment.mime_type.partition("/")[0]
-        yield _text(f"Item {attachment.position}, {medium}:")
+        label = f"Item {attachment.position}, {medium}"
+        if medium == "video" and (limit := self._settings._frame_limit):
+            frames = [
+                (time_s, jpeg(PIL.Image.fromarray(rgb))) for time_s, rgb in clip_frames(attachment.data)
+            ]
+            yield _text(f"{label}:")
+            for index in np.linspace(0, len(frames) - 1, min(len(frames), limit)).round().astype(int):
+                yield _text(f"At {frames[index][0]:.2f} s:")
+                yield _url("image_url", "image/jpeg", frames[index][1])
+            return
+        yield _text(f"{label}, {attachment.fps:g} frames a second:" if attachment.fps else f"{label}:")
         if medium == "audio":
             yield {"type": "input_audio", "input_audio": {"data": _base64(attachment.data), "format": "wav"}}
-        elif medium == "video" and self._settings.video_as == "frames":
-            with av.open(io.BytesIO(attachment.data), "r", format="mp4") as clip:
-                count = clip.streams.video[0].frames
-                kept = set(np.linspace(0, count - 1, min(count, self._settings.max_frames)).round())
-                for index, frame in enumerate(clip.decode(video=0)):
-                    if index in kept:
-                        yield _text(f"At {frame.time:.2f} s:")
-                        yield _url("image_url", "image/jpeg", jpeg(frame.to_image()))
         else:
             yield _url(f"{medium}_url", attachment.mime_type, attachment.data)
 

@@ -2,10 +2,11 @@
 
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from streamav_utils._inputs.tables import read_text
+from streamav_utils._inputs import read_text
 from streamav_utils.errors import InputError
+from streamav_utils.judge.questions import Clip, Image, Probe, Question, Schema, Still
 
 SHIPPED = Path(__file__).with_name("rubrics")
 
@@ -18,6 +19,11 @@ class Rubric(NamedTuple):
     version: str
     text: str
     probes: dict[str, str]
+
+    def question(self, name: str, schema: Schema, *media: Clip | Still | Image, **rest: Any) -> Question:
+        """A question under this rubric, with its probes unless others are given."""
+        rest.setdefault("probes", {field: Probe(text) for field, text in self.probes.items()})
+        return Question(name, self.text, schema, media, version=self.version, **rest)
 
 
 def load_rubrics(folder: Path | None = None, shipped: Path = SHIPPED) -> dict[str, Rubric]:
@@ -36,6 +42,12 @@ def load_rubrics(folder: Path | None = None, shipped: Path = SHIPPED) -> dict[st
             raise InputError(f"{path}: [small model] has no question named {', '.join(sorted(unknown))}")
         rubrics[name] = own._replace(probes=standard | own.probes)
     return rubrics
+
+
+def earlier_rubric(name: str, rubric: Rubric) -> Rubric:
+    """A shipped rubric as the first release worded it, asking for the reason first. A user's own is unchanged."""
+    path = SHIPPED / "earlier" / f"{name}.txt"
+    return _read(path) if path.exists() and rubric == _read(SHIPPED / path.name) else rubric
 
 
 def _read(path: Path) -> Rubric:

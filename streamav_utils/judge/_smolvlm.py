@@ -11,7 +11,7 @@ from transformers import AutoConfig, AutoModelForImageTextToText, AutoTokenizer
 from transformers.utils import logging
 
 from streamav_utils.errors import Unavailable
-from streamav_utils.models._runner import _TYPES, undisturbed
+from streamav_utils.models import _TYPES, undisturbed
 
 _ANSWERS = ((" Yes", " yes"), (" No", " no"))
 _LONGEST_QUESTION_TOKENS = 400

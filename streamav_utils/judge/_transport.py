@@ -1,18 +1,12 @@
-"""What the two remote back ends have in common: the attachments that go out and the reply that returns."""
+"""What the two remote back ends have in common: the request that goes out, the reply, and the key."""
 
-import io
+import json
 import os
-import time
-from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
-from email.utils import parsedate_to_datetime
-from typing import Any, Protocol
-
-import PIL.Image
+from typing import Any
 
 from streamav_utils.judge.questions import Question
-from streamav_utils.judge.settings import JudgeSettings
+from streamav_utils.judge.settings import JudgeSettings, _Route
 
 
 @dataclass(frozen=True)
@@ -26,6 +20,16 @@ class Attachment:
 
 
 @dataclass(frozen=True)
+class Request:
+    """`repeat` counts from 0. `problems` says why each earlier reply to this request was invalid."""
+
+    question: Question
+    attachments: list[Attachment]
+    repeat: int = 0
+    problems: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Reply:
     """`fault` says why the text is no answer: blocked, cut short. Output tokens include thinking."""
 
@@ -36,23 +40,11 @@ class Reply:
     output_tokens: int | None = None
     fault: str | None = None
 
-
-class CallFailed(Exception):
-    """No reply came. `status` is HTTP's, or None for a timeout or a broken connection.
-
-    However a service words them, a bad key is 401 and a used-up quota 402.
-    """
-
-    def __init__(
-        self, message: str, status: int | None = None, retry_after_s: float = 0, *, sent: bool = True
-    ) -> None:
-        super().__init__(message)
-        self.status, self.retry_after_s, self.sent = status, retry_after_s, sent
-
-
-class Transport(Protocol):
-    def send(self, question: Question, attachments: list[Attachment]) -> Reply:
-        """One attempt, with no retry. Raises `CallFailed`."""
+    def cost_usd(self, settings: JudgeSettings, route: _Route, estimate: float) -> float:
+        """By the reported usage, or the estimate if there is none."""
+        if self.input_tokens is None:
+            return estimate
+        return settings.cost_usd(self.input_tokens, self.output_tokens or 0, route)
 
 
 def user_turn(question: Question) -> str:
@@ -62,26 +54,27 @@ def user_turn(question: Question) -> str:
 
 
 def key_variable(settings: JudgeSettings) -> str | None:
-    """A server gets a key only if the profile names one: OPENAI_API_KEY is meant for another host."""
-    return settings.api_key_env or ("GEMINI_API_KEY" if settings.backend == "gemini" else None)
+    """A server or Vertex AI gets a key only if the profile names one: the usual keys are for other hosts."""
+    usual = "GEMINI_API_KEY" if settings.backend == "gemini" and not settings.vertex else None
+    return settings.api_key_env or usual
 
 
 def api_key(settings: JudgeSettings) -> str:
     return os.environ.get(key_variable(settings) or "", "").strip()
 
 
-def retry_after_s(headers: Mapping[str, str]) -> float:
-    """The wait that a Retry-After header asks for, given in seconds or as a date."""
-    value = headers.get("retry-after", "")
-    with suppress(ValueError):
-        return float(value)
-    with suppress(ValueError):
-        return parsedate_to_datetime(value).timestamp() - time.time()
-    return 0
+def key_problem(settings: JudgeSettings) -> str | None:
+    variable, key = key_variable(settings), api_key(settings)
+    if variable and not key:
+        return f"the judge needs a key: set {variable}, or use --profile laptop"
+    if not (key.isascii() and key.isprintable()):
+        return f"{variable} holds characters that no key has; copy the key again"
+    return None
 
 
-def jpeg(image: PIL.Image.Image) -> bytes:
-    """The pixels alone, with none of the file's tags."""
-    file = io.BytesIO()
-    image.convert("RGB").save(file, "JPEG", quality=92, comment=b"")
-    return file.getvalue()
+def without_key(settings: JudgeSettings, value: Any) -> Any:
+    """JSON with the key masked, since servers echo it. A placeholder such as `none` is no secret."""
+    key = api_key(settings)
+    if len(key) < 8:
+        return value
+    return json.loads(json.dumps(value).replace(json.dumps(key)[1:-1], "[key]"))

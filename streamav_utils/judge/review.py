@@ -21,6 +21,13 @@ def records(observations: pd.DataFrame, verdicts: Mapping[str, Any], metric: str
     ]
 
 
+def stored_scores(observations: pd.DataFrame, metric: str) -> dict[str, float]:
+    """One rollout's scores on a metric by `part`, such as `{"P1": 4.0}`: of the first repeat, like `records`."""
+    rows = observations[(observations["metric"] == metric) & (observations["status"] == "computed")]
+    firsts = {row.part: json.loads(row.detail).get("repeats", [row.value])[0] for row in rows.itertuples()}
+    return {part: score for part, score in firsts.items() if score is not None}
+
+
 def request_text(record: Mapping[str, Any]) -> str:
     """A record's request, for reading: the media, then the instruction or the small judge's questions."""
     request, lines = record["request"], []

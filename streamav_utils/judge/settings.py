@@ -14,8 +14,17 @@ from pydantic import (
     model_validator,
 )
 
-from streamav_utils._files import digest
-from streamav_utils.judge._rubrics import load_rubrics
+from streamav_utils._disk import digest
+from streamav_utils.judge._rubrics import earlier_rubric, load_rubrics
+
+_Route = Literal["standard", "flex", "batch"]
+
+
+class _Vertex(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    project: str = Field(min_length=1)
+    location: str = "global"
 
 
 class JudgeSettings(BaseModel):
@@ -27,6 +36,7 @@ class JudgeSettings(BaseModel):
     rubrics: Path | None = None
     repeats: PositiveInt = 1
     temperature: NonNegativeFloat | None = None
+    reask_earlier: bool = False
 
     # None takes the back end's own ability: see `can`.
     sees: bool | None = None
@@ -38,6 +48,7 @@ class JudgeSettings(BaseModel):
     api_key_env: str | None = None
     concurrency: PositiveInt = 4
     requests_per_minute: PositiveFloat | None = None
+    requests_per_day: PositiveInt | None = None
     timeout_s: PositiveFloat = 180
     attempts: PositiveInt = 5
     invalid_attempts: PositiveInt = 3
@@ -51,6 +62,10 @@ class JudgeSettings(BaseModel):
     output_tokens_per_call: NonNegativeFloat = 1000
 
     # Gemini.
+    route: _Route = "standard"
+    vertex: _Vertex | None = None
+    batch_enqueued_tokens: PositiveInt | None = None
+    batch_storage_gb: PositiveFloat = 18
     api_version: str = "v1beta"
     inline_limit_mib: NonNegativeFloat = 14
 
@@ -81,6 +96,12 @@ class JudgeSettings(BaseModel):
             raise ValueError("the transformers back end can neither hear nor write")
         if self.backend == "transformers" and self.repeats > 1:
             raise ValueError("the transformers back end is deterministic, so repeats must be 1")
+        if self.backend != "gemini" and (self.vertex or self.route != "standard"):
+            raise ValueError("route and vertex are for the gemini back end")
+        if self.vertex and self.route == "batch":
+            raise ValueError("batch jobs are not supported with vertex; route: flex costs as little")
+        if self.vertex and self.route == "flex" and self.vertex.location != "global":
+            raise ValueError("Vertex AI has Flex only in the location global")
         priced = self.usd_per_million_input_tokens or self.usd_per_million_output_tokens
         if self.max_cost_usd is not None and not priced:
             raise ValueError("max_cost_usd needs usd_per_million_input_tokens and _output_tokens")
@@ -97,28 +118,56 @@ class JudgeSettings(BaseModel):
         stated = getattr(self, ability)
         return own[ability] if stated is None else stated
 
-    def cost_usd(self, input_tokens: float, output_tokens: float) -> float:
-        return (
+    @property
+    def _can_batch(self) -> bool:
+        return self.backend == "gemini" and not self.vertex
+
+    @property
+    def _direct_route(self) -> _Route:
+        """The route of a call that is not left to a batch job."""
+        return "flex" if self.route == "flex" else "standard"
+
+    @property
+    def _daily_calls(self) -> float | None:
+        """The most direct calls in a day. Vertex AI has no daily quota."""
+        quota = None if self.vertex else self.requests_per_day
+        paced = 24 * 60 * (self.requests_per_minute or 0)
+        return min(filter(None, [quota, paced]), default=None)
+
+    @property
+    def _frame_limit(self) -> int | None:
+        """The most frames of a clip that a server is sent, if it takes them as pictures."""
+        return self.max_frames if self.backend == "openai" and self.video_as == "frames" else None
+
+    def cost_usd(self, input_tokens: float, output_tokens: float, route: _Route = "standard") -> float:
+        """Dollars at the profile's prices. Flex and Batch cost half."""
+        usd = (
             input_tokens * self.usd_per_million_input_tokens
             + output_tokens * self.usd_per_million_output_tokens
         ) / 1e6
+        return usd if route == "standard" else usd / 2
 
-    def model_identity(self) -> dict[str, Any]:
+    def _model_identity(self) -> dict[str, Any]:
         """Which model answers, and in what form it is shown the clips."""
         identity: dict[str, Any] = {"backend": self.backend, "model": self.model, "revision": self.revision}
         if self.backend == "openai":
             # A server may answer to any model name, so its address names the weights unless `revision` does.
             identity["revision"] = self.revision or str(self.base_url).rstrip("/")
-            identity["max_frames"] = self.max_frames if self.video_as == "frames" else None
+            identity["max_frames"] = self._frame_limit
             identity["extra_body"] = self.extra_body
         if self.backend == "transformers":
             identity |= self.model_dump(include={"max_frames", "frames_per_interval", "image_size"})
         return identity
 
     def identity(self) -> dict[str, Any]:
-        """The settings that can change a verdict."""
-        return self.model_identity() | {
-            "rubrics": digest(load_rubrics(self.rubrics))[:16],
+        """The settings that can change a verdict.
+
+        Shipped rubrics are hashed as the first release worded them, so that new systems can join its results
+        folders. The scores that rest on its verdicts are flagged instead.
+        """
+        rubrics = load_rubrics(self.rubrics)
+        return self._model_identity() | {
+            "rubrics": digest({name: earlier_rubric(name, rubric) for name, rubric in rubrics.items()})[:16],
             "repeats": self.repeats,
             "temperature": self.temperature,
             "abilities": [self.can("sees"), self.can("hears"), self.can("writes")],

@@ -8,16 +8,13 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from streamav_utils._cache import Cache
-from streamav_utils._execution import execute
-from streamav_utils._files import atomic, write_json
-from streamav_utils._inputs.params import read_yaml, validate
-from streamav_utils._planning import Job, Planned, Tools
+from streamav_utils._disk import Cache, atomic, write_json
+from streamav_utils._engine import Job, Planned, Tools, execute
+from streamav_utils._inputs import read_yaml, validate
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError, Unscored
-from streamav_utils.judge._asking import ask, settings_of, write
-from streamav_utils.judge._attachments import open_image
-from streamav_utils.judge.questions import TEXT, Clip, Image, Question, Verdict, fields
+from streamav_utils.judge import WORDS, array, ask, open_image, settings_of, write
+from streamav_utils.judge.questions import Clip, Image, Question, Verdict, fields
 from streamav_utils.longav._cases import parse_script
 from streamav_utils.longav._questions import QUESTION_KINDS, question
 from streamav_utils.media import MediaInfo, probe
@@ -34,24 +31,23 @@ _LEVELS = {
         "several subjects who interact, fine handling of objects, and states that must hold to the end",
     ),
 }
-_WORDS = TEXT | {"minLength": 1}
-_LIST = {"type": "array", "items": _WORDS}
+_LIST = {"type": "array", "items": WORDS}
 _PRIOR = fields(
     subjects=_LIST,
     objects=_LIST,
-    composition=_WORDS,
-    lighting=_WORDS,
+    composition=WORDS,
+    lighting=WORDS,
     motion_potential=_LIST,
     consistency_constraints=_LIST,
 )
 _EVENT = fields(
     start_sec={"type": "number", "minimum": 0},
     end_sec={"type": "number", "minimum": 0},
-    visual_description=_WORDS,
+    visual_description=WORDS,
     shots=_LIST | {"minItems": 2, "maxItems": 4},
-    audio_expectation=_WORDS,
-    completion_flag=_WORDS,
-    questions=fields(**dict.fromkeys(QUESTION_KINDS, _WORDS)),
+    audio_expectation=WORDS,
+    completion_flag=WORDS,
+    questions=fields(**dict.fromkeys(QUESTION_KINDS, WORDS)),
 )
 
 
@@ -105,7 +101,10 @@ def build_case(
     path = Path(out).expanduser() / task / "final_json" / f"{wanted.id}.json"
     if path.exists():
         raise InputError(f"{path} exists; choose another id, or delete it")
-    tools = Tools(load_profile(profile), Cache(cache))
+    chosen = load_profile(profile)
+    if chosen.judge and chosen.judge.route == "batch":  # One case is not worth a day's wait.
+        chosen = chosen.model_copy(update={"judge": chosen.judge.model_copy(update={"route": "standard"})})
+    tools = Tools(chosen, Cache(cache))
     if not settings_of(tools).can("writes"):
         raise InputError(f"the judge {settings_of(tools).model} cannot write cases; use Gemini or a server")
     record = _write(tools, wanted, task, source)
@@ -145,10 +144,10 @@ def _write(tools: Tools, wanted: Template, task: str, source: Path | None) -> di
         "end_sec": span[1],
     }
     schema = fields(
-        global_description=_WORDS,
+        global_description=WORDS,
         identity_constraints=_LIST,
         physical_constraints=_LIST,
-        events={"type": "array", "items": _EVENT, "minItems": count, "maxItems": count},
+        events=array(_EVENT, count, count),
     )
     about = {"task": task, "category": wanted.scenario, "sample_id": wanted.id}
     about["written_by"] = f"model-written: {settings_of(tools).model}"
@@ -178,7 +177,7 @@ def _watch(tools: Tools, media: MediaInfo, asked: Question) -> Verdict:
     done = execute(job, [Planned("script", "whole", whole, "judge", (feature,), lambda _: 0)])
     if not done.verdicts:
         raise Unscored(done.observations["reason"].iloc[0])
-    return done.verdicts[feature.key(media)]["verdict"]
+    return done.verdicts[feature.cached_key(media, tools.cache)]["verdict"]
 
 
 def _official(verdict: Verdict) -> dict[str, Any]:
@@ -197,6 +196,9 @@ def _official(verdict: Verdict) -> dict[str, Any]:
 
 def _check(span: Span, verdict: Verdict) -> None:
     """A script that could not be read back, or that misses its times, is asked for again."""
-    events = parse_script({"task": "T2AV"} | _official(verdict), Path("reply")).events
+    script = parse_script({"task": "T2AV"} | _official(verdict), Path("reply"))
+    if overlap := script.overlap():
+        raise ValueError(overlap)
+    events = script.events
     if max(abs(events[0].span.start_s - span.start_s), abs(events[-1].span.end_s - span.end_s)) > TOLERANCE_S:
         raise ValueError(f"the events must run from {span.start_s:g} s to {span.end_s:g} s")

@@ -1,19 +1,20 @@
 """A LongAV-Compass case, and the official files that hold one."""
 
-import json
 import math
 import os
 import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from streamav_utils._inputs.tables import parse_seconds, read_text
+from streamav_utils._inputs import parse_seconds, read_json_rows
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError
 from streamav_utils.longav._table import TASKS
+from streamav_utils.rollouts import Rollout
 from streamav_utils.timeline import Span
 
 _Record = dict[str, Any]
@@ -69,6 +70,16 @@ class Script(Case):
         """The official name of the case's prepared folder."""
         return f"{self.task.lower()}__{self.category}__{self.source_id}"
 
+    def overlap(self) -> str:
+        """Which event first starts before the one before it ends, or "". The official reader allows that."""
+        for before, event in pairwise(self.events):
+            if event.span.start_s < before.span.end_s - 1e-6:
+                return (
+                    f"event {event.event_id} starts at {event.span.start_s:g} s, and so overlaps "
+                    f"event {before.event_id}, which ends at {before.span.end_s:g} s"
+                )
+        return ""
+
     def _record(self) -> _Record:
         """The official raw form, which `parse_script` reads back."""
         events = [
@@ -83,6 +94,11 @@ class Script(Case):
         ]
         about = {"task": self.task, "category": self.category, "sample_id": self.source_id}
         return about | {"level": self.level, "global_description": self.prompt, "events": events}
+
+
+def script_of(rollout: Rollout) -> Script:
+    assert isinstance(rollout.case, Script)
+    return rollout.case
 
 
 def load_scripts(source: str | Path) -> dict[str, Script]:
@@ -171,15 +187,11 @@ def parse_script(record: _Record, path: Path) -> Script:
 
 
 def _read_object(path: Path) -> _Record:
-    try:
-        record = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path} line {error.lineno}: not valid JSON ({error.msg})") from None
-    except RecursionError:
-        raise InputError(f"{path}: nested too deeply") from None
-    if not isinstance(record, dict):
-        raise InputError(f"{path}: expected one JSON object")
-    return record
+    problems: list[str] = []
+    rows = read_json_rows(path, problems)
+    if problems or len(rows) != 1:
+        raise InputError(*problems[:1] or [f"{path}: expected one JSON object"])
+    return rows[0][1]
 
 
 def _body(record: _Record) -> _Record:
@@ -213,11 +225,6 @@ def _events(records: Any, where: str, problems: list[str]) -> tuple[Event, ...]:
         except ValueError as error:
             problems.append(f"{here}: {error}")
             continue
-        if events and span.start_s < (before := events[-1]).span.end_s - 1e-6:
-            problems.append(
-                f"{here}: it starts at {span.start_s:g} s, and so overlaps event {before.event_id}, "
-                f"which ends at {before.span.end_s:g} s"
-            )
         questions = _questions(record, name, here, problems)
         events.append(Event(name, span, text, _text(record, "audio_expectation"), questions))
     return tuple(events)

@@ -12,8 +12,7 @@ from open_clip.tokenizer import SimpleTokenizer, get_clean_fn
 from open_clip.transformer import QuickGELU, TextTransformer
 from torch import nn
 
-from streamav_utils.models._checkpoints import depth, read_state
-from streamav_utils.models._encoders import Clip, clip
+from streamav_utils.models import Clip, clip, depth, read_state
 
 _CONTEXT = 77
 _HEAD_SIZE = 64

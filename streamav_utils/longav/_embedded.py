@@ -6,24 +6,26 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streamav_utils._cache import Value
-from streamav_utils._evaluators import alignment
-from streamav_utils._evaluators._intervals import require_sound
-from streamav_utils._evaluators.aesthetics import CLIP_VIEW
-from streamav_utils._evaluators.consistency import SMALL_VIEW
-from streamav_utils._files import digest
-from streamav_utils._planning import Feature, Planned, Score, unscored
+from streamav_utils._disk import Value, digest
+from streamav_utils._engine import Feature, Planned, Score, require_sound, unscored
+from streamav_utils._evaluators import (
+    CLIP_VIEW,
+    SMALL_VIEW,
+    alignment_features,
+    alignment_score,
+    flag_partial_sound,
+)
 from streamav_utils.errors import NotApplicable, Unscored
-from streamav_utils.judge._attachments import open_image
+from streamav_utils.judge import open_image
 from streamav_utils.longav import _formulas as formulas
 from streamav_utils.longav._job import EventJob
 from streamav_utils.longav._models import embedded, models_for
-from streamav_utils.media._views import Views
-from streamav_utils.models._model import Handle, all_or_none, handle
+from streamav_utils.media import Views
+from streamav_utils.models import Handle, all_or_none, handle, with_cached_precision
 from streamav_utils.timeline import Span
 
 if TYPE_CHECKING:
-    from streamav_utils.models._runner import Runner
+    from streamav_utils.models import Runner
 
 _OFFICIAL_WIDTH = 336
 _FRAMES_AT_ONCE = 60
@@ -50,7 +52,9 @@ def plan(job: EventJob) -> Iterator[Planned]:
             if isinstance(features, Unscored):
                 yield unscored(metric, span, name, features, part)
             else:
-                yield Planned(metric, part, span, name, tuple(all_or_none(features)), score)
+                planned = Planned(metric, part, span, name, tuple(all_or_none(features)), score)
+                planned = with_cached_precision(job, planned)
+                yield flag_partial_sound(job, planned) if metric == "EventAV" else planned
 
 
 def _embed(run: "Runner", pictures: np.ndarray) -> Value:
@@ -138,7 +142,7 @@ def _style(job: EventJob, encoder: Handle) -> Iterator[_Part]:
     media = job.reference_video()
     times = formulas.uniform_times(Span(0, media.duration_s), _CLIP_FRAMES)
     reference = encoder.feature(
-        f"longav video {media.content_hash}",
+        f"longav video {media.reading_hash}",
         [],
         lambda run: _embed(run, job.read_reference(Views(tuple(media.nearest(times)), CLIP_VIEW))),
     )
@@ -159,9 +163,9 @@ def _identity(job: EventJob, encoder: Handle) -> Iterator[_Part]:
 def _agreement(job: EventJob, _: Handle) -> Iterator[_Part]:
     for event, span in job.events:
         try:
-            yield event.event_id, span, alignment.features(job, span), alignment.score
+            yield event.event_id, span, alignment_features(job, span), alignment_score
         except NotApplicable as why:
-            yield event.event_id, span, why, alignment.score
+            yield event.event_id, span, why, alignment_score
 
 
 _PARTS: dict[str, Callable[..., Iterator[_Part]]] = {

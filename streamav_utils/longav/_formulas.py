@@ -155,9 +155,9 @@ def text_alignment(frames: ArrayLike, texts: ArrayLike) -> float:
 
 def trimmed_mean(values: ArrayLike) -> float:
     """The mean without the highest and the lowest eighth."""
-    ordered = np.sort(np.ravel(values))
-    cut = int(_TRIM * len(ordered))
-    return float(ordered[cut : len(ordered) - cut].mean())
+    from scipy.stats import trim_mean  # slow to import, and reading results does not need it
+
+    return float(trim_mean(values, _TRIM, axis=None))
 
 
 def likeness(frames: ArrayLike, anchor_frames: ArrayLike) -> float:

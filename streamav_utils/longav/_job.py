@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 import PIL.Image
 
-from streamav_utils._files import digest
-from streamav_utils._planning import Job
+from streamav_utils._disk import digest
+from streamav_utils._engine import Job
 from streamav_utils.errors import Unavailable, Unscored
-from streamav_utils.judge._attachments import open_image
+from streamav_utils.judge import open_image
 from streamav_utils.judge.questions import Image
-from streamav_utils.longav._cases import Event, Script
+from streamav_utils.longav._cases import Event, Script, script_of
 from streamav_utils.longav._formulas import boundary_window
 from streamav_utils.media import Frames, MediaInfo, Tap, probe, read
 from streamav_utils.timeline import Span
@@ -41,8 +41,7 @@ class EventJob(Job):
 
     @property
     def script(self) -> Script:
-        assert isinstance(self.rollout.case, Script)
-        return self.rollout.case
+        return script_of(self.rollout)
 
     @property
     def events(self) -> list[tuple[Event, Span]]:

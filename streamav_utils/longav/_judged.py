@@ -1,84 +1,43 @@
 """The metrics that rest on the judge, with the signals that some of them blend in."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from streamav_utils._cache import Value
-from streamav_utils._evaluators._intervals import require_sound
-from streamav_utils._evaluators.judged_rows import Asked, Scoring, judged_rows
-from streamav_utils._planning import Feature, Planned, Score
-from streamav_utils.judge._asking import evaluator, settings_of
-from streamav_utils.judge.questions import Question, Verdict
-from streamav_utils.longav import _formulas as formulas
-from streamav_utils.longav import _questions, _signals
-from streamav_utils.longav import _sound as sound
+from streamav_utils._disk import Value
+from streamav_utils._engine import Planned, Score
+from streamav_utils._evaluators import judged_rows
+from streamav_utils.judge import evaluator
+from streamav_utils.judge.questions import Verdict
+from streamav_utils.longav import _formulas as formulas, _questions as ask, _signals, _sound as sound
 from streamav_utils.longav._cases import Event
 from streamav_utils.longav._job import EventJob
-from streamav_utils.timeline import Span
-
-_QUESTION_NOTES = {"judge": "model-written questions", "generic": "no questions, so one generic one"}
 
 
 def plan(job: EventJob) -> Iterator[Planned]:
-    whole = job.timeline.whole
+    whole, rows = job.timeline.whole, partial(judged_rows, job)
     for event, span in job.events:
-        name = event.event_id
-        if job.wants("VQA"):
-            asking = partial(_ask_fulfilment, job, event, span)
-            yield from judged_rows(job, name, span, asking, {"VQA": partial(_fulfilment, job, event)})
-        asked = partial(_questions.visual_quality, job, event, span)
-        yield from _rows(job, name, span, asked, {"VQ": partial(_rated, "VQ")})
-        asked = partial(_with_sound, job, span, partial(_questions.event_audio, job, event, span))
-        scores: dict[str, Scoring] = {"AVS": _av_sync, "AudQ": _audio_quality}
-        yield from _rows(job, name, span, asked, scores, _signals.event_sound(job, span))
+        part = event.event_id
+        yield from rows(part, span, {"VQA": partial(_fulfilment, job, event)}, ask.fulfilment, event, span)
+        yield from rows(part, span, {"VQ": partial(_rated, "VQ")}, ask.visual_quality, event, span)
+        yield from rows(part, span, {"AVS": _av_sync, "AudQ": _audio_quality}, ask.event_audio, event, span)
     for boundary in job.boundaries:
-        asked, detector = partial(_questions.transition, job, boundary), _signals.boundary(job, boundary.span)
-        yield from _rows(job, boundary.boundary_id, boundary.span, asked, {"Trans": _transition}, detector)
-    if not job.boundaries:
-        lone = Score(5, _signals.NO_BOUNDARY, {"flag": "no boundary"})
+        yield from rows(boundary.boundary_id, boundary.span, {"Trans": _transition}, ask.transition, boundary)
+    if not job.boundaries and job.wants("Trans"):
+        lone = Score(5, _signals.NO_BOUNDARY, flag="no boundary")
         yield Planned("Trans", "whole", whole, evaluator(job.tools), (), lambda: lone)
-    yield from _rows(
-        job, "whole", whole, partial(_questions.continuity, job), {"Cont": partial(_rated, "Cont")}
-    )
-    yield from _rows(job, "whole", whole, partial(_questions.presentation, job), {"Hol": _presentation})
-    asked = partial(_with_sound, job, whole, partial(_questions.long_audio, job))
-    yield from _rows(job, "whole", whole, asked, {"AudL": _long_audio}, _signals.whole_sound(job))
-    first, opening = job.script.events[0].event_id, _questions.opening(job)
+    yield from rows("whole", whole, {"Cont": partial(_rated, "Cont")}, ask.continuity)
+    yield from rows("whole", whole, {"Hol": _presentation}, ask.presentation)
+    yield from rows("whole", whole, {"AudL": _long_audio}, ask.long_audio)
+    first, opening = job.script.events[0].event_id, ask.opening(job)
     if not job.official:
-        yield from _rows(job, first, opening, partial(_questions.anchoring, job), {"IV1": _anchoring})
-    scores = {"Continuation": partial(_rated, "Continuation")}
-    yield from _rows(job, first, opening, partial(_questions.continuation, job), scores)
-
-
-def _rows(
-    job: EventJob,
-    part: str,
-    span: Span,
-    question: Callable[[], Question],
-    scores: dict[str, Scoring],
-    *features: Feature,
-) -> list[Planned]:
-    if not job.wants(*scores):
-        return []
-    return judged_rows(job, part, span, lambda: Asked([question()], features=features), scores)
-
-
-def _with_sound(job: EventJob, span: Span, question: Callable[[], Question]) -> Question:
-    """A silent system is `not_applicable` under any profile, so that it is never counted as incomplete."""
-    require_sound(job, span)
-    return question()
-
-
-def _ask_fulfilment(job: EventJob, event: Event, span: Span) -> Asked:
-    settings_of(job.tools)
-    questions, source = _questions.checklist(job, event)
-    return Asked([_questions.fulfilment(job, event, span, questions)], _QUESTION_NOTES.get(source, ""))
+        yield from rows(first, opening, {"IV1": _anchoring}, ask.anchoring)
+    yield from rows(first, opening, {"Continuation": partial(_rated, "Continuation")}, ask.continuation)
 
 
 def _fulfilment(job: EventJob, event: Event, verdict: Verdict) -> Score:
-    questions, source = _questions.checklist(job, event)
+    questions, source = ask.checklist(job, event)
     replies = {reply["id"].strip(): reply for reply in verdict["answers"]}
     rows: list[dict[str, Any]] = []
     reasons = []
@@ -89,10 +48,9 @@ def _fulfilment(job: EventJob, event: Event, verdict: Verdict) -> Score:
         reasons.append(f"{question.question} {reply['answer']} ({reply['reason']})")
     value = formulas.fulfilment([row["credit"] for row in rows], [row["weight"] for row in rows])
     detail: dict[str, object] = {"questions": rows, "questions_from": source}
-    if any(row["answer"].strip().lower() not in _questions.ANSWERS for row in rows):
-        detail["flag"] = "unanswered"
+    if unanswered := any(row["answer"].strip().lower() not in ask.ANSWERS for row in rows):
         reasons.insert(0, "a question without a proper answer earned 0.5, as officially")
-    return Score(value, "; ".join(reasons), detail)
+    return Score(value, "; ".join(reasons), detail, flag="unanswered" if unanswered else "")
 
 
 def _rated(metric: str, verdict: Verdict) -> Score:
@@ -112,7 +70,7 @@ def _anchoring(verdict: Verdict) -> Score:
 
 def _transition(samples: Value, verdict: Verdict) -> Score:
     detector, rating = _signals.detector_score(samples), verdict["transition_stability"]
-    flags = {name: verdict[name] for name in _questions.TRANSITION_FLAGS}
+    flags = {name: verdict[name] for name in ask.TRANSITION_FLAGS}
     detail = {"detector": detector.value, "rating": rating} | flags
     return Score(formulas.transition_stability(detector.value, rating), verdict["reason"], detail)
 

@@ -24,7 +24,10 @@ _WORST_FIRST = [
 def rollout_scores(observations: pd.DataFrame) -> pd.DataFrame:
     """Each rollout's metrics to 4 places, with events weighted by their length, and then its two totals."""
     length_s = observations["end_s"] - observations["start_s"]
-    weight = length_s.where(observations["metric"].isin(BY_DURATION), 1).where(observations["value"].notna())
+    by_duration = observations["metric"].isin(BY_DURATION) | ~observations["metric"].isin(
+        list(metric_table())
+    )
+    weight = length_s.where(by_duration, 1).where(observations["value"].notna())
     usual = weight.groupby([observations[name] for name in [*_ROLLOUT, "metric"]]).transform("mean")
     scores = aggregate.rollout_scores(observations.assign(value=observations["value"] * weight / usual))
     scores["value"] = rounded(scores["value"])

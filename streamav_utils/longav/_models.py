@@ -1,11 +1,11 @@
 """The encoders behind LongAV-Compass's metrics. The released evaluator runs CLIP in fp32 on any device."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from streamav_utils import models
 from streamav_utils.errors import Unavailable
-from streamav_utils.models._catalogue import CLIP, DINOV2_SMALL, IMAGEBIND
-from streamav_utils.models._model import Model
-from streamav_utils.models._weights import Weights
+from streamav_utils.models import CLIP, DINOV2_SMALL, IMAGEBIND, Model, Weights
 from streamav_utils.profiles import Profile
 
 _TOWERS = "streamav_utils.longav._clip"
@@ -58,12 +58,10 @@ def models_for(profile: Profile, metric: str, mode: str) -> tuple[Model, ...]:
     return (_PICTURES[name], _TEXTS[name]) if metric == "TVAlign" else (_PICTURES[name],)
 
 
-def needed_weights(profile: Profile, metrics: list[str], mode: str) -> dict[Weights, list[str]]:
-    """Each file, with the metrics that need it."""
-    needed: dict[Weights, list[str]] = {}
-    for metric, setting in embedded(mode).items():
-        if metric in metrics and getattr(profile.longav, setting):
-            models = models_for(profile, metric, mode)
-            for weights in dict.fromkeys(file for model in models for file in model.weights):
-                needed.setdefault(weights, []).append(metric)
-    return needed
+def needed_weights(
+    profile: Profile, metrics: list[str] | None, mode: str, own: Mapping[str, Sequence[Model]] | None = None
+) -> dict[Weights, list[str]]:
+    """Each file, with the metrics that need it. None stands for all. `own` has the models of users' metrics."""
+    named = [metric for metric, setting in embedded(mode).items() if getattr(profile.longav, setting)]
+    used = {**{metric: models_for(profile, metric, mode) for metric in named}, **(own or {})}
+    return models.needed_weights(profile, [name for name in used if metrics is None or name in metrics], used)

@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from streamav_utils._files import safe_name
-from streamav_utils._inputs.tables import write_csv
+from streamav_utils._disk import Ledger, safe_name
+from streamav_utils._store import write_own_csv
 from streamav_utils.errors import Status
 from streamav_utils.longav._formulas import TO_100, as_rating, as_share
 
@@ -72,15 +72,16 @@ def write(folder: Path, cases: pd.DataFrame, observations: pd.DataFrame, scores:
     table.insert(0, "sample_output_dir", [f"samples/{safe_name(name)}" for name in table["sample_id"]])
     table = table.sort_values(["sample_id", "model"], ignore_index=True)
     _write_samples(folder, table, pd.DataFrame(transitions, columns=["sample_id", *_TRANSITION_COLUMNS]))
-    write_csv(table.drop(columns="balanced_score"), folder / "all_model_scores.csv")
-    write_csv(_balanced(table), folder / "balanced_sample_model_scores.csv")
+    write_own_csv(table.drop(columns="balanced_score"), folder / "all_model_scores.csv", folder)
+    write_own_csv(_balanced(table), folder / "balanced_sample_model_scores.csv", folder)
     groups = table.dropna(subset="balanced_score").groupby(["task", "category", "model", "mode"])[
         "balanced_score"
     ]
     by_scenario = groups.agg(score="mean", n="count").round(6).reset_index()
-    write_csv(
+    write_own_csv(
         by_scenario[["task", "category", "model", "score", "n", "mode"]],
         folder / "scenario_balanced_scores.csv",
+        folder,
     )
 
 
@@ -88,13 +89,13 @@ def _write_samples(folder: Path, table: pd.DataFrame, transitions: pd.DataFrame)
     current = {folder / place for place in table["sample_output_dir"]}
     for stale in {file.parent for file in folder.glob(f"samples/*/{_SAMPLE_FILES[0]}")} - current:
         for name in _SAMPLE_FILES:
-            (stale / name).unlink(missing_ok=True)
+            Ledger(folder).remove(stale / name)
         with suppress(OSError):  # it holds files of the user's
             stale.rmdir()
     for (place, sample_id), rows in table.groupby(["sample_output_dir", "sample_id"]):
-        write_csv(rows[[*_MODEL_COLUMNS, *_OWN_COLUMNS]], folder / place / _SAMPLE_FILES[0])
+        write_own_csv(rows[[*_MODEL_COLUMNS, *_OWN_COLUMNS]], folder / place / _SAMPLE_FILES[0], folder)
         own = transitions[transitions["sample_id"] == sample_id]
-        write_csv(own[_TRANSITION_COLUMNS], folder / place / _SAMPLE_FILES[1])
+        write_own_csv(own[_TRANSITION_COLUMNS], folder / place / _SAMPLE_FILES[1], folder)
 
 
 def _model_row(case: dict[str, Any], computed: list[Any], values: dict[Any, float]) -> dict[str, Any]:

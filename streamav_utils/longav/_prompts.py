@@ -2,13 +2,14 @@
 
 import json
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
 
-from streamav_utils._files import atomic, safe_name, write_text
-from streamav_utils._inputs.case_records import case_record
-from streamav_utils._inputs.tables import write_csv
+from streamav_utils._disk import Ledger, safe_name
+from streamav_utils._inputs import case_record
+from streamav_utils._store import write_own_csv
 from streamav_utils.cases import Case, Update
 from streamav_utils.errors import InputError
 from streamav_utils.longav._cases import Event, Script, load_scripts
@@ -61,6 +62,8 @@ def to_case(script: Script, kind: str = "end-to-end", timed: bool = True) -> Cas
     elif kind == "agent":
         prompt = agent_prompt(script)
     elif kind == "streaming":
+        if any(b.span.start_s <= a.span.start_s for a, b in pairwise(script.events)):
+            raise InputError(f"case {script.case_id} cannot be streamed: {script.overlap()}")
         prompt = f"{_description(script)} {_spoken(script.events[0])}"
         later = enumerate(script.events[1:], start=1)
         updates = tuple(Update(f"P{number}", event.span.start_s, _spoken(event)) for number, event in later)
@@ -80,7 +83,9 @@ def export_prompts(cases: str | Path, out: str | Path, timed: bool = True) -> pd
         )
     for kind in KINDS:
         records = [case_record(to_case(script, kind, timed)) for script in scripts]
-        write_text(out / f"{kind}.jsonl", "".join(json.dumps(r, ensure_ascii=False) + "\n" for r in records))
+        Ledger(out).write(
+            out / f"{kind}.jsonl", "".join(json.dumps(r, ensure_ascii=False) + "\n" for r in records)
+        )
     sheet = pd.DataFrame(
         {
             "case_id": script.case_id,
@@ -95,7 +100,7 @@ def export_prompts(cases: str | Path, out: str | Path, timed: bool = True) -> pd
         }
         for script in scripts
     )
-    write_csv(sheet, out / "prompts.csv")
+    write_own_csv(sheet, out / "prompts.csv", out)
     return sheet
 
 
@@ -121,6 +126,6 @@ def _copy_reference(script: Script, out: Path) -> str:
     if not script.reference:
         return ""
     name = f"references/{safe_name(script.case_id)}{Path(script.reference).suffix}"
-    with atomic(out / name) as scratch:
+    with Ledger(out).writing(out / name) as scratch:
         shutil.copyfile(script.reference, scratch)
     return name

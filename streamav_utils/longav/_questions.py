@@ -5,11 +5,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from streamav_utils._planning import Tools
-from streamav_utils.errors import Unscored
-from streamav_utils.judge._asking import settings_of, text_key, write
-from streamav_utils.judge._protocol import FLAGS, each_once
-from streamav_utils.judge._rubrics import Rubric, load_rubrics
+from streamav_utils._disk import Value
+from streamav_utils._engine import Tools, require_sound
+from streamav_utils._evaluators import FLAGS, Asked
+from streamav_utils.judge import (
+    WORDS,
+    Rubric,
+    choice,
+    each_once,
+    load_rubrics,
+    one_each,
+    settings_of,
+    text_key,
+    written,
+)
 from streamav_utils.judge.questions import (
     FLAG,
     SCORE,
@@ -23,7 +32,8 @@ from streamav_utils.judge.questions import (
     Verdict,
     fields,
 )
-from streamav_utils.longav._cases import Event, EventQuestion
+from streamav_utils.longav import _signals
+from streamav_utils.longav._cases import Event, EventQuestion, Script
 from streamav_utils.longav._formulas import WEIGHTS
 from streamav_utils.longav._job import Boundary, EventJob
 from streamav_utils.timeline import Span
@@ -36,6 +46,7 @@ _SHIPPED = Path(__file__).with_name("rubrics")
 _MOST_QUESTIONS = 3
 _MOST_FPS = 24  # Gemini's limit
 _OPENING_S = 4
+_SOURCE_NOTES = {"judge": "model-written questions", "generic": "no questions, so one generic one"}
 
 _muted = partial(Clip, kind="V", crf=32)
 _heard = partial(Clip, kind="AV", crf=32, sound_rate=16_000, mono=True, sound_bit_rate=96_000)
@@ -48,18 +59,7 @@ def rubrics(tools: Tools) -> dict[str, Rubric]:
 def question(
     tools: Tools, name: str, schema: Schema, *media: Clip | Still | Image, **context: Any
 ) -> Question:
-    rubric = rubrics(tools)[name]
-    probes = {field: Probe(text) for field, text in rubric.probes.items()}
-    return Question(
-        f"LongAV {name}",
-        rubric.text,
-        schema,
-        media,
-        context,
-        temperature=0,
-        probes=probes,
-        version=rubric.version,
-    )
+    return rubrics(tools)[name].question(f"LongAV {name}", schema, *media, context=context, temperature=0)
 
 
 def _ratings(*items: str) -> Schema:
@@ -70,37 +70,35 @@ def checklist(job: EventJob, event: Event) -> tuple[tuple[EventQuestion, ...], s
     """An event's first three questions and their source: the case's, else the judge's, else a generic one."""
     if event.questions:
         return event.questions[:_MOST_QUESTIONS], job.script.questions_from
-    unlisted = not any(other.questions for other in job.script.events)
-    if unlisted and settings_of(job.tools).can("writes") and (written := _written(job)):
-        entry = next(entry for entry in written["events"] if entry["event_id"] == event.event_id)
+    asked = _request_for_questions(job.tools, job.script)
+    if asked and (reply := written(job, asked, "the case has no questions, and none could be written")):
+        entry = next(entry for entry in reply["events"] if entry["event_id"] == event.event_id)
         numbered = enumerate(QUESTION_KINDS, start=1)
         return tuple(EventQuestion(f"{event.event_id}_q{n}", entry[kind]) for n, kind in numbered), "judge"
     return (EventQuestion(f"{event.event_id}_q1", f"Does the clip show this? {event.text}"),), "generic"
 
 
-def _written(job: EventJob) -> Verdict | None:
-    """None on a dry run that would need a call. A failure is kept, so that each event does not pay for it."""
-    events = {event.event_id: event.text for event in job.script.events}
-    entry = fields(
-        event_id={"type": "string", "enum": list(events)},
-        **dict.fromkeys(QUESTION_KINDS, TEXT | {"minLength": 1}),
-    )
-    schema = fields(
-        events={"type": "array", "items": entry, "minItems": len(events), "maxItems": len(events)}
-    )
-    asked = question(job.tools, "questions", schema, description=job.script.prompt, events=events)
-    asked = replace(asked, check=each_once("events", "event_id", list(events)))
-    key = text_key(job.tools, asked)
-    if job.dry:
-        return (job.tools.cache.get(key) or {}).get("verdict")
-    try:
-        return job.tools.once(key, lambda: write(job.tools, asked))
-    except Unscored as why:
-        raise type(why)(f"the case has no questions, and none could be written: {why}") from None
+def _request_for_questions(tools: Tools, script: Script) -> Question | None:
+    """None if the case has questions of its own, or the judge cannot write."""
+    if any(event.questions for event in script.events) or not settings_of(tools).can("writes"):
+        return None
+    events = {event.event_id: event.text for event in script.events}
+    entries = one_each("event_id", list(events), **dict.fromkeys(QUESTION_KINDS, WORDS))
+    asked = question(tools, "questions", fields(events=entries), description=script.prompt, events=events)
+    return replace(asked, check=each_once("events", "event_id", list(events)))
 
 
-def fulfilment(job: EventJob, event: Event, span: Span, questions: tuple[EventQuestion, ...]) -> Question:
+def written_questions(tools: Tools, script: Script) -> dict[str, Value]:
+    """The judge's reply with a case's questions, under its cache key. Empty if it has written none."""
+    if not (tools.profile.judge and (asked := _request_for_questions(tools, script))):
+        return {}
+    key = text_key(tools, asked)
+    return {key: reply} if (reply := tools.cache.get(key)) else {}
+
+
+def fulfilment(job: EventJob, event: Event, span: Span) -> Asked:
     """In `official` mode a reply may skip a question or answer in other words; in `corrected` it may not."""
+    questions, source = checklist(job, event)
     ids = [asked.id for asked in questions]
     listed = [{"id": asked.id, "question": asked.question} for asked in questions]
     if job.official:
@@ -109,19 +107,15 @@ def fulfilment(job: EventJob, event: Event, span: Span, questions: tuple[EventQu
         ]
         answers: dict[str, object] = {"type": "array", "items": fields(id=TEXT, reason=TEXT, answer=TEXT)}
     else:
-        answer = fields(
-            id={"type": "string", "enum": ids},
-            reason=TEXT,
-            answer={"type": "string", "enum": list(ANSWERS)},
-        )
-        answers = {"type": "array", "items": answer, "minItems": len(ids), "maxItems": len(ids)}
+        answers = one_each("id", ids, reason=TEXT, answer=choice(ANSWERS))
     clip = _muted(span, fps=4, max_width=512)
-    return replace(
+    answering = replace(
         question(job.tools, "VQA", fields(answers=answers), clip, event=event.text, questions=listed),
         check=None if job.official else each_once("answers", "id", ids),
         probes={asked.id: Probe(asked.question) for asked in questions},
         read=_read_answers,
     )
+    return Asked([answering], _SOURCE_NOTES.get(source, ""))
 
 
 def _read_answers(readings: dict[str, float]) -> Verdict:
@@ -133,66 +127,68 @@ def _read_answers(readings: dict[str, float]) -> Verdict:
     return {"answers": answers}
 
 
-def visual_quality(job: EventJob, event: Event, span: Span) -> Question:
-    clip = _muted(span, fps=4, max_width=512)
-    return question(
-        job.tools, "VQ", _ratings(*WEIGHTS["VQ"]), clip, description=job.script.prompt, event=event.text
-    )
+def visual_quality(job: EventJob, event: Event, span: Span) -> Asked:
+    clip, schema = _muted(span, fps=4, max_width=512), _ratings(*WEIGHTS["VQ"])
+    return Asked([question(job.tools, "VQ", schema, clip, description=job.script.prompt, event=event.text)])
 
 
-def _of_whole(job: EventJob, name: str, items: list[str], **context: str) -> Question:
+def _of_whole(job: EventJob, name: str, items: list[str], **context: str) -> Asked:
     clip = _muted(job.timeline.whole, fps=3, max_width=480)
     story = {"description": job.script.prompt, "events": job.event_lines}
     asked = question(job.tools, name, _ratings(*items), clip, **context, **story)
     events = " ".join(event.text for event in job.script.events)
-    return replace(
-        asked, probes={k: Probe(p.text.replace("{events}", events)) for k, p in asked.probes.items()}
-    )
+    probes = {item: Probe(probe.text.replace("{events}", events)) for item, probe in asked.probes.items()}
+    return Asked([replace(asked, probes=probes)])
 
 
-def continuity(job: EventJob) -> Question:
+def continuity(job: EventJob) -> Asked:
     return _of_whole(job, "Cont", list(WEIGHTS["Cont"]))
 
 
-def presentation(job: EventJob) -> Question:
+def presentation(job: EventJob) -> Asked:
     if job.official:
         return _of_whole(job, "Hol-advert", list(WEIGHTS["Hol"]))
     items = [item.removeprefix("commercial_") for item in WEIGHTS["Hol"]]
     return _of_whole(job, "Hol", items, kind=job.script.category)
 
 
-def transition(job: EventJob, boundary: Boundary) -> Question:
+def transition(job: EventJob, boundary: Boundary) -> Asked:
     schema = fields(reason=TEXT, **dict.fromkeys(TRANSITION_FLAGS, FLAG), transition_stability=SCORE)
     clip = _muted(boundary.span, fps=6, max_width=480)
-    return question(job.tools, "Trans", schema, clip, before=boundary.left.text, after=boundary.right.text)
+    asked = question(job.tools, "Trans", schema, clip, before=boundary.left.text, after=boundary.right.text)
+    return Asked([asked], features=(_signals.boundary(job, boundary.span),))
 
 
-def event_audio(job: EventJob, event: Event, span: Span) -> Question:
+def event_audio(job: EventJob, event: Event, span: Span) -> Asked:
     """AVS and AudQ share this call."""
+    require_sound(job, span)  # First, so that a silent system is `not_applicable` even with no judge.
     clip = _heard(span, fps=min(round(job.media.fps, 3), _MOST_FPS), max_width=512, crf=30)
     schema = _ratings("av_sync", *WEIGHTS["AudQ"])
-    return question(job.tools, "event-audio", schema, clip, event=event.text, sound=event.audio_expectation)
+    asked = question(job.tools, "event-audio", schema, clip, event=event.text, sound=event.audio_expectation)
+    return Asked([asked], features=(_signals.event_sound(job, span),))
 
 
-def long_audio(job: EventJob) -> Question:
+def long_audio(job: EventJob) -> Asked:
+    require_sound(job, job.timeline.whole)
     clip = _heard(job.timeline.whole, fps=3, max_width=480)
     sounds = {event.event_id: event.audio_expectation for event in job.script.events}
     schema = _ratings(*WEIGHTS["AudL"])
-    return question(job.tools, "AudL", schema, clip, description=job.script.prompt, sounds=sounds)
+    asked = question(job.tools, "AudL", schema, clip, description=job.script.prompt, sounds=sounds)
+    return Asked([asked], features=(_signals.whole_sound(job),))
 
 
-def anchoring(job: EventJob) -> Question:
-    opening = Still(job.events[0][1].start_s, max_width=768)
-    return question(job.tools, "IV1", _ratings("first_frame_anchoring"), job.reference_image(), opening)
+def anchoring(job: EventJob) -> Asked:
+    still, schema = Still(opening(job).start_s, max_width=768), _ratings("first_frame_anchoring")
+    return Asked([question(job.tools, "IV1", schema, job.reference_image(), still)])
 
 
 def opening(job: EventJob) -> Span:
-    """The first seconds that a V2AV system made itself."""
+    """The first seconds of the first event. In V2AV, they are the first that the system made itself."""
     first = job.events[0][1]
     return Span(first.start_s, min(first.end_s, first.start_s + _OPENING_S))
 
 
-def continuation(job: EventJob) -> Question:
+def continuation(job: EventJob) -> Asked:
     media: tuple[Clip | Image, ...] = (*job.reference_ending(), _muted(opening(job), fps=4, max_width=512))
     schema = _ratings(*WEIGHTS["Continuation"])
-    return question(job.tools, "Continuation", schema, *media, event=job.script.events[0].text)
+    return Asked([question(job.tools, "Continuation", schema, *media, event=job.script.events[0].text)])

@@ -1,7 +1,6 @@
 """Systems being scored on LongAV-Compass into a results folder: what notebook 15 works on."""
 
 import os
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,17 +8,18 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from tqdm import tqdm
 
-from streamav_utils._inputs.sources import Source
-from streamav_utils._run import STORED_ONLY
+from streamav_utils import _engine
+from streamav_utils._evaluators import default_metrics
+from streamav_utils._inputs import Source, check_out
 from streamav_utils.errors import InputError, MediaError
-from streamav_utils.longav._cases import dataset_files
+from streamav_utils.longav._cases import dataset_files, script_of
 from streamav_utils.longav._scorer import LongAVScorer
 from streamav_utils.longav._sources import NoCases, load_source
 from streamav_utils.longav._store import Store
-from streamav_utils.longav._table import TASKS
+from streamav_utils.longav._table import TASKS, metric_table
 from streamav_utils.longav.results import load_results
+from streamav_utils.profiles import load_profile
 from streamav_utils.rollouts import Rollout
 from streamav_utils.store import Results
 from streamav_utils.systems import System, load_system
@@ -33,38 +33,19 @@ class Run:
     def __init__(
         self, source: Source, origin: Path, scorer: LongAVScorer, out: Path, toy: bool = False
     ) -> None:
-        if out.resolve() == origin.resolve():
-            raise InputError("the results folder must not be the source folder, which is never written to")
+        check_out(origin, out)
         self.rollouts, self.warnings = source.rollouts, source.warnings
         self.scorer, self.out, self.toy = scorer, out, toy
-        self._systems, self._store = source.by_system(), Store(out)
-        self._parameters = {
-            "source": str(origin.absolute()),
-            "profile": scorer.profile.model_dump(mode="json"),
-            "mode": scorer.mode,
-            "metrics": scorer.metrics,
-            "protocol": scorer.protocol,
-            "interval": None,
-        }
-        for name, earlier in self._store.systems().items():
-            # A system may be scored again under another profile, but one mode never replaces the other.
-            stays = name not in self._systems or earlier["mode"] != scorer.mode
-            if stays and earlier["protocol"] != scorer.protocol:
-                raise InputError(
-                    f"{out} holds {name}, scored under other settings ({earlier['mode']} mode, profile "
-                    f"{earlier['profile']['name']}), which cannot be pooled with these; choose another out folder"
-                )
+        store, systems = Store(out), source.by_system()
+        _engine.refuse_mixing(store, scorer, systems)
+        self._runs = [
+            _engine.Run(System(name=name, source=origin), own, scorer, out, store)
+            for name, own in systems.items()
+        ]
 
     def score(self) -> Results:
         """Score every rollout, and return all that the folder then holds."""
-        # The command has scored already, and a failed call must not be paid for twice.
-        for name, rollouts in () if os.environ.get(STORED_ONLY) else self._systems.items():
-            self._store.begin(rollouts, self._parameters)
-            for done in tqdm(
-                self.scorer.evaluate(rollouts), name, len(rollouts), unit="video", file=sys.stderr
-            ):
-                self._store.save(done, self._parameters)
-        self._store.publish()
+        _engine.score_together(self._runs)
         return load_results(self.out)
 
     def _videos(self) -> pd.DataFrame:
@@ -77,8 +58,9 @@ class Run:
         """The usable rollout of the earliest task, with its events' times in the script and in the video."""
         for rollout in sorted(self.rollouts, key=lambda rollout: TASKS.index(rollout.case.track)):
             with suppress(MediaError):
+                windows = self.scorer._job(rollout, []).timeline.windows
                 rows = [
-                    (e.event_id, *e.span, *span, e.text) for e, span in self.scorer._job(rollout, []).events
+                    (e.event_id, *e.span, *windows[e.event_id], e.text) for e in script_of(rollout).events
                 ]
                 columns = ["event", "script_start_s", "script_end_s", "start_s", "end_s", "text"]
                 return rollout, pd.DataFrame(rows, columns=columns)
@@ -88,7 +70,7 @@ class Run:
     def label(self) -> str:
         """What every figure and table says of how it was scored."""
         remarks = [f"LongAV-Compass, {self.scorer.mode} mode."]
-        if not self.scorer._is_paper:
+        if not self.scorer._benchmark.is_paper:
             remarks.append("Not the paper's protocol, so not comparable with its values.")
         return " ".join([*remarks, *["Procedural toy systems on model-written cases."] * self.toy])
 
@@ -100,7 +82,7 @@ def start(
     cases: str | Path | None = None,
     profile: str | dict[str, Any] | None = None,
     mode: str = "official",
-    metrics: Sequence[str] | str | None = None,
+    metrics: Sequence[Any] | str | None = None,
     out: str | Path | None = None,
     cache: str | None = None,
 ) -> Run:
@@ -124,7 +106,10 @@ def start(
             warnings = [f"{chosen.name}'s `cases` is no LongAV-Compass dataset, so the toy systems are shown"]
             chosen = out = None
     usual = (chosen and chosen.profile) or ("paper" if found else "laptop")
-    scorer = LongAVScorer(profile or os.environ.get("STREAMAV_PROFILE") or usual, metrics, mode, cache)
+    settings = load_profile(profile or os.environ.get("STREAMAV_PROFILE") or usual)
+    if metrics is None and not os.environ.get(_engine.STORED_ONLY):  # run by itself, it asks any judge
+        metrics = default_metrics(settings, metric_table(mode), weak_judge=True)
+    scorer = LongAVScorer(settings, metrics, mode, cache)
     if found and origin:
         return Run(found, origin, scorer, Path(out or f"outputs/longav/{mode}").expanduser())
     from streamav_utils.longav import _toy
@@ -141,9 +126,4 @@ def _own_rollouts(system: System, origin: Path, cases: str | Path | None) -> Sou
         if not dataset_files(Path(system.cases).expanduser()):
             raise NoCases
         cases = system.cases
-    source = load_source(origin, cases)
-    systems = source.by_system()
-    if system.name not in systems and len(systems) > 1:
-        raise InputError(f"{origin} holds the systems {', '.join(systems)}; none is named {system.name}")
-    own = systems.get(system.name, source.rollouts)
-    return Source([replace(rollout, model_id=system.name) for rollout in own], source.warnings)
+    return _engine.own_share(system, load_source(origin, cases), origin)

@@ -6,14 +6,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamav_utils._cache import Value
-from streamav_utils._planning import Feature, Planned, Score, unscored
+from streamav_utils._disk import Value
+from streamav_utils._engine import Feature, Planned, Score, unscored
 from streamav_utils.errors import NotApplicable
 from streamav_utils.longav import _sound as sound
 from streamav_utils.longav._formulas import objective_quality
 from streamav_utils.longav._job import EventJob
-from streamav_utils.media import BoundaryWindow
-from streamav_utils.media._clips import Soundtrack
+from streamav_utils.media import BoundaryWindow, Soundtrack
 from streamav_utils.metrics.continuity import boundary_score
 from streamav_utils.timeline import Span
 

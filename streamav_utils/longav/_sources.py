@@ -5,8 +5,8 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from streamav_utils._inputs.sources import Source, _duplicates, load_rollouts
-from streamav_utils.analysis._text import some
+from streamav_utils._inputs import Source, duplicates, load_rollouts, with_missing
+from streamav_utils.analysis import some
 from streamav_utils.errors import InputError
 from streamav_utils.longav._cases import (
     Script,
@@ -15,6 +15,7 @@ from streamav_utils.longav._cases import (
     load_scripts,
     named_apart,
     parse_script,
+    script_of,
     with_questions_of,
 )
 from streamav_utils.longav._table import TASKS
@@ -47,20 +48,19 @@ def load_source(source: str | Path, cases: str | Path | None = None) -> Source:
         rollouts = _raw(folders, scripts, warnings)
     else:
         rollouts = _general(path, scripts, warnings)
-    if problems := _duplicates(rollouts):
+    if problems := duplicates(rollouts):
         raise InputError(*problems)
     if not any(rollout.video_path for rollout in rollouts):
         raise InputError(f"{path} holds no video of a LongAV-Compass case", *warnings)
-    rollouts = sorted(_with_missing(rollouts), key=lambda r: (r.model_id, r.case.case_id, r.seed))
+    rollouts = sorted(
+        with_missing(rollouts, by_track=True), key=lambda r: (r.model_id, r.case.case_id, r.seed)
+    )
     bare = {s.case_id for s in map(script_of, rollouts) if s.task != "T2AV" and not s.reference}
     if bare:
         warnings.append(f"no reference was found for {some(sorted(bare))}; give the dataset as --cases")
+    if overlapping := sorted({s.case_id for s in map(script_of, rollouts) if s.overlap()}):
+        warnings.append(f"events overlap in {some(overlapping)}; each is scored over its own times")
     return Source(rollouts, warnings)
-
-
-def script_of(rollout: Rollout) -> Script:
-    assert isinstance(rollout.case, Script)
-    return rollout.case
 
 
 def _at_or_below(folder: Path, name: str) -> list[Path]:
@@ -156,16 +156,3 @@ def _general(path: Path, scripts: dict[str, Script], warnings: list[str]) -> lis
     if unknown:
         warnings.append(f"skipped, as no case matches: {some(unknown)}")
     return rollouts
-
-
-def _with_missing(rollouts: list[Rollout]) -> list[Rollout]:
-    """A system is expected to have each case that any has, of the tasks that it attempts."""
-    cases = {rollout.case.case_id: rollout.case for rollout in rollouts}
-    present = {(rollout.model_id, rollout.case.case_id) for rollout in rollouts}
-    attempted = {(rollout.model_id, rollout.case.track) for rollout in rollouts}
-    return rollouts + [
-        Rollout(system, case, None)
-        for system, task in attempted
-        for name, case in cases.items()
-        if case.track == task and (system, name) not in present
-    ]

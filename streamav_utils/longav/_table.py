@@ -1,10 +1,9 @@
 """LongAV-Compass's metrics, defined once. Its VQ is not StreamAV-Bench's."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 from streamav_utils.errors import InputError
-from streamav_utils.metrics.table import Metric, select_metrics
+from streamav_utils.metrics.table import Metric
 
 TASKS = ("T2AV", "I2AV", "V2AV")
 MODES = ("official", "corrected")
@@ -59,10 +58,3 @@ def metric_table(mode: str = "official") -> dict[str, Metric]:
         raise InputError(f"mode must be {' or '.join(MODES)}, not {mode!r}")
     table = {metric.name: metric for metric in _OFFICIAL}
     return table if mode == "official" else table | {"IV1": _rating("IV1", table["IV1"].title, IMAGE)}
-
-
-def measured(names: Iterable[str] | str | None = None) -> list[str]:
-    """The metrics to measure for those named: a total stands for its components."""
-    chosen = select_metrics(names, metric_table())
-    parts = [part for name in chosen for part in TOTAL_OF.get(name, [name])]
-    return select_metrics(parts, metric_table())

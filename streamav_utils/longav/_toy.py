@@ -6,7 +6,7 @@ from pathlib import Path
 
 import PIL.Image
 
-from streamav_utils._files import atomic, bundled
+from streamav_utils._disk import atomic, bundled
 from streamav_utils.cases import Case
 from streamav_utils.generation import ToyGenerator, generate, record
 from streamav_utils.longav._cases import Script, load_scripts

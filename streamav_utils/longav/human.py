@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from streamav_utils._inputs.tables import parse_number, read_table
+from streamav_utils._inputs import parse_number, read_table
 from streamav_utils.analysis.agreement import correlate, win_rates
 from streamav_utils.errors import InputError
 

@@ -2,17 +2,19 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from streamav_utils import store
-from streamav_utils.analysis._text import some
+from streamav_utils.analysis import some
 from streamav_utils.analysis.bootstrap import mean_intervals, within_range
 from streamav_utils.errors import InputError
 from streamav_utils.longav._means import case_scores, in_order, rollout_scores, task_scores
 from streamav_utils.longav._store import Store
 from streamav_utils.longav._table import OURS, metric_table
+from streamav_utils.metrics.table import METRICS
 
 __all__ = [
     "breakdown",
@@ -32,12 +34,14 @@ def load_results(*folders: str | Path) -> store.Results:
     results = store.load_results(*folders, kind=Store)
     if results.cases["protocol"].nunique() > 1:
         raise InputError("these results were scored in different modes or under different profiles")
-    return results
+    own = {name: metric for name, metric in results.table.items() if name not in METRICS}
+    return replace(results, table=metric_table(*results.cases["mode"][:1]) | own)
 
 
 def title(metric: str) -> str:
     """A metric's name, marked if its formula is ours."""
-    return f"{metric} (ours)" if metric_table()[metric].family == OURS else metric
+    known = metric_table().get(metric)
+    return f"{metric} (ours)" if known and known.family == OURS else metric
 
 
 def leaderboard(scores: pd.DataFrame, decimals: int = 2) -> pd.DataFrame:
@@ -68,7 +72,7 @@ def breakdown(scores: pd.DataFrame, cases: pd.DataFrame) -> pd.DataFrame:
             scored.assign(factor=factor, group=groups), ["track", "factor", "group", "model_id", "metric"]
         )
         tables.append(in_order(means, "track", "group", "model_id"))
-    return _within_range(pd.concat(tables, ignore_index=True), cases)
+    return within_range(pd.concat(tables, ignore_index=True), metric_table(cases["mode"].iloc[0]))
 
 
 def by_event(results: store.Results, metrics: Sequence[str]) -> pd.DataFrame:
@@ -83,11 +87,7 @@ def by_event(results: store.Results, metrics: Sequence[str]) -> pd.DataFrame:
     rows = rows.assign(event=[numbers.get(key) for key in zip(rows["case_id"], rows["part"], strict=True)])
     per_case = rows.groupby(["metric", "model_id", "event", "case_id"])["value"].mean().reset_index()
     means = mean_intervals(per_case.astype({"event": int}), ["metric", "model_id", "event"])
-    return _within_range(in_order(means, "model_id", "event"), results.cases)
-
-
-def _within_range(means: pd.DataFrame, cases: pd.DataFrame) -> pd.DataFrame:
-    return within_range(means, metric_table(cases["mode"].iloc[0]))
+    return within_range(in_order(means, "model_id", "event"), metric_table(results.cases["mode"].iloc[0]))
 
 
 def cautions(cases: pd.DataFrame) -> list[str]:

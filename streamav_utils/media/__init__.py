@@ -1,10 +1,8 @@
 """One in-order decode of a rollout: frames and sound on one clock, whose zero is the first frame."""
 
-from streamav_utils.media._change import BoundaryStream, BoundaryWindow, FrameChange
-from streamav_utils.media._decode import Sink, Tap, decode, read
-from streamav_utils.media._frame import Frame
-from streamav_utils.media._probe import AudioInfo, MediaInfo, probe
-from streamav_utils.media._taps import Frames, Sound
+import lazy_loader
+
+__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
 
 __all__ = [
     "AudioInfo",
@@ -18,6 +16,7 @@ __all__ = [
     "Sound",
     "Tap",
     "decode",
+    "from_arrays",
     "probe",
     "read",
 ]

@@ -7,7 +7,9 @@ import av
 import numpy as np
 
 from streamav_utils.errors import MediaError
-from streamav_utils.media._probe import MediaInfo, decoded_frames, open_media
+from streamav_utils.media._info import MediaInfo
+from streamav_utils.media._opening import decoded_frames, open_media
+from streamav_utils.media._writer import layout_of
 from streamav_utils.timeline import TOLERANCE_S
 
 # Containers round timestamps and recorders jitter; only a larger step is a real gap or overlap.
@@ -21,6 +23,9 @@ def sound_blocks(media: MediaInfo) -> Generator[np.ndarray]:
     """
     audio = media.audio
     assert audio is not None
+    if media.samples is not None:
+        yield from np.split(media.samples, range(audio.rate, media.samples.shape[1], audio.rate), axis=1)
+        return
     path, origin_s = (media.audio_path, 0.0) if media.audio_path else (media.video_path, media.origin_s)
     with open_media(path, "corrupt_audio") as container:
         if "mp4" in container.format.name and not media.audio_path and 0 in media.keyframes[:1]:
@@ -58,3 +63,16 @@ def sound_blocks(media: MediaInfo) -> Generator[np.ndarray]:
         raise MediaError(
             f"corrupt_audio: {path.name} has sound that cannot be decoded, at {position / audio.rate:.1f} s"
         )
+
+
+def through_aac(sound: np.ndarray, rate: int, new_rate: int) -> np.ndarray:
+    """(channels, samples) float32, mono or stereo, after ffmpeg's default AAC encoding at `new_rate`."""
+    frame = av.AudioFrame.from_ndarray(sound, format="fltp", layout=layout_of(len(sound)))
+    frame.rate, frame.pts = rate, 0
+    encoder, decoder = av.AudioCodecContext.create("aac", "w"), av.AudioCodecContext.create("aac", "r")
+    encoder.sample_rate, encoder.layout, encoder.format = new_rate, frame.layout, "fltp"
+    _priming, *packets = *encoder.encode(frame), *encoder.encode(None)
+    decoder.extradata = encoder.extradata
+    return np.concatenate(
+        [block.to_ndarray() for packet in packets for block in decoder.decode(packet)], axis=1
+    )

@@ -8,10 +8,10 @@ import av
 import numpy as np
 from av.video.reformatter import ColorRange, VideoReformatter
 
-from streamav_utils._cache import Value
+from streamav_utils._disk import Value
 from streamav_utils.media._decode import Sink, Tap
 from streamav_utils.media._frame import Frame
-from streamav_utils.media._probe import MediaInfo
+from streamav_utils.media._info import MediaInfo
 from streamav_utils.metrics.continuity import SAMPLE_FPS
 from streamav_utils.timeline import Span
 

@@ -5,24 +5,27 @@ clip and, through `mux`, its clip with sound. No clip carries a name or tag from
 """
 
 import io
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
-from typing import Any, Literal
+from pathlib import Path
+from typing import IO, Any, Literal
 
 import av
 import numpy as np
 from av.container import OutputContainer
 
-from streamav_utils.errors import NotApplicable
 from streamav_utils.media._decode import Sink, Tap
 from streamav_utils.media._frame import Frame
-from streamav_utils.media._probe import MediaInfo, open_media
-from streamav_utils.media._taps import NO_SOUND
+from streamav_utils.media._info import MediaInfo
+from streamav_utils.media._opening import open_media, unchanged
+from streamav_utils.media._writer import BT601, Encoding, VideoWriter, layout_of, open_mp4
 from streamav_utils.timeline import Span
 
 _AAC_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
-_SMPTE_170M, _LIMITED_RANGE = 6, 1
 _JITTER_S = 0.03
 
 
@@ -44,57 +47,43 @@ class _PictureSink(Sink):
         self.frames = media.resampled(tap.span, tap.fps)
         self._tap = tap
         self._size = media.scaled(width=min(tap.max_width or media.width, media.width))
-        self._count = 0
-
-    def _start(self) -> None:
         self._file = io.BytesIO()
-        self._container = av.open(self._file, "w", format="mp4")
-        # ultrafast alone turns deblocking off, and a judge of quality would see the blocks.
-        options = {"preset": "ultrafast", "crf": str(self._tap.crf), "x264-params": "deblock=0,0:threads=1"}
-        rate = Fraction(self._tap.fps).limit_denominator(1001)
-        self._stream: Any = self._container.add_stream("libx264", rate=rate, options=options)
-        self._stream.width, self._stream.height = self._size
-        self._stream.pix_fmt = "yuv420p"
-        self._stream.codec_context.colorspace = _SMPTE_170M
-        self._stream.codec_context.color_range = _LIMITED_RANGE
+        self._writer: VideoWriter | None = None
 
     def add_frame(self, frame: Frame) -> None:
-        if not self._count:
-            self._start()
-        picture = av.VideoFrame.from_ndarray(frame.yuv(self._size), format="yuv420p")
-        picture.pts = self._count
-        self._container.mux(self._stream.encode(picture))
-        self._count += 1
+        if self._writer is None:
+            # ultrafast alone turns deblocking off, and a judge of quality would see the blocks.
+            encoding = Encoding(self._tap.crf, "ultrafast", "deblock=0,0", colours=BT601)
+            self._writer = VideoWriter(self._file, self._size, self._tap.fps, encoding=encoding)
+        self._writer.add_planes(frame.yuv(self._size))
 
     def finish(self) -> bytes:
-        self._container.mux(self._stream.encode(None))
-        self._container.close()
-        clip = self._file.getvalue()
-        del self._stream, self._container, self._file
+        assert self._writer is not None
+        self._writer.close()
+        clip, self._writer, self._file = self._file.getvalue(), None, io.BytesIO()
         return clip
 
 
 @dataclass(frozen=True)
 class Soundtrack(Tap):
-    """A span's sound as AAC in MP4, or as 16-bit WAV (bytes), with silence where the source has none.
+    """A span's sound as AAC or FLAC in MP4, or as 16-bit WAV (bytes), with silence where the source has none.
 
     `rate` and `mono` convert it. Without them, a source that is plain AAC is copied packet by
     packet, which loses nothing and costs almost nothing; `bit_rate` then has no effect.
     """
 
     span: Span
-    format: Literal["aac", "wav"] = "aac"
+    format: Literal["aac", "flac", "wav"] = "aac"
     bit_rate: int = 192_000
     rate: int | None = None
     mono: bool = False
 
     def open(self, media: MediaInfo) -> Sink:
-        if media.audio is None:
-            raise NotApplicable(NO_SOUND)
+        audio = media.usable_audio(self.span)
         span = Span(self.span.start_s, min(self.span.end_s, media.duration_s))
         unconverted = self.format == "aac" and self.rate is None and not self.mono
-        covered = media.audio.start_s <= span.start_s and span.end_s <= media.audio.end_s + 2 * _JITTER_S
-        if unconverted and covered and _aac_packets(media):
+        covered = audio.start_s <= span.start_s and span.end_s <= audio.end_s + 2 * _JITTER_S
+        if unconverted and covered and not media.in_memory and _aac_packets(media):
             return _CopiedSound(span, media)
         return _EncodedSound(self, span, media)
 
@@ -104,7 +93,7 @@ def _aac_packets(media: MediaInfo) -> list[tuple[float, bytes]]:
     """Each packet's time and data, if the sound is gapless mono or stereo AAC-LC; otherwise nothing."""
     assert media.audio is not None
     origin_s = 0.0 if media.audio_path else media.origin_s
-    with open_media(media.audio_path or media.video_path) as container:
+    with unchanged(media), open_media(media.audio_path or media.video_path) as container:
         stream = container.streams[media.audio.stream]
         codec = stream.codec_context
         if (codec.name, codec.profile) != ("aac", "LC") or not codec.extradata or media.audio.channels > 2:
@@ -151,11 +140,12 @@ class _EncodedSound(Sink):
 
     def _start(self) -> OutputContainer:
         tap, audio = self._tap, self._audio
-        rate, layout = tap.rate or audio.rate, "mono" if tap.mono or audio.channels == 1 else "stereo"
+        rate, layout = tap.rate or audio.rate, layout_of(1 if tap.mono else audio.channels)
         self._file = io.BytesIO()
         container = av.open(self._file, "w", format="wav" if tap.format == "wav" else "mp4")
-        if tap.format == "wav":
-            self._stream: Any = container.add_stream("pcm_s16le", rate=rate, layout=layout)
+        if tap.format != "aac":
+            codec = "pcm_s16le" if tap.format == "wav" else "flac"
+            self._stream: Any = container.add_stream(codec, rate=rate, layout=layout, format="s16")
         else:
             rate = rate if rate in _AAC_RATES else 48000
             self._stream = container.add_stream(
@@ -172,12 +162,9 @@ class _EncodedSound(Sink):
         if len(samples) > 2:
             samples = samples.mean(axis=0, keepdims=True)
         planes = np.ascontiguousarray(np.nan_to_num(samples), np.float32)
-        frame = av.AudioFrame.from_ndarray(planes, "fltp", "mono" if len(planes) == 1 else "stereo")
-        frame.rate, frame.pts, frame.time_base = (
-            self._audio.rate,
-            self._position,
-            Fraction(1, self._audio.rate),
-        )
+        frame = av.AudioFrame.from_ndarray(planes, "fltp", layout_of(len(planes)))
+        frame.rate, frame.time_base = self._audio.rate, Fraction(1, self._audio.rate)
+        frame.pts = self._position
         self._container.mux(self._stream.encode(frame))
         self._position += planes.shape[1]
 
@@ -189,19 +176,47 @@ class _EncodedSound(Sink):
         return self._file.getvalue()
 
 
+def clip_frames(clip: bytes) -> Iterator[tuple[float, np.ndarray]]:
+    """Each frame of a `Picture`: its time in seconds, and (height, width, 3) uint8 RGB."""
+    with av.open(io.BytesIO(clip), "r", "mp4") as container:
+        for frame in container.decode(video=0):
+            yield frame.time, frame.to_ndarray(format="rgb24")
+
+
+def grey_clip(frames: int, fps: float = 2) -> bytes:
+    """A tiny MP4 of grey frames, for trying a judge's server."""
+    file = io.BytesIO()
+    with VideoWriter(file, (64, 64), fps) as writer:
+        writer.add_frames(np.full((frames, 64, 64, 3), 128, np.uint8))
+    return file.getvalue()
+
+
 def mux(picture: bytes, sound: bytes) -> bytes:
     """One MP4 from a `Picture` and an AAC `Soundtrack`, with nothing encoded again."""
     file = io.BytesIO()
-    with (
-        av.open(io.BytesIO(picture), "r", format="mp4") as pictures,
-        av.open(io.BytesIO(sound), "r", format="mp4") as sounds,
-        av.open(file, "w", format="mp4", options={"max_interleave_delta": "0"}) as container,
-    ):
-        sources = (pictures, sounds)
-        streams = [container.add_stream_from_template(source.streams[0]) for source in sources]
-        for source, stream in zip(sources, streams, strict=True):
-            for packet in source.demux():
-                if packet.size:
-                    packet.stream = stream
-                    container.mux_one(packet)
+    copy_streams(file, picture, sound)
     return file.getvalue()
+
+
+def copy_streams(target: Path | IO[bytes], *sources: bytes | MediaInfo, end_s: float = math.inf) -> None:
+    """Write one MP4 from single-stream MP4s and videos' pictures, with no tags and nothing encoded again."""
+    with ExitStack() as stack:
+        copies: list[tuple[Any, Any, float]] = []
+        container = stack.enter_context(open_mp4(target, max_interleave_delta="0"))
+        for source in sources:
+            if isinstance(source, bytes):
+                stream = stack.enter_context(av.open(io.BytesIO(source), "r", "mp4")).streams[0]
+                origin_s = 0.0
+            else:
+                stream = stack.enter_context(open_media(source.video_path)).streams[source.stream]
+                origin_s = source.origin_s
+            copies.append((stream, container.add_stream_from_template(stream, opaque=True), origin_s))
+        for stream, copy, origin_s in copies:
+            tick = float(stream.time_base or 1)
+            shift = round(origin_s / tick)
+            for packet in stream.container.demux(stream):
+                if shift:
+                    packet.pts, packet.dts = (t if t is None else t - shift for t in (packet.pts, packet.dts))
+                if packet.size and (packet.dts or 0) * tick < end_s:
+                    packet.stream = copy
+                    container.mux_one(packet)

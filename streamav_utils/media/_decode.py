@@ -5,16 +5,16 @@ from collections import defaultdict
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 
-from streamav_utils.errors import MediaError
 from streamav_utils.media._audio import sound_blocks
 from streamav_utils.media._frame import Frame
-from streamav_utils.media._probe import MediaInfo, decoded_frames, open_media
-from streamav_utils.timeline import TOLERANCE_S, Span
+from streamav_utils.media._info import MediaInfo
+from streamav_utils.media._opening import unchanged
+from streamav_utils.media._pictures import all_frames
+from streamav_utils.timeline import Span
 
 
 class Sink:
@@ -56,7 +56,17 @@ def read(media: MediaInfo, *taps: Tap) -> list[Any]:
 
 
 def decode(media: MediaInfo, taps: Iterable[Tap]) -> Generator[tuple[Tap, Any]]:
-    """Yield each tap with its result as soon as the decode has passed it. Never seeks."""
+    """Yield each tap with its result as soon as the decode has passed it. Never seeks.
+
+    Raises `MediaChanged`, rather than yield a result, once a file is not the one that `probe` hashed.
+    """
+    with unchanged(media) as check, closing(_results(media, taps)) as results:
+        for result in results:
+            check()
+            yield result
+
+
+def _results(media: MediaInfo, taps: Iterable[Tap]) -> Generator[tuple[Tap, Any]]:
     sinks = {tap: tap.open(media) for tap in dict.fromkeys(taps)}
     watchers: dict[int, list[Sink]] = defaultdict(list)
     for sink in sinks.values():
@@ -65,7 +75,7 @@ def decode(media: MediaInfo, taps: Iterable[Tap]) -> Generator[tuple[Tap, Any]]:
     due = sorted(sinks, key=lambda tap: _end_s(media, sinks[tap]), reverse=True)
     listeners = _Listeners(media, sinks.values())
     last = max(watchers, default=-1)
-    with closing(_frames(media)) as frames, closing(listeners):
+    with closing(all_frames(media)) as frames, closing(listeners):
         for index, time_s in enumerate(media.frame_times):
             if not due:
                 return
@@ -85,30 +95,6 @@ def decode(media: MediaInfo, taps: Iterable[Tap]) -> Generator[tuple[Tap, Any]]:
 def _end_s(media: MediaInfo, sink: Sink) -> float:
     picture_end = media.frame_times[sink.frames[-1]] if len(sink.frames) else 0.0
     return max(picture_end, sink.sound.end_s if sink.sound else 0.0)
-
-
-def _frames(media: MediaInfo) -> Generator[Frame]:
-    """One frame for each of `frame_times`. A neighbour stands in for up to 0.5 s that do not decode."""
-    scalers: dict[Any, Any] = {}
-    size, count = (media.width, media.height), len(media.frame_times)
-    index, damaged, frame = 0, 0, None
-    with open_media(media.video_path) as container:
-        for decoded in chain(decoded_frames(container, media.stream), [None]):
-            if decoded is None:
-                position = count
-            else:
-                frame = Frame(decoded, size, scalers)
-                stamped_s = -math.inf if decoded.time is None else decoded.time - media.origin_s
-                position = max(index, int(np.searchsorted(media.frame_times, stamped_s - 0.5 / media.fps)))
-                damaged += decoded.is_corrupt
-            damaged += position - index
-            if frame is None or damaged / media.fps > TOLERANCE_S:
-                raise MediaError(
-                    f"corrupt_media: {media.video_path.name} has frames that cannot be decoded, "
-                    f"at {media.frame_times[min(index, count - 1)]:.1f} s"
-                )
-            yield from repeat(frame, position + 1 - index)
-            index = position + 1
 
 
 class _Listeners:

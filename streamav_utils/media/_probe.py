@@ -1,156 +1,103 @@
 """What a file holds, from its packets: headers are often missing or wrong about the length."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+import statistics
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import av
 import numpy as np
-from av.container import InputContainer
 from av.stream import Disposition
+from av.video.reformatter import ColorTrc
 
-from streamav_utils._cache import Cache, Value
-from streamav_utils._files import digest, file_digest
+from streamav_utils._disk import Cache, Value, digest
 from streamav_utils.errors import MediaError
-from streamav_utils.timeline import TOLERANCE_S, Span
+from streamav_utils.media._info import EPSILON_S, AudioInfo, MediaInfo
+from streamav_utils.media._opening import (
+    content_hash,
+    decoded_frames,
+    file_states,
+    is_webp,
+    open_media,
+    watched,
+    webp_pictures,
+)
+from streamav_utils.timeline import TOLERANCE_S
 
 MAX_SIDE = 8192
 MAX_DURATION_S = 6 * 3600
 
-_EPSILON_S = 1e-6
-# Playlists and scripts are left out: they could make ffmpeg open other files or URLs.
-_FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,ogg,asf,gif,nut,yuv4mpegpipe,wav,w64,flac,mp3,aac,aiff"
-
-
-@contextmanager
-def open_media(path: Path, code: str = "corrupt_media") -> Iterator[InputContainer]:
-    """Open a local media file; whatever ffmpeg then fails on is a `MediaError`."""
-    options = {"protocol_whitelist": "file", "format_whitelist": _FORMATS}
-    try:
-        with av.open(f"file:{path}", container_options=options, metadata_errors="replace") as container:
-            yield container
-    except av.FFmpegError as error:
-        raise MediaError(f"{code}: {path.name} cannot be decoded ({error.strerror})") from error
-
-
-def decoded_frames(container: InputContainer, stream: int) -> Iterator[Any]:
-    """A stream's frames in order. Damaged packets are passed over; callers see the gap that they leave."""
-    for packet in container.demux(container.streams[stream]):
-        with suppress(av.InvalidDataError):
-            yield from packet.decode()
-
-
-@dataclass(frozen=True)
-class AudioInfo:
-    """The chosen sound stream. Its times are on the video's clock."""
-
-    stream: int
-    streams: int
-    rate: int
-    channels: int
-    start_s: float
-    end_s: float
-
-
-@dataclass(frozen=True, eq=False)
-class MediaInfo:
-    """A rollout's media. Width and height are those of the upright picture."""
-
-    video_path: Path
-    audio_path: Path | None
-    content_hash: str
-    stream: int
-    width: int
-    height: int
-    fps: float
-    duration_s: float
-    origin_s: float
-    frame_times: np.ndarray
-    keyframes: np.ndarray
-    audio: AudioInfo | None
-
-    def notes(self, scored: Span) -> list[str]:
-        """What a reader of the scores should know about this file."""
-        notes, audio = [], self.audio
-        if self.duration_s - scored.end_s > TOLERANCE_S:
-            notes.append(
-                f"the last {self.duration_s - scored.end_s:.1f} s fill no interval and are not scored"
-            )
-        if audio is None:
-            return [*notes, "no sound"]
-        if self.audio_path:
-            notes.append(f"sound from {self.audio_path.name}")
-        if audio.streams > 1:
-            notes.append(f"sound from stream {audio.stream}, one of {audio.streams}")
-        if audio.start_s > 0.05:
-            notes.append(f"the sound starts {audio.start_s:.2f} s after the picture")
-        if self.duration_s - audio.end_s > 0.05:
-            notes.append(f"the sound ends {self.duration_s - audio.end_s:.2f} s before the picture")
-        return notes
-
-    def nearest(self, times: Sequence[float] | np.ndarray) -> np.ndarray:
-        """The index of the frame nearest to each time; a tie takes the earlier."""
-        midpoints = (self.frame_times[1:] + self.frame_times[:-1]) / 2
-        return np.searchsorted(midpoints, np.asarray(times) - _EPSILON_S)
-
-    def within(self, span: Span) -> np.ndarray:
-        """The indices of the frames that start in a span."""
-        return np.arange(*np.searchsorted(self.frame_times, np.asarray(span) - _EPSILON_S))
-
-    def resampled(self, span: Span, fps: float) -> np.ndarray:
-        """The frame indices that ffmpeg's fps filter gives on a span: the last before each tick's middle."""
-        count = int((min(span.end_s, self.duration_s) - span.start_s) * fps + 0.5 + _EPSILON_S)
-        limits = span.start_s + (np.arange(max(count, 1)) + 0.5) / fps - _EPSILON_S
-        return np.maximum(
-            np.searchsorted(self.frame_times, np.minimum(limits, span.end_s - _EPSILON_S)) - 1, 0
-        )
-
-    def scaled(self, *, width: int | None = None, short_side: int | None = None) -> tuple[int, int]:
-        """An even (width, height) of the same shape, as ffmpeg's `scale=W:-2` gives."""
-        scale = (
-            (short_side / min(self.width, self.height)) if short_side else (width or self.width) / self.width
-        )
-        return max(2, 2 * int(self.width * scale / 2 + 0.5)), max(2, 2 * int(self.height * scale / 2 + 0.5))
+_HDR_CURVES: dict[int, str] = {ColorTrc.SMPTE2084: "PQ", ColorTrc.ARIB_STD_B67: "HLG"}
+# Scaling to an even size leaves pixel aspects such as 448:447, which no one sees.
+_NEARLY_SQUARE = 0.02
+_STILL_FPS = 10.0
 
 
 def probe(
     video_path: str | Path, audio_path: str | Path | None = None, cache: Cache | None = None
 ) -> MediaInfo:
-    """Describe a video and its sound, which a file at `audio_path` overrides."""
+    """Describe a video and its sound, which a file at `audio_path` overrides. Raises `MediaError` if unusable.
+
+    >>> media = probe("clip.mp4")  # doctest: +SKIP
+    >>> media.duration_s, media.fps, (media.width, media.height)  # doctest: +SKIP
+    (8.0, 16.0, (832, 480))
+    """
     video = Path(video_path).resolve()
     sidecar = Path(audio_path).resolve() if audio_path else None
-    content_hash = digest([_hash(video, "video"), sidecar and _hash(sidecar, "audio")])
-    key = digest(["probe", 2, content_hash])
-    facts = cache.get(key) if cache else None
-    if facts is None:
-        facts = _scan_video(video)
-        audio = (
-            _scan_audio(sidecar, 0.0, "corrupt_audio") if sidecar else _scan_audio(video, facts["origin_s"])
-        )
-        if sidecar and not audio:
-            raise MediaError(f"corrupt_audio: {sidecar.name} holds no sound")
-        facts["audio"] = audio and asdict(audio)
-        if cache:
-            cache.put(key, facts)
+    with watched(video, sidecar):
+        states, hashed = file_states(video, sidecar), content_hash(video, sidecar)
+        key = digest(["probe", 3, hashed])
+        cached = cache.get(key) if cache else None
+        facts = cached or _scan(video, sidecar)
+    if cache and not cached:
+        cache.put(key, facts)
     facts["audio"] = facts["audio"] and AudioInfo(**facts["audio"])
-    return MediaInfo(video, sidecar, content_hash, **facts)
+    return MediaInfo(video, sidecar, hashed, **facts, file_states=states)
 
 
-def _hash(path: Path, kind: str) -> str:
-    if not path.is_file():
-        raise MediaError(f"missing_{kind}: there is no file {path}")
-    if path.stat().st_size == 0:
-        raise MediaError(f"corrupt_{'media' if kind == 'video' else kind}: {path.name} is empty")
-    try:
-        return file_digest(path)
-    except OSError as error:
-        raise MediaError(f"missing_{kind}: {path} cannot be read ({error.strerror})") from None
+def _scan(video: Path, sidecar: Path | None) -> Value:
+    facts = _scan_webp(video) if is_webp(video) else _scan_video(video)
+    if sidecar:
+        audio = _scan_audio(sidecar, 0.0, "corrupt_audio")
+        if not audio:
+            raise MediaError(f"corrupt_audio: {sidecar.name} holds no sound")
+    else:
+        audio = None if is_webp(video) else _scan_audio(video, facts["origin_s"])
+    needed = {
+        "held frames": facts["repeats"] is not None,
+        "decoder's order": facts.get("in_order"),
+        "pixel aspect": facts.get("pixel_aspect", 1) != 1,
+        "mirrored": facts.get("mirrored"),
+        "hdr": facts.get("hdr"),
+        "not finite": audio and audio.not_finite,
+    }
+    return facts | {
+        "audio": audio and asdict(audio),
+        "corrections": [name for name in needed if needed[name]],
+    }
 
 
-def _packets(container: InputContainer, stream: Any) -> Iterator[av.Packet]:
-    return (packet for packet in container.demux(stream) if packet.size and not packet.is_discard)
+def _check_size(width: int, height: int) -> None:
+    if max(width, height) > MAX_SIDE:
+        raise MediaError(f"too_large: {width}x{height} is over {MAX_SIDE} pixels a side")
+
+
+def _scan_webp(path: Path) -> Value:
+    lengths = []
+    for picture in webp_pictures(path):
+        _check_size(*picture.size)
+        lengths.append(picture.info.get("duration", 0) / 1000)
+    if not all(lengths):
+        raise MediaError(f"corrupt_media: {path.name} is a still picture, or gives its frames no duration")
+    times = np.cumsum([0, *lengths])
+    # Whole milliseconds cannot state 16 or 24 fps, so writers alternate the two nearest durations.
+    rate = max(1, round(len(lengths) / times[-1]))
+    if np.abs(times - np.arange(len(times)) / rate).max() > 0.001 + EPSILON_S:
+        rate = 1 / statistics.median_low(lengths)
+    timing = _timing(times[:-1], lengths[-1], np.ones(len(lengths), bool), float(rate), 0.001)
+    return {"stream": 0, "width": picture.width, "height": picture.height, "origin_s": 0.0} | timing
 
 
 def _scan_video(path: Path) -> Value:
@@ -160,47 +107,100 @@ def _scan_video(path: Path) -> Value:
             raise MediaError(f"corrupt_media: {path.name} holds no video")
         # As ffmpeg chooses: the default stream, then the largest.
         stream = max(pictures, key=lambda s: (bool(s.disposition & Disposition.default), s.width * s.height))
-        if max(stream.width, stream.height) > MAX_SIDE:
-            raise MediaError(f"too_large: {stream.width}x{stream.height} is over {MAX_SIDE} pixels a side")
+        _check_size(stream.width, stream.height)
         tick, rate = float(stream.time_base or 0), float(stream.guessed_rate or stream.average_rate or 25)
-        stamps, keys, first = [], [], None
-        for packet in container.demux(stream):
-            if first is None:
+        first: Any = None
+        packets, end_s = [], 0.0
+        for packet in container.demux():
+            ours = packet.stream.index == stream.index
+            if ours and first is None:
                 first = next(iter(packet.decode()), None)
-            if packet.size and not packet.is_discard:
-                stamps.append(np.nan if packet.pts is None else packet.pts * tick)
-                keys.append(packet.is_keyframe)
-        if first is None or not stamps:
+            if ours and packet.size and not packet.is_discard:
+                packets.append((packet.pts, packet.dts, packet.duration or 0, packet.is_keyframe))
+            if packet.pts is not None:
+                end_s = max(end_s, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+        if first is None or not packets:
             raise MediaError(f"corrupt_media: {path.name} holds no frame that can be decoded")
-        index = stream.index
-    times = np.arange(len(stamps)) / rate if np.isnan(stamps).any() else np.array(stamps)
+        is_avi, delay = container.format.name == "avi", stream.codec_context.reorder_depth
+        stated_s = stream.frames * tick if is_avi else (container.duration or 0) / av.time_base
+        index, has_sound = stream.index, bool(container.streams.audio)
+        aspect = float(stream.sample_aspect_ratio or 1)
+    *ticks, keys = np.array(packets, float).T  # a missing timestamp becomes NaN
+    stamps, decode_stamps, lengths = np.array(ticks) * tick
+    known = stamps[~np.isnan(stamps)]
+    origin_s = float(known.min()) if len(known) else 0.0
+    in_order = 0 < len(known) < len(stamps) or (delay > 0 and _stamped_as_stored(path, index, known))
+    times = stamps - known.min() if len(known) == len(stamps) else np.arange(len(stamps)) / rate
+    # AVI has no presentation times, and ffmpeg's guess puts the picture up to two frames after its sound.
+    if is_avi and (in_order or (has_sound and origin_s != decode_stamps[0])):
+        origin_s, in_order, times = float(decode_stamps[0]), True, decode_stamps - decode_stamps[0]
     order = np.argsort(times, kind="stable")
-    origin_s = float(times.min())
-    times, fps = _regularise(times[order] - origin_s, rate, tick)
-    duration_s = round(float(times[-1] + 1 / fps), 6)
-    if duration_s > MAX_DURATION_S:
-        raise MediaError(
-            f"too_long: {duration_s / 3600:.1f} h is over the limit of {MAX_DURATION_S // 3600} h"
-        )
-    width, height = (
-        (first.height, first.width) if round(first.rotation / 90) % 2 else (first.width, first.height)
-    )
-    return {
+    aspect = aspect if abs(aspect - 1) > _NEARLY_SQUARE else 1.0
+    size = max(1, round(first.width * aspect)), first.height
+    _check_size(*size)
+    width, height = size[::-1] if round(first.rotation / 90) % 2 else size
+    return _timing(times[order], lengths[order[-1]], keys[order] > 0, rate, tick) | {
         "stream": index,
         "width": width,
         "height": height,
-        "fps": fps,
-        "duration_s": duration_s,
         "origin_s": origin_s,
+        "in_order": bool(in_order),
+        "pixel_aspect": aspect,
+        "mirrored": _is_mirrored(first),
+        "hdr": _HDR_CURVES.get(first.color_trc, ""),
+        "stated_s": stated_s if len(known) and stated_s > end_s + TOLERANCE_S else None,
+    }
+
+
+def _is_mirrored(frame: Any) -> bool:
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    return bool(matrix and np.linalg.det(np.frombuffer(matrix, np.int32).reshape(3, 3)[:2, :2]) < 0)
+
+
+def _stamped_as_stored(path: Path, stream: int, stamps: np.ndarray) -> bool:
+    """Whether B-frames are stamped in the order of storage, as in AVI, ASF and files copied out of them."""
+    if (np.diff(stamps) < 0).any():
+        return False
+    with open_media(path) as container:
+        shown = (frame.pts for frame in decoded_frames(container, stream) if frame.pts is not None)
+        return any(later < earlier for earlier, later in pairwise(shown))
+
+
+def _timing(times: np.ndarray, last_s: float, keys: np.ndarray, rate: float, tick: float) -> Value:
+    """The frames' times and rate, from the stored pictures' times and the last one's own duration.
+
+    GIF and WebP writers, and screen recorders, merge equal frames into one long picture. It is spread
+    over frames of the usual length again, so that a freeze scores alike however it was stored.
+    """
+    lengths = np.append(np.diff(times), last_s)
+    if times[-1] + last_s > MAX_DURATION_S:
+        hours = (times[-1] + last_s) / 3600
+        raise MediaError(f"too_long: {hours:.1f} h is over the limit of {MAX_DURATION_S // 3600} h")
+    usual_s = statistics.median_low(lengths[lengths > 0]) if len(times) > 1 and lengths.any() else 0
+    usual_s = 1 / rate if abs(usual_s * rate - 1) < 0.25 else usual_s or 1 / _STILL_FPS
+    # A shorter gap is a dropped frame or two, but at the end it would shorten the video.
+    held = lengths > max(TOLERANCE_S, 1.5 * usual_s)
+    previous_s = min(lengths[-2], TOLERANCE_S) if len(lengths) > 1 else 0
+    held[-1] = last_s > 1.5 * max(usual_s, previous_s)
+    repeats, keyframes = np.where(held, np.rint(lengths / usual_s), 1).astype(int), np.flatnonzero(keys)
+    if held.any():
+        starts = np.cumsum(repeats) - repeats
+        edges = np.append(starts, repeats.sum()), np.append(times, times[-1] + last_s)
+        times, keyframes, rate = np.interp(np.arange(repeats.sum()), *edges), starts[keyframes], 1 / usual_s
+    times, fps = _regularise(times, float(rate), tick)
+    return {
+        "fps": fps,
+        "duration_s": round(float(times[-1] + 1 / fps), 6),
         "frame_times": times,
-        "keyframes": np.flatnonzero(np.array(keys)[order]),
+        "keyframes": keyframes,
+        "repeats": repeats if held.any() else None,
     }
 
 
 def _regularise(times: np.ndarray, rate: float, tick: float) -> tuple[np.ndarray, float]:
     """Undo a container's rounding of a constant rate, so that MKV and MP4 give the same samples."""
     grid = np.arange(len(times)) / rate
-    if np.abs(times - grid).max() <= min(tick, 0.25 / rate) + _EPSILON_S or times[-1] == 0:
+    if np.abs(times - grid).max() <= min(tick, 0.25 / rate) + EPSILON_S or times[-1] == 0:
         return grid, rate
     mean_rate = float((len(times) - 1) / times[-1])
     # A dropped frame or two does not change a video's rate.
@@ -215,8 +215,31 @@ def _scan_audio(path: Path, origin_s: float, code: str = "corrupt_media") -> Aud
         # As ffmpeg chooses: the default stream, then the most channels.
         stream = max(streams, key=lambda s: (bool(s.disposition & Disposition.default), s.channels))
         tick = float(stream.time_base or 0)
-        spans = [(p.pts, p.pts + (p.duration or 0)) for p in _packets(container, stream) if p.pts is not None]
+        packets = (p for p in container.demux(stream) if p.size and not p.is_discard)
+        spans = [(p.pts, p.pts + (p.duration or 0)) for p in packets if p.pts is not None]
         if not spans or not stream.rate:
             return None
         start_s, end_s = spans[0][0] * tick - origin_s, max(end for _, end in spans) * tick - origin_s
-        return AudioInfo(stream.index, len(streams), stream.rate, stream.channels, start_s, end_s)
+        audio = AudioInfo(stream.index, len(streams), stream.rate, stream.channels, start_s, end_s)
+        if not stream.codec_context.name.startswith(("pcm_f", "wavpack")):  # only floats can be NaN
+            return audio
+    with open_media(path, code) as container:
+        to_float, frames = av.AudioResampler(format="fltp"), decoded_frames(container, audio.stream)
+        blocks = (part.to_ndarray() for frame in frames for part in to_float.resample(frame))
+        return replace(audio, not_finite=not_finite(blocks, audio.rate, start_s))
+
+
+def not_finite(blocks: Iterable[Any], rate: int, start_s: float = 0.0) -> list[list[float]]:
+    """The stretches, in seconds, where consecutive (channels, samples) blocks hold NaN or infinity."""
+    stretches: list[list[float]] = []
+    position = 0
+    for block in blocks:
+        bad = position + np.flatnonzero(~np.isfinite(block).all(axis=0))
+        position += block.shape[1]
+        # Bad samples less than a tenth of a second apart are one stretch.
+        for run in np.split(bad, np.flatnonzero(np.diff(bad) > rate / 10) + 1) if len(bad) else ():
+            first_s, last_s = start_s + int(run[0]) / rate, start_s + int(run[-1] + 1) / rate
+            if stretches and first_s - stretches[-1][1] < 0.1:
+                first_s = stretches.pop()[0]
+            stretches.append([first_s, last_s])
+    return stretches

@@ -1,18 +1,27 @@
 """Taps that boil a whole rollout down to a few numbers a frame, or a few milliseconds of sound."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from streamav_utils.errors import NotApplicable
 from streamav_utils.media._decode import Sink, Tap
 from streamav_utils.media._frame import Frame
-from streamav_utils.media._probe import MediaInfo
-from streamav_utils.media._taps import NO_SOUND
-from streamav_utils.metrics._diagnostics.drift import fine_detail, palette
-from streamav_utils.metrics._diagnostics.picture import GREY_SIZE, Picture, frame_signals
-from streamav_utils.metrics._diagnostics.sound import TREBLE_ORDER, Audio, hop_signals, spectra
+from streamav_utils.media._info import MediaInfo
+from streamav_utils.metrics import (
+    GREY_SIZE,
+    TREBLE_ORDER,
+    Audio,
+    Picture,
+    fine_detail,
+    frame_signals,
+    hop_signals,
+    palette,
+    regions,
+    spectra,
+)
 from streamav_utils.timeline import Span
 
 SAMPLE_S = 0.5
@@ -36,6 +45,30 @@ class _Collector(Sink):
         return {name: np.concatenate(self._parts.pop(name)) for name in list(self._parts)}
 
 
+class _GreySink(_Collector):
+    """Reduces small grey frames a block at a time. A block starts with the frame before it."""
+
+    def __init__(self, frames: np.ndarray, reduce: Callable[[np.ndarray], dict[str, np.ndarray]]) -> None:
+        super().__init__()
+        self.frames, self._reduce = frames, reduce
+        self._block: list[np.ndarray] = []
+
+    def add_frame(self, frame: Frame) -> None:
+        grey = frame.grey(GREY_SIZE, "AREA")
+        self._block += [grey] if self._block else [grey, grey]
+        if len(self._block) > _BLOCK_FRAMES:
+            self._flush()
+
+    def _flush(self) -> None:
+        if len(self._block) > 1:
+            self._keep(**self._reduce(np.stack(self._block)))
+            self._block = self._block[-1:]
+
+    def finish(self) -> Any:
+        self._flush()
+        return self._joined()
+
+
 @dataclass(frozen=True)
 class PictureSignals(Tap):
     """A span's `Picture`: one small grey conversion of each frame, and a closer look twice a second."""
@@ -46,10 +79,9 @@ class PictureSignals(Tap):
         return _PictureSink(media, self.span)
 
 
-class _PictureSink(_Collector):
+class _PictureSink(_GreySink):
     def __init__(self, media: MediaInfo, span: Span) -> None:
-        super().__init__()
-        self.frames = media.within(span)
+        super().__init__(media.within(span), frame_signals)
         end_s = min(span.end_s, media.duration_s)
         self._edges = np.append(media.frame_times[self.frames], end_s)
         self._keyframes = np.isin(self.frames, media.keyframes)
@@ -57,15 +89,12 @@ class _PictureSink(_Collector):
         # The frame on show at each sample: a long one serves several.
         shown = np.searchsorted(self._edges[:-1], self._sample_times + 1e-6) - 1
         self._samples_due = iter(np.bincount(shown, minlength=len(self.frames)))
-        self._block: list[np.ndarray] = []
         self._sampled: np.ndarray | None = None
 
     def add_frame(self, frame: Frame) -> None:
-        grey = frame.grey(GREY_SIZE, "AREA")
-        self._block += [grey] if self._block else [grey, grey]
-        if len(self._block) > _BLOCK_FRAMES:
-            self._reduce()
+        super().add_frame(frame)
         for _ in range(next(self._samples_due)):
+            grey = frame.grey(GREY_SIZE, "AREA")
             before, self._sampled = self._sampled, grey.astype(np.int16)
             self._keep(
                 motion=np.array([np.nan if before is None else np.abs(grey - before).mean() / 255]),
@@ -73,14 +102,18 @@ class _PictureSink(_Collector):
                 detail=fine_detail(frame.grey(_DETAIL_SIZE, "AREA"))[None],
             )
 
-    def _reduce(self) -> None:
-        self._keep(**frame_signals(np.stack(self._block)))
-        self._block = self._block[-1:]
-
     def finish(self) -> Picture:
-        if len(self._block) > 1:
-            self._reduce()
-        return Picture(self._edges, self._keyframes, sample_times=self._sample_times, **self._joined())
+        return Picture(self._edges, self._keyframes, sample_times=self._sample_times, **super().finish())
+
+
+@dataclass(frozen=True)
+class RegionChange(Tap):
+    """For each frame of a span, the grey `levels` of a 16x9 grid and their `changes`, as (frames, 144)."""
+
+    span: Span
+
+    def open(self, media: MediaInfo) -> Sink:
+        return _GreySink(media.within(self.span), regions)
 
 
 @dataclass(frozen=True)
@@ -90,10 +123,9 @@ class SoundSignals(Tap):
     span: Span
 
     def open(self, media: MediaInfo) -> Sink:
-        if media.audio is None:
-            raise NotApplicable(NO_SOUND)
+        audio = media.usable_audio(self.span)
         span = Span(self.span.start_s, min(self.span.end_s, media.duration_s))
-        return _SoundSink(span, media.audio.rate, media.audio.channels)
+        return _SoundSink(span, audio.rate, audio.channels)
 
 
 class _SoundSink(_Collector):

@@ -4,13 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamav_utils.errors import NotApplicable
 from streamav_utils.media._decode import Sink, Tap
 from streamav_utils.media._frame import Frame, Size
-from streamav_utils.media._probe import MediaInfo
+from streamav_utils.media._info import MediaInfo
 from streamav_utils.timeline import Span
-
-NO_SOUND = "the video has no sound"
 
 
 @dataclass(frozen=True)
@@ -52,9 +49,7 @@ class Sound(Tap):
     span: Span
 
     def open(self, media: MediaInfo) -> Sink:
-        if media.audio is None:
-            raise NotApplicable(NO_SOUND)
-        return _SoundSink(self.span, media.audio.channels)
+        return _SoundSink(self.span, media.usable_audio(self.span).channels)
 
 
 class _SoundSink(Sink):

@@ -11,7 +11,7 @@ from av.video.reformatter import VideoReformatter
 from streamav_utils.errors import NotApplicable
 from streamav_utils.media._decode import Sink, Tap
 from streamav_utils.media._frame import Frame, Size
-from streamav_utils.media._probe import MediaInfo
+from streamav_utils.media._info import MediaInfo
 
 SIDE = 224
 _LONGEST_SHAPE = 8
@@ -22,12 +22,12 @@ class View:
     """Resize the short side, or squash to a square if it is None; then `crop` the central 224 pixels.
 
     Each upstream resizes in its own way, and the ways give different scores. The methods are torch's, of
-    which only `bicubic-antialiased` averages when shrinking. `rounded` works in uint8, at a third of the
+    which only the `-antialiased` ones average when shrinking. `rounded` works in uint8, at a third of the
     cost of float32; rounded and antialiased is Pillow's bicubic.
     """
 
     short_side: int | None
-    method: Literal["bilinear", "bicubic", "bicubic-antialiased"]
+    method: Literal["bilinear", "bilinear-antialiased", "bicubic", "bicubic-antialiased"]
     crop: bool = True
     rounded: bool = False
 

@@ -1,67 +1,128 @@
-"""Writing a rollout chunk by chunk, to the same bytes on any processor."""
+"""The one place that encodes video: H.264 in MP4, picture by picture."""
 
+from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
+from typing import IO, Any, Literal, NamedTuple
 
 import av
 import numpy as np
+from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
 _EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.BITEXACT
-_X264 = {"crf": "18", "preset": "veryfast", "x264-params": "cpu-independent=1"}
-_BT709 = 1
+
+
+class Colours(NamedTuple):
+    """A stream's colour tags, as ffmpeg numbers them. The defaults state nothing."""
+
+    colorspace: int = 2
+    color_primaries: int = 2
+    color_trc: int = 2
+    color_range: int = ColorRange.UNSPECIFIED
+
+
+BT709 = Colours(1, 1, 1, ColorRange.MPEG)
+BT601 = Colours(colorspace=6, color_range=ColorRange.MPEG)
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Every setting that shapes the bytes. Scores follow the pixels, so changing one in use changes scores.
+
+    Without `cpu-independent` and a fixed number of threads, x264's pixels depend on the machine.
+    FLAC keeps every sample where it was put.
+    """
+
+    crf: int = 18
+    preset: str = "veryfast"
+    x264: str = "cpu-independent=1"
+    threads: int = 1
+    colours: Colours = BT709
+    sound: Literal["flac", "aac"] = "flac"
+
+
+def open_mp4(target: Path | IO[bytes], **options: str) -> OutputContainer:
+    """An MP4 to write. One on disk gets its index in front, so that a browser can play it while it loads."""
+    if not isinstance(target, Path):
+        return av.open(target, "w", "mp4", container_options=options)
+    options |= {"fflags": "+bitexact", "movflags": "+faststart"}
+    return av.open(f"file:{target}", "w", "mp4", container_options=options)
 
 
 class VideoWriter:
-    """An MP4 of H.264 (CRF 18, BT.709) and 16-bit FLAC, which keeps every sample where it was put.
+    """Writes an MP4 to a path or an open file; use it in a `with` block.
 
-    `size` is an even (width, height). `channels` is 1 or 2, or 0 for no sound.
+    `size` is an even (width, height). `channels` is 1 or 2 at `rate` Hz, or 0 for no sound.
     """
 
-    def __init__(self, path: Path, size: tuple[int, int], fps: float, rate: int = 0, channels: int = 0):
+    def __init__(
+        self,
+        target: Path | IO[bytes],
+        size: tuple[int, int],
+        fps: float,
+        rate: int = 0,
+        channels: int = 0,
+        encoding: Encoding = Encoding(),  # noqa: B008 - frozen
+    ) -> None:
         self.frames = self.samples = 0
-        self._scaler = VideoReformatter()
-        self._file = av.open(
-            f"file:{path}", "w", "mp4", container_options={"fflags": "+bitexact", "movflags": "+faststart"}
-        )
-        self._video = self._file.add_stream("libx264", Fraction(fps).limit_denominator(1001), _X264)
+        self._encoding, self._scaler, self._file = encoding, VideoReformatter(), open_mp4(target)
+        options = {"crf": str(encoding.crf), "preset": encoding.preset, "x264-params": encoding.x264}
+        self._video = self._file.add_stream("libx264", Fraction(fps).limit_denominator(1001), options)
         self._video.width, self._video.height = size
         codec = self._video.codec_context
-        codec.thread_count = 1
-        codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
-        codec.color_range = ColorRange.MPEG
-        self._audio = None
+        codec.thread_count = encoding.threads
+        if encoding.threads > 1:
+            codec.thread_type = "FRAME"
+        codec.colorspace, codec.color_primaries, codec.color_trc, codec.color_range = encoding.colours
+        self._audio: Any = None
         if channels:
-            layout = "mono" if channels == 1 else "stereo"
-            self._audio = self._file.add_stream("flac", rate, layout=layout, format="s16")
-            assert isinstance(self._audio, av.AudioStream)
+            form = "s16" if encoding.sound == "flac" else "fltp"
+            self._audio = self._file.add_stream(encoding.sound, rate, layout=layout_of(channels), format=form)
 
-    def add_frames(self, frames: np.ndarray) -> None:
+    def add_frames(self, frames: np.ndarray | list[np.ndarray]) -> None:
         """Append (frames, height, width, 3) uint8 RGB."""
+        exact: dict[str, Any] = {}
+        if self._encoding.colours == BT709:
+            exact = {"dst_colorspace": Colorspace.ITU709, "dst_color_range": ColorRange.MPEG}
+            exact["interpolation"] = _EXACT
         for picture in frames:
-            frame = self._scaler.reformat(
-                av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), "rgb24"),
-                format="yuv420p",
-                dst_colorspace=Colorspace.ITU709,
-                dst_color_range=ColorRange.MPEG,
-                interpolation=_EXACT,
-            )
-            frame.pts, self.frames = self.frames, self.frames + 1
-            self._file.mux(self._video.encode(frame))
+            rgb = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), "rgb24")
+            self._encode(self._scaler.reformat(rgb, format="yuv420p", **exact))
+
+    def add_planes(self, planes: np.ndarray) -> None:
+        """Append one (height * 3 / 2, width) yuv420p picture that is already in the encoding's colours."""
+        self._encode(av.VideoFrame.from_ndarray(planes, format="yuv420p"))
+
+    def _encode(self, frame: av.VideoFrame) -> None:
+        frame.pts, self.frames = self.frames, self.frames + 1
+        self._file.mux(self._video.encode(frame))
 
     def add_sound(self, sound: np.ndarray) -> None:
         """Append (channels, samples) floats, clipped to [-1, 1]."""
-        assert isinstance(self._audio, av.AudioStream)
         if not sound.size:
             return
-        pcm = np.clip(np.rint(sound.T * 32768.0), -32768, 32767).astype(np.int16).reshape(1, -1)
-        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(pcm), "s16", self._audio.layout.name)
-        frame.rate, frame.pts = self._audio.rate, self.samples
+        if self._encoding.sound == "flac":
+            data = np.clip(np.rint(sound.T * 32768.0), -32768, 32767).astype(np.int16).reshape(1, -1)
+        else:
+            data = sound.clip(-1, 1).astype(np.float32)
+        audio = self._audio
+        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(data), audio.format.name, audio.layout.name)
+        frame.rate, frame.pts = audio.rate, self.samples
         self.samples += sound.shape[1]
-        self._file.mux(self._audio.encode(frame))
+        self._file.mux(audio.encode(frame))
 
     def close(self) -> None:
         with self._file:
-            self._file.mux(self._video.encode(None))
-            if isinstance(self._audio, av.AudioStream):
-                self._file.mux(self._audio.encode(None))
+            for stream in filter(None, (self._video, self._audio)):
+                self._file.mux(stream.encode(None))
+
+    def __enter__(self) -> "VideoWriter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def layout_of(channels: int) -> str:
+    return "mono" if channels == 1 else "stereo"

@@ -17,6 +17,12 @@ def aesthetics(embeddings: np.ndarray, weight: np.ndarray, bias: float) -> np.nd
     return (unit(embeddings) @ weight + bias) / 10
 
 
+def caption_preference(embeddings: np.ndarray, captions: np.ndarray) -> np.ndarray:
+    """How likely each of (frames, size) is to show the first of two captions, at CLIP's scale of 100."""
+    first, second = unit(captions) @ unit(embeddings).T
+    return 1 / (1 + np.exp(100 * (second - first)))
+
+
 def production_quality(scores: np.ndarray, lengths: np.ndarray) -> float:
     """PQ: the mean of Audiobox's scores of consecutive windows, weighted by their lengths."""
     return float(np.average(scores, weights=lengths))
@@ -33,6 +39,5 @@ def alignment(video: np.ndarray, audio: np.ndarray) -> float:
 
 def likeliest_offsets(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The signed offset of each window of (windows, 21), and its probability. AVSync is the mean |offset|."""
-    return OFFSETS_S[logits.argmax(axis=-1)], 1 / np.exp(logits - logits.max(axis=-1, keepdims=True)).sum(
-        axis=-1
-    )
+    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return OFFSETS_S[logits.argmax(axis=-1)], 1 / odds.sum(axis=-1)

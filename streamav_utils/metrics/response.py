@@ -7,7 +7,10 @@ LATENCY_STEP_S = 0.5
 
 
 def achieved(target_latency_s: float | None) -> bool:
-    """Whether the judge can say when the update was met, whatever its score. PVUAR is the share met."""
+    """Whether the judge can say when the update was met, whatever its score.
+
+    PVUAR and PAUAR are the shares of visual and audio updates met; PVRL and PARL, the mean latencies of those.
+    """
     return target_latency_s is not None
 
 

@@ -1,9 +1,28 @@
-"""State retention and reuse (paper, B.6 and D.4). Scores are a judge's, from 1 to 5."""
+"""State retention and reuse (paper, B.6 and D.4). Scores are a judge's, from 1 to 5.
+
+ASR needs no formula: it is the judge's one score at each update.
+"""
+
+from collections.abc import Iterable
+from statistics import fmean
 
 
 def visual_retention(subject_score: float, environment_score: float) -> float:
     """VSR at one update."""
     return (subject_score + environment_score) / 2
+
+
+def history_dependency_following(following_scores: Iterable[float | None]) -> float | None:
+    """HDF: the mean score of the dependent updates whose source state was established.
+
+    An update whose source was not established has None, and so has a case with no other kind.
+    HDF-A and HDF-L take the adjacent and the long-range dependencies alone.
+
+    >>> history_dependency_following([5, None, 2])
+    3.5
+    """
+    established = [score for score in following_scores if score is not None]
+    return fmean(established) if established else None
 
 
 def coverage_adjusted(following_score: float | None) -> float:

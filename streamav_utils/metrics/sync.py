@@ -1,4 +1,4 @@
-"""Audio-video offset without a model: sounds begin where motion stops.
+"""An offset between two curves: sounds begin where motion stops. No score uses it; see `_region_sync`.
 
 Offsets are in seconds, and positive means that the sound is early, as in Synchformer.
 """
@@ -6,6 +6,7 @@ Offsets are in seconds, and positive means that the sound is early, as in Synchf
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 RATE_HZ = 100
 MAX_OFFSET_S = 2.0
@@ -82,7 +83,5 @@ def _correlations(heard: np.ndarray, seen: np.ndarray, reach: int) -> np.ndarray
 
 def _standardise(curve: np.ndarray) -> np.ndarray:
     # Frames place an impact only to within tens of milliseconds, so both curves are blurred a little.
-    width = _SMOOTHING_S * RATE_HZ
-    kernel = np.exp(-0.5 * (np.arange(-3 * width, 3 * width + 1) / width) ** 2)
-    smooth = np.convolve(np.pad(curve - curve.mean(), len(kernel) // 2), kernel, "valid")
+    smooth = gaussian_filter1d(curve - curve.mean(), _SMOOTHING_S * RATE_HZ, mode="constant", truncate=3)
     return (smooth - smooth.mean()) / smooth.std()

@@ -1,12 +1,12 @@
 """Every metric, defined once. Docs, plots and exports derive from this table."""
 
-import difflib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
+from streamav_utils._advice import suggestion
 from streamav_utils.errors import InputError
-from streamav_utils.metrics._diagnostic_table import ROWS
 
 QUALITY = "Quality and alignment"
 CONTINUITY = "Streaming continuity and efficiency"
@@ -16,13 +16,19 @@ RESPONSE = "Interactive response"
 RETENTION = "State retention and reuse"
 DENSE = "Dense coverage"
 DIAGNOSTICS = "Diagnostics"
+FOLLOWING = "Following the prompt"
+OWN = "Your own metrics"
 
 
 @dataclass(frozen=True)
 class Metric:
     """`direction` names the better end, or is None for a description that has none.
 
-    A metric with `comes_with` is scored whenever that one is. `drift_of` names a drift's base.
+    An end of `range` is None where it is open. A metric with `comes_with` is scored whenever that one is.
+    `drift_of` names a drift's base. One that is not `by_default` is scored when a user or a profile names it.
+
+    A user's metric goes stale when its `revision`, the digest of its code, changes, or an input that it `reads`.
+    A built-in `@metric` function is in the file of `_evaluators` that `module` names.
     """
 
     name: str
@@ -30,30 +36,39 @@ class Metric:
     family: str
     track: Literal["both", "progressive", "interactive"]
     direction: Literal["higher", "lower"] | None
-    range: tuple[float, float | None]
+    range: tuple[float | None, float | None]
     unit: str = "score"
     judged: bool = False
     drift_of: str | None = None
     comes_with: str | None = None
+    by_default: bool = True
+    reads: tuple[str, ...] = ()
+    revision: str = ""
+    module: str = ""
 
 
 def _by_name(*metrics: Metric) -> dict[str, Metric]:
     return {metric.name: metric for metric in metrics}
 
 
-def _drift(name: str) -> Metric:
-    base = _INTERVAL[name]
+def _drift(base: Metric) -> Metric:
     low, high = base.range
     return replace(
         base,
-        name=f"{name}-D",
+        name=f"{base.name}-D",
         title=f"{base.title} drift",
         family=STABILITY,
         track="progressive",
         direction="lower",
-        range=(0, None if high is None else high - low),
-        drift_of=name,
+        range=(0, None if high is None or low is None else high - low),
+        drift_of=base.name,
+        module="",
     )
+
+
+def with_drift(base: Metric) -> list[Metric]:
+    """A metric of intervals from outside the 32, and its drift `<name>-D`, which comes with it."""
+    return [base, replace(_drift(base), family=base.family, comes_with=base.name)]
 
 
 def _judged(name: str, title: str, family: str, comes_with: str | None = None) -> Metric:
@@ -93,10 +108,10 @@ OFFICIAL = _by_name(
     _judged("AIF", "Audio instruction fulfilment", ADHERENCE),
     _adherence_drift("VID", "Video instruction drift"),
     _adherence_drift("AID", "Audio instruction drift"),
-    *map(_drift, ("VA", "VQ", "PQ", "AQ")),
+    *(_drift(_INTERVAL[name]) for name in ("VA", "VQ", "PQ", "AQ")),  # VA-D, VQ-D, PQ-D, AQ-D
     Metric("SC", "Subject consistency", STABILITY, "progressive", "higher", (0, 1)),
     Metric("BC", "Background consistency", STABILITY, "progressive", "higher", (0, 1)),
-    *map(_drift, ("AVAlign", "AVSync")),
+    *(_drift(_INTERVAL[name]) for name in ("AVAlign", "AVSync")),  # AVAlign-D, AVSync-D
     _judged("VUF", "Video update fulfilment", RESPONSE),
     _judged("AUF", "Audio update fulfilment", RESPONSE),
     _judged("PVC", "Visual continuity at updates", RESPONSE),
@@ -127,36 +142,79 @@ SUPPLEMENTARY = _by_name(
 """The paper's appendix measures."""
 
 _DENSE = _by_name(
-    replace(_INTERVAL["AVAlign"], name="AVAlign-Dense", title="AVAlign over every second", family=DENSE),
-    replace(_INTERVAL["AVSync"], name="AVSync-Dense", title="AVSync over every second", family=DENSE),
+    replace(
+        _INTERVAL["AVAlign"],
+        name="AVAlign-Dense",
+        title="AVAlign over every second",
+        family=DENSE,
+        by_default=False,
+    ),
+    replace(
+        _INTERVAL["AVSync"],
+        name="AVSync-Dense",
+        title="AVSync over every second",
+        family=DENSE,
+        by_default=False,
+    ),
 )
+
+
+def _fault(name: str, title: str, unit: str) -> Metric:
+    limits = (0, 1 if unit in ("share", "distance") else None)
+    return Metric(name, title, DIAGNOSTICS, "both", "lower", limits, unit)
+
 
 _DIAGNOSTICS = _by_name(
-    *(Metric(row[0], row[1], DIAGNOSTICS, "both", row[2], row[3], row[4]) for row in ROWS)
+    _fault("Seam", "Visible seams between chunks", "ratio"),
+    _fault("ColourDrift", "Colour drift from the opening", "distance"),
+    Metric("Motion", "Picture change in half a second", DIAGNOSTICS, "both", None, (0, 1), "level"),
+    replace(_fault("DetailLoss", "Fine detail lost since the opening", "share"), by_default=False),
+    _fault("IdentityDrift", "Content drift from the opening", "distance"),
+    _fault("PictureLoop", "Repeated picture", "share"),
+    _fault("Freeze", "Time frozen", "share"),
+    _fault("Black", "Time black", "share"),
+    _fault("Flashes", "White flashes", "per_minute"),
+    _fault("Cuts", "Hard cuts", "per_minute"),
+    _fault("Dropouts", "Sound dropouts", "share"),
+    _fault("Clicks", "Clicks", "per_minute"),
+    _fault("Clipping", "Clipped sound", "share"),
+    _fault("LoudnessJumps", "Loudness jumps", "per_minute"),
+    _fault("SoundLoop", "Repeated sound", "share"),
+    _fault("AudioSeam", "Audible seams between segments", "ratio"),
 )
 
-METRICS = OFFICIAL | SUPPLEMENTARY | _DENSE | _DIAGNOSTICS
+_measure = partial(Metric, family=FOLLOWING, track="both", by_default=False, module="following")
+_of_updates = partial(_measure, track="interactive")
+
+MEASURES = _by_name(
+    *with_drift(_measure("TextAlign", "Match to the prompt", direction="higher", range=(-1, 1))),
+    _of_updates("UpdateSeen", "Updates seen", direction="higher", range=(0, 1), unit="rate"),
+    _of_updates("UpdateDelay", "Delay of updates seen", direction="lower", range=(0, None), unit="seconds"),
+    _measure("QualityLoss", "Loss of picture quality", direction="lower", range=(None, None)),
+    _measure("SpeechWER", "Word error rate of speech", direction="lower", range=(0, None), module="speech"),
+)
+"""Our own measures that are written with `@metric`. A profile's `metrics` makes them its defaults."""
+
+METRICS = OFFICIAL | SUPPLEMENTARY | _DENSE | _DIAGNOSTICS | MEASURES
 
 
-def family(name: str) -> list[str]:
+def family(name: str, table: Mapping[str, Metric] = METRICS) -> list[str]:
     """The names of a family's metrics."""
-    return [metric.name for metric in METRICS.values() if metric.family == name]
+    return [metric.name for metric in table.values() if metric.family == name]
 
 
 def select_metrics(
     names: Iterable[str] | str | None = None, table: Mapping[str, Metric] = METRICS
 ) -> list[str]:
-    """Proper names in table order, with the metrics that come with them. None is all but the dense ones."""
+    """Proper names in table order, with the metrics that come with them. None is the default ones."""
     if names is None:
-        return [name for name in table if name not in _DENSE]
+        return [name for name, metric in table.items() if metric.by_default]
     typed = [name.strip() for name in (names.split(",") if isinstance(names, str) else names) if name.strip()]
     known = {name.lower(): name for name in table}
     problems = [] if typed else ["no metric was named"]
     for name in typed:
         if name.lower() not in known:
-            close = difflib.get_close_matches(name.lower(), known, n=1)
-            hint = f"did you mean {known[close[0]]}?" if close else f"choose from {', '.join(table)}"
-            problems.append(f"unknown metric {name!r}; {hint}")
+            problems.append(f"unknown metric {name!r}; {suggestion(name, table, 'choose from')}")
     if problems:
         raise InputError(*problems)
     chosen = {known[name.lower()] for name in typed}

@@ -1,5 +1,7 @@
 """Encoders and their weights: tensors in, features out. Importing this package does not import torch."""
 
-from streamav_utils.models._status import cpu_warning, weights_status
+import lazy_loader
+
+__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
 
 __all__ = ["cpu_warning", "weights_status"]

@@ -1,8 +1,12 @@
 """One record for each weights file, and the models made from them."""
 
+from typing import TYPE_CHECKING
+
 from streamav_utils.models._model import Model
 from streamav_utils.models._weights import Weights
-from streamav_utils.profiles import Profile
+
+if TYPE_CHECKING:
+    from streamav_utils.profiles import Profile
 
 GITHUB = "https://raw.githubusercontent.com"
 _LAION = f"{GITHUB}/LAION-AI/aesthetic-predictor/6d122adad522ab246644d9dc1c6d7a3810ee255f"
@@ -101,6 +105,14 @@ _IMAGEBIND = Weights(
     "sha256:d6f6c22bedcc90708448d5d2fbb7b2db9c73f505dc89bd0b2e09b23af1b62157",
     4804,
     "CC BY-NC-SA 4.0: non-commercial use only",
+    mirrors=(
+        (
+            "PKU-Alignment/AnyRewardModel",
+            "40c7e2ade237848a194b2b77517da024c4ec8532",
+            "imagebind/imagebind_huge.pth",
+        ),
+        ("seung275/imagebind_huge.pth", "b17ac77b71715c0dcefe5600b6a4b25f7cbc8012", "imagebind_huge.pth"),
+    ),
 )
 _SYNCHFORMER = Weights(
     "24-01-04T16-39-21.pt",
@@ -142,7 +154,7 @@ VBENCH_LONG = {
 """The encoder within clips, the encoder across clips, and the table that maps the second's score."""
 
 
-def models_for(profile: Profile, metric: str) -> tuple[Model, ...]:
+def models_for(profile: "Profile", metric: str) -> tuple[Model, ...]:
     """The models behind an expert metric, its drift or its dense form."""
     base = metric.removesuffix("-Dense").removesuffix("-D")
     name = profile.evaluators.model_dump().get(base)

@@ -4,12 +4,14 @@ import contextlib
 import io
 import tempfile
 import zipfile
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 import dreamsim
 import torch
 from dreamsim.feature_extraction import vision_transformer
+from peft import PeftModel
 from torch import nn
 
 from streamav_utils.errors import Unavailable
@@ -40,6 +42,8 @@ def load(dino: Path, archive: Path) -> DreamSim:
         tempfile.TemporaryDirectory() as folder,
         zipfile.ZipFile(archive) as files,
         patch.multiple(torch.hub, load=backbone, set_dir=lambda _: None, download_url_to_file=_incomplete),
+        # peft would read the adapter onto the default GPU, whatever the profile's device.
+        patch.object(PeftModel, "from_pretrained", partial(PeftModel.from_pretrained, torch_device="cpu")),
         contextlib.redirect_stdout(io.StringIO()),
     ):
         files.extractall(folder)

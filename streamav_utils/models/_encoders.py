@@ -28,8 +28,7 @@ class Clip(nn.Module):
     """open_clip's image tower, with the QuickGELU that OpenAI's weights were trained with."""
 
     def __init__(self, state: State) -> None:
-        from open_clip.transformer import QuickGELU
-        from open_clip.transformer import VisionTransformer as Tower
+        from open_clip.transformer import QuickGELU, VisionTransformer as Tower
 
         super().__init__()
         state = {name.removeprefix("visual."): state[name] for name in state if name.startswith("visual.")}

@@ -96,9 +96,8 @@ def crops(pairs: np.ndarray) -> np.ndarray:
     slack = np.array(pairs.shape[1:3]) - _SIDE
     corners = [(0, 0), tuple(math.ceil(length / 2) for length in slack), tuple(slack)]
     views = [pairs[:, top : top + _SIDE, left : left + _SIDE] for top, left in corners]
-    return np.stack([view.reshape(-1, 2, _SIDE, _SIDE, 3) for view in views], axis=1).reshape(
-        -1, 2, _SIDE, _SIDE, 3
-    )
+    shape = (-1, 2, _SIDE, _SIDE, 3)
+    return np.stack([view.reshape(shape) for view in views], axis=1).reshape(shape)
 
 
 def filterbank(clip: np.ndarray, rate: int) -> np.ndarray:

@@ -3,16 +3,17 @@
 import os
 import pkgutil
 import platform
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from importlib import metadata
 from typing import Any
 
-from streamav_utils._cache import Value
-from streamav_utils._files import digest
-from streamav_utils._planning import Feature, Tools
+from streamav_utils._disk import Value, digest
+from streamav_utils._engine import Feature, Job, Planned, Tools
 from streamav_utils.errors import Unavailable, Unscored
 from streamav_utils.media import Tap
+from streamav_utils.models._devices import device_type, gpu_advice
 from streamav_utils.models._weights import Library, Weights
 
 
@@ -49,6 +50,7 @@ class Handle:
             ],
         }
         remark = f"(unofficial weights {digest(substitutes)[:8]})" if any(substitutes) else ""
+        self.stand_in = any(substitutes)
         self.evaluator = " ".join(filter(None, (model.name, self.precision, remark)))
 
     def load(self) -> Any:
@@ -58,7 +60,23 @@ class Handle:
     def feature(self, name: str, taps: Sequence[Tap], compute: Callable[..., Value]) -> Feature:
         """`compute` takes the loaded model and each tap's result. A new formula needs a new `name`."""
         identity = {"feature": name, **self.identity}
-        return Feature(identity, tuple(taps), lambda *inputs: compute(self.load(), *inputs), self.load)
+        return Feature(
+            identity,
+            tuple(taps),
+            lambda *inputs: compute(self.load(), *inputs),
+            self.load,
+            earlier=tuple(identity | {"precision": other} for other in self._precisions_elsewhere()),
+            stand_in=self.stand_in,
+        )
+
+    def _precisions_elsewhere(self) -> set[str]:
+        """What the same profile computes in on another device. Features cached there serve here too."""
+        narrow = {
+            "official": self.model.cuda_precision,
+            "fast": "bf16" if self.model.fast_in_bf16 else "fp32",
+        }
+        setting = self._tools.profile.precision
+        return {"fp32", narrow[setting]} - {self.precision} if self.precision and setting in narrow else set()
 
     def _load(self) -> Any:
         paths = [self._library.fetch(weights) for weights in self.model.weights]
@@ -66,6 +84,10 @@ class Handle:
 
         profile = self._tools.profile
         device = choose_device(profile.device)
+        if device.type == "cpu" and (
+            advice := self._tools.once("gpu advice", lambda: gpu_advice(profile.device))
+        ):
+            warnings.warn(advice, stacklevel=1)
         try:
             with undisturbed():
                 built = pkgutil.resolve_name(self.model.build)(*paths)
@@ -86,11 +108,30 @@ def handle(tools: Tools, model: Model) -> Handle:
     return tools.once(("handle", model), lambda: Handle(tools, model))
 
 
+def with_cached_precision(job: Job, planned: Planned) -> Planned:
+    """Make the evaluator's name give the precision of features that another device left in the cache."""
+    used: dict[tuple[str, str], set[str]] = {}
+    for feature in planned.features:
+        if feature.earlier and "precision" in feature.identity:
+            key = feature.cached_key(job.media, job.tools.cache)
+            source = next(
+                one for one in (feature.identity, *feature.earlier) if feature.key(job.media, one) == key
+            )
+            used.setdefault((source["model"], feature.identity["precision"]), set()).add(source["precision"])
+    evaluator = planned.evaluator
+    for (model, here), precisions in used.items():
+        evaluator = evaluator.replace(f"{model} {here}", f"{model} {' and '.join(sorted(precisions))}")
+    return replace(planned, evaluator=evaluator)
+
+
 def all_or_none(features: Sequence[Feature]) -> list[Feature]:
-    """Features that are of no use apart: none is computed unless all their models load."""
+    """Features that are of no use apart: none is computed unless all their models load.
+
+    The last is tried first: it is the small file, and its absence saves fetching the large ones.
+    """
 
     def prepare() -> None:
-        for step in steps:
+        for step in reversed(steps):
             step()
 
     steps = list(dict.fromkeys(feature.prepare for feature in features if feature.prepare))
@@ -103,10 +144,8 @@ def _precision(tools: Tools, model: Model) -> str:
         return "bf16" if model.fast_in_bf16 and _bf16_is_faster(tools) else "fp32"
     if setting != "official":
         return setting
-    if model.cuda_precision == "fp32" or tools.profile.device == "cpu":
+    if model.cuda_precision == "fp32":
         return "fp32"
-    from streamav_utils.models._runner import device_type
-
     return model.cuda_precision if device_type(tools.profile.device) == "cuda" else "fp32"
 
 

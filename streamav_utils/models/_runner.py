@@ -11,25 +11,19 @@ from torch import nn
 
 from streamav_utils.errors import Unavailable, Unscored
 from streamav_utils.models._attention import AttentionByProducts
+from streamav_utils.models._devices import device_type, gpu_advice
 
 _TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 # About 6 frames. A CPU is slower on larger batches, whose activations are allocated afresh each time.
 _CPU_BATCH_VALUES = 1_000_000
 
 
-def device_type(setting: str) -> str:
-    if setting != "auto":
-        return setting.partition(":")[0].lower()
-    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-
-
 def choose_device(setting: str) -> torch.device:
     try:
         return torch.empty(0, device=device_type(setting) if setting == "auto" else setting.lower()).device
     except (RuntimeError, AssertionError, ImportError):
-        raise Unavailable(
-            f"there is no device {setting!r} here; set the profile's `device` to auto, cpu, mps, cuda or cuda:N"
-        ) from None
+        advice = gpu_advice(setting) or "set the profile's `device` to auto, cpu, mps, cuda or cuda:N"
+        raise Unavailable(f"there is no device {setting!r} here; {advice}") from None
 
 
 def has_native_bf16(setting: str) -> bool:

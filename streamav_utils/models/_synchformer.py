@@ -162,7 +162,9 @@ def load(path: Path) -> Synchformer:
         for name in torch.serialization.get_unsafe_globals_in_checkpoint(path)
     ]
     with torch.serialization.safe_globals(stand_ins):
-        return from_state(torch.load(path, map_location="cpu", weights_only=True, mmap=True)["model"])
+        saved = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+    # HunyuanVideo-Foley ships the tensors alone.
+    return from_state(saved.get("model", saved))
 
 
 def from_state(official: State) -> Synchformer:
@@ -177,9 +179,8 @@ def pixels(segments: torch.Tensor) -> torch.Tensor:
 
 def picture_segments(frames: np.ndarray) -> np.ndarray:
     """At least 122 frames at 25 fps as 14 overlapping segments of 16, which start at the third frame."""
-    return np.moveaxis(np.lib.stride_tricks.sliding_window_view(frames[2:], 16, axis=0), -1, 1)[::8][
-        :SEGMENTS
-    ]
+    segments = np.lib.stride_tricks.sliding_window_view(frames[2:], 16, axis=0)[::8]
+    return np.moveaxis(segments[:SEGMENTS], -1, 1)
 
 
 def sound_segments(sound: np.ndarray) -> np.ndarray:

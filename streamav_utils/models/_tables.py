@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from streamav_utils._cache import Value
+from streamav_utils._disk import Value
 from streamav_utils.models._checkpoints import read_state
 
 

@@ -5,16 +5,15 @@ import json
 import os
 import shutil
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 from filelock import FileLock
-from tqdm import tqdm
 
-from streamav_utils._cache import Cache
-from streamav_utils._files import atomic, digest, write_json
+from streamav_utils._disk import Cache, atomic, digest, write_json
+from streamav_utils._progress import Progress
 from streamav_utils.errors import Unavailable
 
 _CONNECT_S, _READ_S = 5, 60
@@ -25,7 +24,7 @@ class Weights:
     """One file, called `file` in a weights folder.
 
     `source` is a URL, or a hub (repository, revision, file). `checksum` is `algorithm:digits`, with as
-    many digits as are known.
+    many digits as are known. `mirrors` are other sources, tried in turn, whose file must match it too.
     """
 
     file: str
@@ -33,6 +32,12 @@ class Weights:
     checksum: str | None
     size_mb: float
     licence: str
+    mirrors: tuple[str | tuple[str, str, str], ...] = ()
+
+    @property
+    def copies(self) -> list["Weights"]:
+        """This file from each of its sources. Without a checksum, only its authors' can be trusted."""
+        return [self, *(replace(self, source=mirror) for mirror in self.mirrors if self.checksum)]
 
     @property
     def url(self) -> str:
@@ -46,9 +51,8 @@ class Weights:
         return f"{size}, {self.licence}"
 
 
-def _text_bar(**options: Any) -> tqdm:
-    """The libraries' own bars are widgets in a notebook, and would stay in its stored output."""
-    return tqdm(**options | {"unit": "B", "unit_scale": True, "file": sys.stderr, "delay": 1})
+def _text_bar(**options: Any) -> Progress:
+    return Progress(**options | {"unit": "B", "unit_scale": True, "delay": 1})
 
 
 def download_folder() -> Path:
@@ -65,15 +69,7 @@ class Library:
 
     def find(self, weights: Weights) -> Path | None:
         """The file, if it is on this machine."""
-        if found := self._in_folders(weights):
-            return found
-        if isinstance(weights.source, str):
-            return None
-        from huggingface_hub import try_to_load_from_cache
-
-        repository, revision, name = weights.source
-        cached = try_to_load_from_cache(repository, name, revision=revision)
-        return Path(cached) if isinstance(cached, str) else None
+        return self._in_folders(weights) or next(filter(None, map(_in_hub_cache, weights.copies)), None)
 
     def substitute(self, weights: Weights) -> str | None:
         """The hash of a user's file that stands where the official one should; else None."""
@@ -86,10 +82,23 @@ class Library:
             return found
         if self.folder and not self.folder.is_dir():
             raise Unavailable(f"the weights folder {self.folder} does not exist; correct its name")
-        path = self.find(weights) or self._download(weights)
-        if weights.checksum and not self._is_official(weights, path):
-            raise Unavailable(f"{weights.file} fails its checksum; delete {path.resolve()} and run again")
-        return path
+        causes = []
+        # One that is already here comes first.
+        for copy in sorted(weights.copies, key=lambda copy: not _in_hub_cache(copy)):
+            try:
+                path = _in_hub_cache(copy) or self._download(copy)
+            except Exception as error:  # each HTTP client has its own family of errors
+                causes.append(str(error) if isinstance(error, Unavailable) else failure_cause(error))
+                continue
+            if not weights.checksum or self._is_official(weights, path):
+                return path
+            causes.append(f"it fails its checksum; delete {path.resolve()}")
+        mirrors = f", nor from its mirrors ({'; '.join(causes[1:])})" if causes[1:] else ""
+        raise Unavailable(
+            f"{weights.file} could not be downloaded ({causes[0]}){mirrors}; save {weights.url}, or a copy of it, "
+            "under that name in a folder, or run `streamav weights --to FOLDER` on another machine, and set "
+            "STREAMAV_WEIGHTS to the folder"
+        )
 
     def copy(self, weights: Weights, folder: Path) -> None:
         """Fetch a file and put it in a folder, for a machine that has no network."""
@@ -107,20 +116,12 @@ class Library:
 
     def _download(self, weights: Weights) -> Path:
         print(f"Fetching {weights.file} ({weights.terms})", file=sys.stderr, flush=True)
-        try:
-            if isinstance(weights.source, str):
-                return self._download_url(weights)
-            from huggingface_hub import hf_hub_download
+        if isinstance(weights.source, str):
+            return self._download_url(weights)
+        from huggingface_hub import hf_hub_download
 
-            repository, revision, name = weights.source
-            return Path(hf_hub_download(repository, name, revision=revision, tqdm_class=_text_bar))  # type: ignore[call-overload]
-        except Exception as error:  # each HTTP client has its own family of errors
-            cause = error if isinstance(error, Unavailable) else failure_cause(error)
-            raise Unavailable(
-                f"{weights.file} could not be downloaded ({cause}); save {weights.url}, or a copy of it, under "
-                "that name in a folder, or run `streamav weights --to FOLDER` on another machine, and set "
-                "STREAMAV_WEIGHTS to the folder"
-            ) from None
+        repository, revision, name = weights.source
+        return Path(hf_hub_download(repository, name, revision=revision, tqdm_class=_text_bar))  # type: ignore[call-overload]
 
     def _download_url(self, weights: Weights) -> Path:
         import pooch
@@ -159,7 +160,7 @@ class Library:
             return False
 
     def _hash(self, path: Path, algorithm: str) -> str:
-        """Gigabytes are read once: no write to a file leaves its change time as it was."""
+        """A file's hash, remembered by its change time so that gigabytes are read only once."""
         stat = path.stat()
         key = digest([algorithm, str(path.resolve()), stat.st_ino, stat.st_size, stat.st_ctime_ns])
         if (known := self._cache.get(key)) is None:
@@ -167,6 +168,16 @@ class Library:
                 known = {"hash": hashlib.file_digest(file, algorithm).hexdigest()}
             self._cache.put(key, known)
         return known["hash"]
+
+
+def _in_hub_cache(weights: Weights) -> Path | None:
+    if isinstance(weights.source, str):
+        return None
+    from huggingface_hub import try_to_load_from_cache
+
+    repository, revision, name = weights.source
+    cached = try_to_load_from_cache(repository, name, revision=revision)
+    return Path(cached) if isinstance(cached, str) else None
 
 
 def _receipt(path: Path) -> Path:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from streamav_utils._inputs.case_files import load_cases
+from streamav_utils._inputs import load_cases
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError
 from streamav_utils.scenarios._dataset import is_verified

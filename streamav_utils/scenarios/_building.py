@@ -2,22 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Generator, Mapping
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import as_completed
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pandas as pd
-from tqdm import tqdm
 
-from streamav_utils._cache import Cache
-from streamav_utils._inputs.case_records import case_record
-from streamav_utils._planning import Tools
+from streamav_utils._disk import Cache
+from streamav_utils._engine import CallPool, Tools
+from streamav_utils._inputs import case_record
+from streamav_utils._progress import Progress
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError, Unscored
-from streamav_utils.judge._asking import settings_of, write
-from streamav_utils.judge._estimate import readiness
+from streamav_utils.judge import readiness, settings_of, write
 from streamav_utils.profiles import Profile, load_profile
 from streamav_utils.scenarios._allocation import allocate
 from streamav_utils.scenarios._dataset import (
@@ -178,9 +178,10 @@ class Builder:
                         texts.setdefault(entry["theme_id"], entry["theme"].strip())
                 taken += [texts[theme_id] for theme_id in batch]
 
-        for domain, result in _each(tools, work, list(batches), "themes"):
-            if isinstance(result, Unscored):
-                failures |= {theme_id: str(result) for batch in batches[domain] for theme_id in batch}
+        with closing(_each(tools, work, list(batches), "themes")) as results:
+            for domain, result in results:
+                if isinstance(result, Unscored):
+                    failures |= {theme_id: str(result) for batch in batches[domain] for theme_id in batch}
         scripts.theme_texts = dict(sorted(texts.items()))
         write_scripts(self.out, scripts)
         return failures
@@ -189,15 +190,11 @@ class Builder:
 def _each(
     tools: Tools, work: Callable[[str], T], names: list[str], what: str
 ) -> Generator[tuple[str, T | Unscored], None, None]:
-    pool = ThreadPoolExecutor(settings_of(tools).concurrency)
-    try:
-        futures = {pool.submit(work, name): name for name in names}
-        for future in tqdm(as_completed(futures), what, len(futures), leave=False):
+    with CallPool(settings_of(tools).concurrency) as pool:
+        futures = {pool.submit(partial(work, name)): name for name in names}
+        for future in Progress(as_completed(futures), what, len(futures), leave=False):
             error = future.exception()
             yield futures[future], error if isinstance(error, Unscored) else future.result()
-    finally:
-        # An interrupt must not go on paying for what is still queued.
-        pool.shutdown(cancel_futures=True)
 
 
 def _revision(case: Case, scripts: Scripts, notes: str) -> dict[str, Any]:

@@ -7,11 +7,8 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel
 
-from streamav_utils._files import digest, write_json
-from streamav_utils._inputs.case_records import case_record, parse_case
-from streamav_utils._inputs.json_rows import read_json_rows
-from streamav_utils._inputs.params import validate
-from streamav_utils._inputs.tables import read_text
+from streamav_utils._disk import digest, write_json
+from streamav_utils._inputs import case_record, parse_case, read_json_rows, read_text, validate
 from streamav_utils.cases import Case, Track
 from streamav_utils.errors import InputError
 

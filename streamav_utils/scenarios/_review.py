@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from streamav_utils._inputs.tables import read_table, write_csv
+from streamav_utils._inputs import read_table, write_csv
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError
 from streamav_utils.scenarios._checks import ERROR, check

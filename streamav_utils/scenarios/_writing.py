@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from streamav_utils._planning import Tools
+from streamav_utils._engine import Tools
+from streamav_utils._evaluators import updates_question, write_checklists
 from streamav_utils.cases import Case
-from streamav_utils.judge._asking import write
-from streamav_utils.judge._authoring import _updates_question, write_checklists
+from streamav_utils.judge import array, one_each, write
 from streamav_utils.judge.questions import TEXT, Question, Schema, Verdict, fields, nullable
 from streamav_utils.scenarios._allocation import THEME_DIMENSIONS
 from streamav_utils.scenarios._taxonomy import (
@@ -50,14 +50,6 @@ def _refuse_blanks(value: Any, name: str = "") -> None:
             _refuse_blanks(inner, name)
 
 
-def _array(item: Schema, fewest: int, most: int) -> Schema:
-    return {"type": "array", "items": item, "minItems": fewest, "maxItems": most}
-
-
-def _one_each(key: str, ids: Sequence[str], **properties: Schema) -> Schema:
-    return _array(fields(**{key: {"type": "string", "enum": list(ids)}}, **properties), len(ids), len(ids))
-
-
 def _require_order(entries: Sequence[Verdict], key: str, ids: Sequence[str]) -> None:
     if [entry[key] for entry in entries] != list(ids):
         raise ValueError(f"{', '.join(ids)} must each be written once, in order")
@@ -82,7 +74,7 @@ def themes_question(
         for theme_id, pair in wanted.items()
     ]
     context = {"wanted": entries, "taken": list(taken), "guidance": guidance, "variation": seed}
-    return _question("themes", fields(themes=_one_each("theme_id", list(wanted), theme=TEXT)), context, check)
+    return _question("themes", fields(themes=one_each("theme_id", list(wanted), theme=TEXT)), context, check)
 
 
 def script_question(
@@ -94,14 +86,14 @@ def script_question(
     properties = {
         "scene": TEXT,
         "visual_style": TEXT,
-        "subjects": _array(fields(name=TEXT, looks=TEXT), *_SUBJECTS[labels["entity_complexity"]]),
-        "activities": _array(TEXT, *_ACTIVITIES[labels["activity_complexity"]]),
-        "sound_sources": _array(fields(name=TEXT, sound=TEXT), *_SOURCES[labels["audio_complexity"]]),
+        "subjects": array(fields(name=TEXT, looks=TEXT), *_SUBJECTS[labels["entity_complexity"]]),
+        "activities": array(TEXT, *_ACTIVITIES[labels["activity_complexity"]]),
+        "sound_sources": array(fields(name=TEXT, sound=TEXT), *_SOURCES[labels["audio_complexity"]]),
         "sound_timing": TEXT,
     }
     if ids:
         maybe = nullable(TEXT)
-        properties["updates"] = _one_each(
+        properties["updates"] = one_each(
             "prompt_id", ids, uses=maybe, seen=maybe, heard=maybe, state_after=TEXT
         )
 
@@ -139,7 +131,7 @@ def script_question(
 def with_prompts(tools: Tools, case: Case, script: Verdict, notes: str | None = None) -> Case:
     """Stage 3."""
     ids = [update.prompt_id for update in case.updates]
-    schema = fields(prompt=TEXT, **({"updates": _one_each("prompt_id", ids, prompt=TEXT)} if ids else {}))
+    schema = fields(prompt=TEXT, **({"updates": one_each("prompt_id", ids, prompt=TEXT)} if ids else {}))
     asked = _question(
         "prompts",
         schema,
@@ -157,7 +149,7 @@ def with_checklists(tools: Tools, case: Case) -> tuple[Case, dict[str, str | Non
     case = replace(case, checklists=write_checklists(tools, str(case.prompt)))
     if not case.updates:
         return case, {}
-    asked = _updates_question(tools, case)
+    asked = updates_question(tools, case)
     joint = {update.prompt_id for update in case.updates if update.modality == JOINT}
 
     def check(reply: Verdict) -> None:

@@ -92,13 +92,13 @@ def _late(scene: Scene, share: float) -> Clip:
 
 
 _JOIN, _SOUND_QUALITY = "NBC PVC PVC-Algorithm", "PQ AQ"
-_LATENCY = "PVRL PARL SA-PVRL SA-PARL"
+_LATENCY = "PVRL PARL SA-PVRL SA-PARL UpdateDelay"
 
 FAULTS: dict[str, Fault] = {
     "freeze": Fault("picture", (0.5, 1, 2), "s", f"Freeze Motion VQ {_JOIN}", _lasting(faults.freeze)),
     "black": Fault("picture", (0.25, 1, 2), "s", f"Black VA VQ SC BC {_JOIN}", _lasting(faults.black)),
     "flash": Fault("picture", (1, 2, 4), "flashes", f"Flashes VQ {_JOIN}", _flashes),
-    "cut": Fault("picture", (0.5, 1, 2), "s", f"Cuts SC BC VIF VSR {_JOIN}", _cut, "donor"),
+    "cut": Fault("picture", (0.5, 1, 2), "s", f"Cuts SC BC TextAlign VIF VSR {_JOIN}", _cut, "donor"),
     "seam": Fault(
         "picture",
         (0.005, 0.02, 0.08),
@@ -107,18 +107,24 @@ FAULTS: dict[str, Fault] = {
         lambda scene, shift: scene.each(faults.jolt, scene.pieces((0, 2)), shift),
     ),
     "colour_drift": Fault(
-        "picture", (0.2, 0.5, 0.9), "of the way to purple", "ColourDrift VA VQ BC", _whole(faults.tint)
+        "picture",
+        (0.2, 0.5, 0.9),
+        "of the way to purple",
+        "ColourDrift QualityLoss VA VQ BC",
+        _whole(faults.tint),
     ),
     "loop": Fault(
         "picture", (0.5, 0.75, 1), "of the interval", "PictureLoop VQ", _looping(faults.loop_picture)
     ),
-    "blur": Fault("picture", (0.004, 0.01, 0.03), "of the height", "DetailLoss VA VQ", _whole(faults.blur)),
-    "noise": Fault("picture", (5, 15, 40), "levels", "VA VQ", _whole(faults.grain)),
+    "blur": Fault(
+        "picture", (0.004, 0.01, 0.03), "of the height", "DetailLoss QualityLoss VA VQ", _whole(faults.blur)
+    ),
+    "noise": Fault("picture", (5, 15, 40), "levels", "QualityLoss VA VQ", _whole(faults.grain)),
     "subject_swap": Fault(
         "picture",
         (0.3, 0.6, 0.9),
         "of the frame",
-        "IdentityDrift SC VIF VSR",
+        "IdentityDrift SC TextAlign VIF VSR",
         lambda scene, size: faults.swap_subject(scene.clip, scene.span, scene.donor, size),
         "donor",
     ),
@@ -158,13 +164,13 @@ FAULTS: dict[str, Fault] = {
         "sound",
         (0.3, 0.7, 1),
         "of the power",
-        "AVAlign AVAlign-Dense AVSync AVSync-Dense AIF ASR",
+        "AVAlign AVAlign-Dense AVSync AVSync-Dense SpeechWER AIF ASR",
         lambda scene, share: faults.swap_sound(scene.clip, scene.span, scene.donor, share),
         "donor",
     ),
     "late_update": Fault("both", (0.25, 0.5, 0.75), "of the window", _LATENCY, _late, "update"),
     "ignored_update": Fault(
-        "both", (1,), "of the window", "VUF AUF PVUAR PAUAR SA-PVRL SA-PARL HDF", _late, "update"
+        "both", (1,), "of the window", "VUF AUF PVUAR PAUAR SA-PVRL SA-PARL HDF UpdateSeen", _late, "update"
     ),
     "re-encoding": Fault(None, (22, 26), "CRF", "", lambda scene, crf: replace(scene.clip, crf=int(crf))),
     "frame_rate": Fault(None, (0.75, 1.5), "times", "", lambda scene, k: faults.change_rate(scene.clip, k)),
@@ -172,7 +178,10 @@ FAULTS: dict[str, Fault] = {
 }
 HARMLESS = [name for name, fault in FAULTS.items() if fault.sense is None]
 
-_HEARING = "PQ AQ PAC ASR AUF PAUAR PARL SA-PARL Dropouts Clicks Clipping LoudnessJumps SoundLoop AudioSeam"
+_HEARING = (
+    "PQ AQ PAC ASR AUF PAUAR PARL SA-PARL SpeechWER "
+    "Dropouts Clicks Clipping LoudnessJumps SoundLoop AudioSeam"
+)
 _BOTH = "AVAlign AVSync AVAlign-Dense AVSync-Dense AIF Initial-AIF HDF"
 _BASES = {"VID": "VIF", "AID": "AIF"} | {
     name: "HDF" if metric.comes_with == "HDF" else metric.drift_of or name
@@ -190,8 +199,11 @@ def expectation(metric: str, fault: str) -> Expectation:
     """A metric should `worsen` under its own faults, and `stay` under what it has no business sensing.
 
     Every fault is in the second interval: so a drift shares its base's faults, and the opening has none.
+    Of a user's metric, all that is known is that harmless changes should not move it.
     """
     spoilt = FAULTS[fault].sense
+    if metric not in METRICS:
+        return "either" if spoilt else "stay"
     if spoilt is None or metric.startswith("Initial-") or {spoilt, sense_of(metric)} == {"picture", "sound"}:
         return "stay"
     base = metric if metric.startswith("Established") else _BASES[metric]

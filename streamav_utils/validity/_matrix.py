@@ -1,13 +1,13 @@
 """From the variants' scores to one verdict for each metric and fault."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
 
 from streamav_utils.errors import InputError
-from streamav_utils.metrics.table import METRICS, select_metrics
-from streamav_utils.validity._catalogue import CLEAN, FAULTS, HARMLESS, expectation
+from streamav_utils.metrics.table import METRICS, Metric, select_metrics
+from streamav_utils.validity._catalogue import CLEAN, FAULTS, HARMLESS, expectation, select_faults
 
 VERDICTS = {
     "tracks": "worse, and more so with strength",
@@ -22,42 +22,86 @@ VERDICTS = {
 }
 
 _STEP_BY_UNIT = {"seconds": 0.1, "ratio": 0.1, "per_minute": 1.0}
+# A pixel's mean change is a few hundredths even in a lively video, and a clean clip's QualityLoss is near 0.
+_STEP_BY_NAME = {"Motion": 0.002, "QualityLoss": 0.3}
 _STEP_OF_RANGE = 0.01
 _COLUMNS = ["metric", "fault", "expected", "verdict", "change", "noticed_from", "agree", "clips", "tried"]
 
 
-def _tolerances(given: Mapping[str, float] | None) -> dict[str, float]:
-    steps = {
-        name: _STEP_BY_UNIT.get(metric.unit) or _STEP_OF_RANGE * ((metric.range[1] or 1) - metric.range[0])
-        for name, metric in METRICS.items()
-    }
-    # Motion is the mean change of a pixel, which even in a lively video is a few hundredths.
-    steps["Motion"] = 0.002
+def _tolerance(metric: Metric, clean: pd.Series) -> float:
+    """The least change that counts: a step for the unit, else 1% of the range.
+
+    The size of an open range is 1 for a built-in metric that starts at 0, and otherwise the clean clips' median.
+    """
+    if metric.name in _STEP_BY_NAME:
+        return _STEP_BY_NAME[metric.name]
+    low, high = metric.range
+    if low is not None and high is not None and np.isfinite(high - low):
+        size = high - low
+    elif low is not None and metric.name in METRICS:
+        size = 1
+    else:
+        size = clean.abs().median()
+    return _STEP_BY_UNIT.get(metric.unit) or _STEP_OF_RANGE * (size if size > 0 else 1)
+
+
+def _tolerances(rows: pd.DataFrame, given: Mapping[str, float] | None, table: Mapping[str, Metric]) -> dict:
+    steps = {name: _tolerance(table[str(name)], clean) for name, clean in rows.groupby("metric")["clean"]}
     if not isinstance(given or {}, Mapping):
         raise InputError(f"`tolerances` maps metrics to numbers, as in {{SC: 0.02}}; it is {given!r}")
     for name, step in (given or {}).items():
         if isinstance(step, bool) or not isinstance(step, int | float) or not 0 < step < np.inf:
             raise InputError(f"the tolerance of {name} must be a positive number, not {step!r}")
-        steps[select_metrics([name])[0]] = step
+        steps[select_metrics([name], table)[0]] = step
     return steps
 
 
-def responses(scores: pd.DataFrame, tolerances: Mapping[str, float] | None = None) -> pd.DataFrame:
+def _targeted(
+    targets: Mapping[str, Iterable[str] | str] | None, table: Mapping[str, Metric]
+) -> set[tuple[str, str]]:
+    """The (metric, fault) pairs that a user named. A drift shares its base's faults."""
+    if not isinstance(targets or {}, Mapping):
+        raise InputError(f"`targets` maps metrics to faults, as in {{Sharpness: [blur]}}; it is {targets!r}")
+    named = {select_metrics([name], table)[0]: faults for name, faults in (targets or {}).items()}
+    return {
+        (name, fault)
+        for name, metric in table.items()
+        if (faults := named.get(name) or named.get(metric.drift_of or ""))
+        for fault in select_faults(faults)
+        if fault not in HARMLESS
+    }
+
+
+def responses(
+    scores: pd.DataFrame,
+    tolerances: Mapping[str, float] | None = None,
+    table: Mapping[str, Metric] = METRICS,
+    targets: Mapping[str, Iterable[str] | str] | None = None,
+) -> pd.DataFrame:
     """`Trial.score`'s rows beside their `clean` value, with the `change` from it and the `harm`.
 
     `harm` is the change for the worse, in units of `floor`, so beyond 1 it counts. The floor is the
     metric's tolerance. Where the metric may respond, it is at least what a harmless change did to that clip.
+    For your own metrics, pass the scorer's `table`, and as `targets` the faults that each should notice.
+
+    >>> responses(trial.score(), table=trial.scorer.table, targets={"Sharpness": ["blur"]})  # doctest: +SKIP
     """
+    if unknown := sorted(set(scores["metric"]) - set(table)):
+        raise InputError(f"{', '.join(unknown)} is not built in: pass `table=trial.scorer.table`")
     keys = ["clip", "metric"]
     clean = scores[scores["fault"] == CLEAN].set_index(keys)["value"].rename("clean")
     rows = scores[scores["fault"] != CLEAN].join(clean, on=keys).reset_index(drop=True)
     rows["change"] = rows["value"] - rows["clean"]
-    rows["expected"] = list(map(expectation, rows["metric"], rows["fault"]))
+    own, pairs = _targeted(targets, table), list(zip(rows["metric"], rows["fault"], strict=True))
+    rows["expected"] = ["worsen" if pair in own else expectation(*pair) for pair in pairs]
+    rows["direction"] = [table[name].direction or "" for name in rows["metric"]]
     wobble = rows["change"].abs().where(rows["fault"].isin(HARMLESS)).groupby([rows[key] for key in keys])
     allowed = wobble.transform("max").where(rows["expected"] != "stay")
-    rows["floor"] = np.fmax(rows["metric"].map(_tolerances(tolerances)).astype(float), allowed)
-    worse = [1 if METRICS[name].direction == "lower" else -1 for name in rows["metric"]]
-    return rows.assign(harm=(worse * rows["change"] / rows["floor"]).round(9) + 0.0)
+    rows["floor"] = np.fmax(rows["metric"].map(_tolerances(rows, tolerances, table)).astype(float), allowed)
+    worse = rows["change"].where(rows["direction"] == "lower", -rows["change"])
+    # With no better end, any change is a response. Motion has none either, but its one job is to fall.
+    worse = worse.where((rows["direction"] != "") | (rows["metric"] == "Motion"), worse.abs())
+    return rows.assign(harm=(worse / rows["floor"]).round(9) + 0.0)
 
 
 def matrix(responses: pd.DataFrame) -> pd.DataFrame:
@@ -69,17 +113,18 @@ def matrix(responses: pd.DataFrame) -> pd.DataFrame:
     """
     scored = responses.loc[responses["clean"].notna(), "metric"].unique()
     cells = dict(list(responses.groupby(["metric", "fault"])))
-    pairs = [(metric, fault) for metric in METRICS if metric in scored for fault in FAULTS]
     rows = [
-        {"metric": pair[0], "fault": pair[1]} | _cell(cells[pair], *pair) for pair in pairs if pair in cells
+        {"metric": metric, "fault": fault} | _cell(cells[metric, fault])
+        for metric in dict.fromkeys([*METRICS, *scored])
+        for fault in FAULTS
+        if metric in scored and (metric, fault) in cells
     ]
-    return pd.DataFrame(rows, columns=_COLUMNS).astype(
-        {"agree": "Int64", "noticed_from": float, "change": float}
-    )
+    types = {"agree": "Int64", "noticed_from": float, "change": float}
+    return pd.DataFrame(rows, columns=_COLUMNS).astype(types)
 
 
-def _cell(rows: pd.DataFrame, metric: str, fault: str) -> dict[str, object]:
-    expected, shape = expectation(metric, fault), (-1, rows["level"].nunique())
+def _cell(rows: pd.DataFrame) -> dict[str, object]:
+    expected, shape = rows["expected"].iloc[0], (-1, rows["level"].nunique())
     rows = rows.sort_values(["clip", "level"])
     harms, changes = (rows[name].to_numpy().reshape(shape) for name in ("harm", "change"))
     whole = ~np.isnan(harms).any(axis=1)
@@ -94,16 +139,18 @@ def _cell(rows: pd.DataFrame, metric: str, fault: str) -> dict[str, object]:
         verdict, change = "moves" if np.median(sizes) > 1 else "still", np.median(np.abs(changes).max(axis=1))
         return cell | {"verdict": verdict, "change": change, "agree": (sizes <= 1).sum()}
     harm = np.median(harms, axis=0)
-    cell |= {"verdict": _verdict(harm, expected, metric), "change": np.median(changes[:, -1])}
+    first_row = rows.iloc[0]  # the first release's responses had built-in metrics only, and no direction
+    direction = first_row["direction"] if "direction" in rows else METRICS[first_row["metric"]].direction
+    directed = direction in ("higher", "lower")
+    cell |= {"verdict": _verdict(harm, expected, directed), "change": np.median(changes[:, -1])}
     if harm[-1] > 1:
         first = max(np.flatnonzero(harm <= 1), default=-1) + 1
         cell["noticed_from"] = rows["strength"].iloc[first]
     return cell | ({"agree": (harms[:, -1] > 1).sum()} if expected == "worsen" else {})
 
 
-def _verdict(harm: np.ndarray, expected: str, metric: str) -> str:
-    """Motion has no better end, so nothing rewards it. Its one job is to fall in a freeze."""
-    if harm[-1] < -1 and METRICS[metric].direction:
+def _verdict(harm: np.ndarray, expected: str, directed: bool) -> str:
+    if harm[-1] < -1 and directed:
         return "rewards"
     if expected == "either":
         return "reacts" if abs(harm[-1]) > 1 else "quiet"

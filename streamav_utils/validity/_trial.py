@@ -1,8 +1,6 @@
 """Excerpts of clean videos, their spoilt variants on disk, and the scores of all of them."""
 
-import sys
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import zip_longest
@@ -10,20 +8,19 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
-from streamav_utils._files import atomic, digest, safe_name
+from streamav_utils._disk import atomic, digest, safe_name
+from streamav_utils._progress import Progress
 from streamav_utils.analysis.aggregate import rollout_scores
 from streamav_utils.analysis.outputs import Section
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError, MediaError
-from streamav_utils.media import MediaInfo, Sound, probe, read
-from streamav_utils.media._writer import VideoWriter
+from streamav_utils.media import Encoding, MediaInfo, Sound, probe, read
 from streamav_utils.rollouts import Rollout
 from streamav_utils.scorer import Scorer
 from streamav_utils.timeline import Span
 from streamav_utils.validity._catalogue import CHUNKS_PER_INTERVAL, CLEAN, FAULTS, Scene, select_faults
-from streamav_utils.validity.clips import Clip, read_clip, write_clip
+from streamav_utils.validity.clips import Clip, _encode, read_clip, write_clip
 
 # Part of each variant's file name: raise it whenever a fault changes what it makes.
 _REVISION = 1
@@ -81,16 +78,15 @@ class Trial:
         self._read = lru_cache(maxsize=2)(_load)
 
         # One more than is spoilt, so that a lone clip has a donor.
-        found = self._find(list(rollouts), clips + 1)
+        found = self._find(rollouts, clips + 1)
         if not found:
             raise InputError(*(self.skipped[:5] or ["there is no video to put faults into"]))
         self._excerpts = {excerpt.name: excerpt for excerpt in found[:clips]}
         self._donors: dict[tuple[str, str], _Excerpt] = {}
         rows: list[tuple[str, str, int, float]] = []
         for place, excerpt in enumerate(found[:clips]):
-            others = [
-                one for one in found[place + 1 :] + found[:place] if one.case.case_id != excerpt.case.case_id
-            ]
+            following = found[place + 1 :] + found[:place]
+            others = [one for one in following if one.case.case_id != excerpt.case.case_id]
             rows.append((excerpt.name, CLEAN, 0, 0.0))
             for name in filter(lambda name: self._admit(excerpt, name, others), names):
                 rows += [(excerpt.name, name, *step) for step in enumerate(FAULTS[name].strengths, 1)]
@@ -99,20 +95,11 @@ class Trial:
             if name not in set(self.variants["fault"]):
                 self.skipped.append(f"{name} was not tried: it needs {_needs(name)}")
 
-    def _find(self, rollouts: list[Rollout], count: int) -> list[_Excerpt]:
-        """The tracks take turns, and every case is used once before any is used again."""
-        turns = (
-            pd.Series([rollout.case.case_id for rollout in rollouts]).to_frame("id").groupby("id").cumcount()
-        )
-        ordered = [rollouts[index] for index in turns.sort_values(kind="stable").index]
-        tracks = (
-            [one for one in ordered if one.case.track == track] for track in ("progressive", "interactive")
-        )
+    def _find(self, rollouts: Iterable[Rollout], count: int) -> list[_Excerpt]:
         found: dict[str, _Excerpt] = {}
-        for rollout in filter(None, (one for pair in zip_longest(*tracks) for one in pair)):
-            name = f"{rollout.model_id}, {rollout.case.case_id}" + f", seed {rollout.seed}" * (
-                rollout.seed != "0"
-            )
+        for rollout in _in_turn(list(rollouts)):
+            seed = "" if rollout.seed == "0" else f", seed {rollout.seed}"
+            name = f"{rollout.model_id}, {rollout.case.case_id}{seed}"
             try:
                 found[name] = self._excerpt(name, rollout)
             except MediaError as why:
@@ -126,10 +113,9 @@ class Trial:
             raise MediaError("it has no video")
         media = probe(rollout.video_path, rollout.audio_path, self.scorer._tools.cache)
         case, interval_s = replace(rollout.case, duration_s=None), self.scorer.interval
-        first_s, second_s, *_ = (
-            *(min(one.start_s, media.duration_s) for one in case.updates),
-            *[media.duration_s] * 2,
-        )
+        # The first two switches. The video's end stands in for one that is missing.
+        switches_s = [min(update.start_s, media.duration_s) for update in case.updates]
+        first_s, second_s = [*switches_s, media.duration_s, media.duration_s][:2]
         around_s = min(first_s, second_s - first_s)
         if around_s >= interval_s - _SLACK_S:
             start_s = max(0.0, first_s - interval_s)
@@ -141,7 +127,10 @@ class Trial:
             hint = f"; try an `interval` of {fitting_s}" if fitting_s >= _SHORTEST_INTERVAL_S else ""
             where = "before or around its first update" if case.updates else f"in {media.duration_s:.1f} s"
             raise MediaError(f"two intervals of {interval_s:g} s do not fit {where}{hint}")
-        return _Excerpt(name, media, Span(start_s, start_s + 2 * interval_s), case)
+        span = Span(start_s, start_s + 2 * interval_s)
+        if media.audio:
+            media.usable_audio(span)  # raises if it holds NaN
+        return _Excerpt(name, media, span, case)
 
     def _admit(self, excerpt: _Excerpt, name: str, others: list[_Excerpt]) -> bool:
         """Whether a fault can be put into an excerpt. If it needs a donor, one is chosen."""
@@ -171,7 +160,11 @@ class Trial:
             if fault != CLEAN:
                 second = Span(self.scorer.interval, 2 * self.scorer.interval)
                 made = FAULTS[fault].apply(Scene(clean, second, self._read(donor)), strength)
-            (write_clip if made.crf != clean.crf else _write_faithfully)(made, path)
+            if made.crf != clean.crf:  # the change is the re-encoding itself
+                write_clip(made, path)
+            else:  # with lossless sound, so that the fault is all that differs
+                with atomic(path) as scratch:
+                    _encode(made, scratch, Encoding())
         return path
 
     def score(self) -> pd.DataFrame:
@@ -180,7 +173,7 @@ class Trial:
         if not names:
             raise InputError("FPS and TTFC time the generator, so no fault in a video can move them")
         evaluations = self.scorer.evaluate(self._rollouts(), names)
-        progress = tqdm(evaluations, "variants", len(self.variants), unit="video", file=sys.stderr)
+        progress = Progress(evaluations, "variants", len(self.variants), unit="video")
         observations = pd.concat([evaluation.observations for evaluation in progress], ignore_index=True)
         self._read.cache_clear()
         scores = rollout_scores(observations)
@@ -194,9 +187,8 @@ class Trial:
         ticks = np.arange(1, 2 * CHUNKS_PER_INTERVAL) * self.scorer.interval / CHUNKS_PER_INTERVAL
         for number, row in enumerate(self.variants.itertuples()):
             excerpt = self._excerpts[row.clip]
-            boundaries_s = tuple(
-                round(tick * excerpt.media.fps) / excerpt.media.fps for tick in ticks.tolist()
-            )
+            fps = excerpt.media.fps
+            boundaries_s = tuple(round(tick * fps) / fps for tick in ticks.tolist())
             path = self.video(row.clip, row.fault, row.level)
             yield Rollout(row.clip, excerpt.case, path, seed=str(number), boundaries_s=boundaries_s)
 
@@ -208,8 +200,23 @@ class Trial:
             f"{count} clip{'s' * (count > 1)} of two {self.scorer.interval:g} s intervals)."
         )
         return Section(
-            self.folder / safe_name(profile), "validity", "Evaluator validity", order=14, label=label
+            self.folder / safe_name(profile),
+            "validity",
+            "Evaluator validity",
+            order=14,
+            label=label,
+            metrics=self.scorer.table,
         )
+
+
+def _in_turn(rollouts: list[Rollout]) -> list[Rollout]:
+    """The tracks take turns, and every case is used once before any is used again."""
+    case_ids = pd.Series([rollout.case.case_id for rollout in rollouts])
+    turns = case_ids.groupby(case_ids).cumcount()
+    ordered = [rollouts[index] for index in turns.sort_values(kind="stable").index]
+    progressive = [one for one in ordered if not one.case.updates]
+    interactive = [one for one in ordered if one.case.updates]
+    return [one for pair in zip_longest(progressive, interactive) for one in pair if one]
 
 
 def _needs(name: str) -> str:
@@ -225,17 +232,3 @@ def _load(excerpt: _Excerpt) -> Clip:
         return read_clip(excerpt.media, seconds=excerpt.span.duration_s, start_s=excerpt.span.start_s)
     except MediaError as error:
         raise InputError(f"{excerpt.name} is not a clean video: {error}") from None
-
-
-def _write_faithfully(clip: Clip, path: Path) -> None:
-    """With lossless sound, and the same bytes on any machine, so that the fault is all that differs."""
-    height, width = clip.frames[0].shape[:2]
-    channels = 0 if clip.sound is None else len(clip.sound)
-    with (
-        atomic(path) as scratch,
-        closing(VideoWriter(scratch, (width, height), clip.fps, clip.rate, channels)) as file,
-    ):
-        if clip.sound is not None:
-            file.add_sound(clip.sound)
-        for frame in clip.frames:
-            file.add_frames(frame[None])

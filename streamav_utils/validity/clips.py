@@ -1,14 +1,13 @@
 """A short video held in memory, so that faults can be put into it and the result saved."""
 
 from dataclasses import dataclass
-from fractions import Fraction
 from pathlib import Path
+from typing import IO
 
-import av
 import numpy as np
 
-from streamav_utils._files import atomic
-from streamav_utils.media import Frames, MediaInfo, Sound, read
+from streamav_utils._disk import atomic
+from streamav_utils.media import Colours, Encoding, Frames, MediaInfo, Sound, VideoWriter, read
 from streamav_utils.timeline import Span
 
 
@@ -46,20 +45,16 @@ def read_clip(media: MediaInfo, *, seconds: float, start_s: float = 0.0, short_s
 
 def write_clip(clip: Clip, path: str | Path) -> Path:
     """Save as MP4 with H.264 and AAC, as generators do: a freeze is then not exact, nor a dropout zero."""
-    with atomic(Path(path)) as scratch, av.open(scratch, "w", format="mp4") as container:
-        # These give the same bytes every time, so the scores of a re-run come from the cache.
-        repeatable = {"threads": "1", "x264-params": "cpu-independent=1"}
-        options = {"crf": str(clip.crf), "preset": "veryfast"} | repeatable
-        video = container.add_stream("libx264", Fraction(clip.fps).limit_denominator(1001), options)
-        video.height, video.width = clip.frames[0].shape[:2]
-        if clip.sound is not None:
-            layout = "mono" if len(clip.sound) == 1 else "stereo"
-            audio = container.add_stream("aac", clip.rate, layout=layout)
-            samples = np.ascontiguousarray(clip.sound.clip(-1, 1), np.float32)
-            sound = av.AudioFrame.from_ndarray(samples, format="fltp", layout=layout)
-            sound.sample_rate, sound.pts = clip.rate, 0
-            container.mux(audio.encode(sound) + audio.encode(None))
-        for pixels in clip.frames:
-            container.mux(video.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
-        container.mux(video.encode(None))
+    # Through an open file, since a path would get its index moved, and cached scores go by the bytes.
+    with atomic(Path(path)) as scratch, scratch.open("wb") as file:
+        _encode(clip, file, Encoding(clip.crf, colours=Colours(), sound="aac"))
     return Path(path)
+
+
+def _encode(clip: Clip, target: Path | IO[bytes], encoding: Encoding) -> None:
+    height, width = clip.frames[0].shape[:2]
+    channels = 0 if clip.sound is None else len(clip.sound)
+    with VideoWriter(target, (width, height), clip.fps, clip.rate, channels, encoding) as writer:
+        if clip.sound is not None:
+            writer.add_sound(clip.sound)
+        writer.add_frames(clip.frames)

@@ -89,3 +89,11 @@ def test_updates_past_the_scored_time_are_left_out():
         ["P2", "2", 90],
         ["P3", "3", 100],
     ]
+
+
+def test_means_and_intervals_stay_on_the_metrics_scale():
+    scores = labelled(case_scores("VUF", a=[1, 3, 5, 5], b=[1, 1, 1, np.nan]), kind=list("xxyz"))
+    for per_system in (False, True):
+        table = breakdowns.breakdown(scores, ["kind"], per_system=per_system)
+        values = table[["value", "low", "high"]].stack().dropna()
+        assert values.between(1, 5).all() and table["low"].min() == 1

@@ -1,6 +1,6 @@
 import pandas as pd
 import pytest
-from support.studies import case_scores, made_up, rows, saved
+from support.studies import case_scores, made_up, rows, saved, study_of
 
 from streamav_utils import cli
 from streamav_utils.analysis import comparison, coverage, scoreboard
@@ -8,13 +8,6 @@ from streamav_utils.analysis.study import Study, load_study
 from streamav_utils.errors import InputError
 
 approx = pytest.approx
-
-
-def study_of(*observations):
-    observations = pd.concat(observations, ignore_index=True)
-    rollouts = observations[["model_id", "track", "case_id", "seed"]].drop_duplicates()
-    rest = made_up(1, 1)[0].drop(columns=list(rollouts))
-    return Study(rollouts.merge(rest, how="cross"), observations)
 
 
 def test_a_cell_holds_the_mean_interval_coverage_and_ranks():
@@ -25,7 +18,7 @@ def test_a_cell_holds_the_mean_interval_coverage_and_ranks():
     layout = scoreboard.layout(scoreboard.summarise(study), ["AVSync"])
     assert layout["shown"].to_dict("list") == {
         "System": ["a", "b"],
-        "AVSync ↓\nseconds": [
+        "Audio-video offset\nAVSync ↓, 0 to 2 seconds": [
             "0.500\n[0.500, 0.500]\n2/3 cases, rank 1–2",
             "0.250\n[0.250, 0.250]\n3/3 cases, rank 1–2",
         ],
@@ -55,6 +48,41 @@ def test_checkpoints_form_runs_by_name_and_sort_by_step():
     assert study.systems == ["base", "big-02000", "small-2000", "big-10000"]
     runs = scoreboard.by_step(study, scoreboard.summarise(study)).groupby("run")["step"].agg(list)
     assert runs.to_dict() == {"big-": [2000, 10_000], "small-": [2000]}
+
+
+def test_a_models_steps_form_a_run_and_different_models_do_not():
+    cases, observations = made_up(2, metrics=["VA"], names=["big@500", "small@1000"])
+    study = Study(
+        cases.assign(step=cases["model_id"].str.extract(r"@(\d+)")[0].astype("Int64")), observations
+    )
+    assert list(scoreboard.by_step(study, scoreboard.summarise(study))["run"]) == ["big", "small"]
+
+
+def test_offsets_that_were_guessed_are_not_pooled_with_those_of_the_present_method(tmp_path):
+    cases, observations = made_up(2, metrics=["AVSync"], names=["old", "new"])
+    evaluators = observations["model_id"].map({"old": "onset-motion", "new": "region-bands"})
+    saved(tmp_path, (cases, observations.assign(evaluator=evaluators)))
+    study = load_study([tmp_path])
+    assert set(study.computed["model_id"]) == {"new"}
+    assert "(AVSync) of old is left out" in " ".join(coverage.cautions(study))
+    assert set(load_study([tmp_path], "old").computed["model_id"]) == {"old"}
+
+
+def test_consistency_across_a_switch_stays_out_of_an_official_mean():
+    across = rows("SC", [0.1], case_id="c2", track="interactive").assign(flag="off_track")
+    for study, value, flag in [
+        (study_of(rows("SC", [0.9]), across), 0.9, ""),
+        (study_of(across), 0.1, "off_track"),
+    ]:
+        assert scoreboard.summarise(study)[["value", "expected", "flag"]].iloc[0].tolist() == [value, 1, flag]
+        assert list(study.ranked_scores["value"]) == [value]
+
+
+def test_consistency_across_a_switch_stays_out_of_the_spread_between_seeds():
+    official = [rows("SC", [value], seed=str(value)) for value in (0.8, 0.9)]
+    across = [rows("SC", [value], "a", "c2", str(value), "interactive") for value in (0.1, 0.7)]
+    spread = scoreboard.seed_spread(study_of(*official, *across)).iloc[0]
+    assert (spread["seed_sd"], spread["cases"]) == approx((0.1 / 2**0.5, 1))
 
 
 def test_motion_goes_wherever_consistency_does(tmp_path):
@@ -100,6 +128,9 @@ def test_different_protocols_and_evaluators_are_not_pooled(tmp_path):
         (["--systems", "other"], "the results hold steady, drifting"),
         (["--systems", "steady", "--baseline", "drifting"], "no system 'drifting'"),
         (["--metrics", "AVSinc"], "did you mean AVSync?"),
+        (["--columns", "VA,PQ"], "no score of PQ for a column"),
+        ([__file__], "is a file; give a results folder"),
+        (["--out", __file__], "is a file"),
         (["nowhere"], "holds no readable results"),
     ],
 )

@@ -67,7 +67,7 @@ def test_missing_intervals_and_a_system_without_scores(tmp_path):
 def test_nothing_scored(tmp_path):
     cases, observations = made_up(metrics=["VQ", "VUF"])
     analysed(tmp_path, (cases, observations.assign(value=np.nan, status="unavailable", reason="no key")))
-    for explanation in ("Nothing was scored", "No slope can be fitted", "No horizon can be scored"):
+    for explanation in ("Nothing was scored", "No slope can be fitted", "VQ: no key"):
         assert explanation in notes(tmp_path)
 
 
@@ -83,10 +83,7 @@ def test_scored_videos_without_prompts_one_of_them_corrupt(tmp_path):
     table = analysed(out, metrics="NBC,Freeze")
     assert set(table("summary")["scored"]) == {1} and set(table("summary")["expected"]) == {2}
     assert list(table("comparisons")["metric"]) == ["NBC", "Freeze"]
-    assert (
-        "No labels for entity_complexity, activity_complexity, audio_complexity. No keys were found."
-        in notes(out)
-    )
+    assert "The cases have no labels" in notes(out)
 
 
 def test_official_results_are_shown_beside_the_papers(tmp_path):

@@ -4,7 +4,7 @@ import html
 
 import pandas as pd
 import pytest
-from support.studies import AWKWARD, blocks, made_up, saved
+from support.studies import AWKWARD, made_up, saved
 
 from streamav_utils.analysis import plots, scoreboard
 from streamav_utils.analysis._latex import latex_table
@@ -30,12 +30,9 @@ def test_a_table_is_saved_in_full_and_marked_everywhere(tmp_path):
     assert table["value"][0] == 1 / 3 and set(table["evaluator"]) == {"the VA model"}
     assert set(table["caveat"]) == {section.label}
     latex, page = read(tmp_path / "tables/t.tex"), html.unescape(read(write_report(tmp_path)))
-    assert r"VA & 0.333 & \textless{}0.001 \\" in latex and r"VA & -- & 0.500 \\" in latex
-    for text in (latex, page):
-        assert (
-            "Not the paper's protocol (laptop profile, 180 s in 30 s intervals). Evaluators: VA: the VA model"
-            in text
-        )
+    assert r"& 0.333 & \textless{}0.001 \\" in latex and r"& -- & 0.500 \\" in latex
+    assert "30 s intervals). Evaluators: VA: the VA model" in latex
+    assert page.count(section.label) == 1 and "Visual aesthetics<small>VA ↑, 0 to 1" in page
 
 
 def test_text_stays_text_in_the_csv_latex_and_report(tmp_path):
@@ -82,24 +79,104 @@ def test_a_system_keeps_its_colour_when_others_lack_a_metric():
     assert len(set(system_colours(map(str, range(40))).values())) == 40
 
 
-def test_a_figure_is_rendered_again_only_if_it_would_differ(tmp_path, unsaved_figures):
-    def renderings(figure, label=""):
-        Section(tmp_path, "s", "Title", order=1, label=label).figure("f", figure, "Caption.")
-        assert (tmp_path / "figures/f.pdf").read_bytes() == b"pdf"
-        return len(unsaved_figures)
+def test_an_edited_figure_is_drawn_again(tmp_path):
+    pictures = []
+    for title in ("before", "after"):
+        figure = dots()
+        figure.axes[0].set_title(title)
+        Section(tmp_path, "s", "Title", order=1).figure("f", figure, "Caption.")
+        write_report(tmp_path)
+        pictures.append((tmp_path / "figures/f.png").read_bytes())
+    assert pictures[0] != pictures[1]
 
-    assert [renderings(dots()), renderings(dots()), renderings(dots(1.0001))] == [1, 1, 2]
-    assert [renderings(dots(name="b")), renderings(dots(name="b"), "Simulated")] == [3, 4]
-    (tmp_path / "figures/f.png").unlink()
-    assert renderings(dots(name="b"), "Simulated") == 5
+
+def test_a_section_replaces_its_last_run_only_when_it_finishes(tmp_path):
+    def run(**tables):
+        section = Section(tmp_path, "s", "Title", order=1)
+        for name, value in tables.items():
+            section.table(name, pd.DataFrame({"x": [value]}), f"Holds {value}.")
+
+    def stored():
+        return {path.stem: pd.read_csv(path)["x"].item() for path in tmp_path.glob("analysis/*.csv")}
+
+    run(design=1, rates=2)
+    write_report(tmp_path)
+    run(design=3)  # and then it stops on bad input
+    Section(tmp_path, "other", "Other", order=2)
+    assert "Holds 2." in read(write_report(tmp_path)) and stored() == {"design": 1, "rates": 2}
+    run(design=4)
+    assert "Holds 2." not in read(write_report(tmp_path)) and stored() == {"design": 4}
+    assert [path.name for path in tmp_path.glob("tables/*")] == ["design.tex"]
 
 
-def test_a_new_run_leaves_nothing_of_the_last(tmp_path, unsaved_figures):
+def test_a_table_that_moves_to_another_section_is_kept(tmp_path):
+    Section(tmp_path, "old", "Old", order=1).table("t", pd.DataFrame({"x": [1]}), "Caption.")
+    write_report(tmp_path)
+    Section(tmp_path, "new", "New", order=2).table("t", pd.DataFrame({"x": [2]}), "Caption.")
+    Section(tmp_path, "old", "Old", order=1).finish()
+    assert pd.read_csv(tmp_path / "analysis/t.csv")["x"].item() == 2
+
+
+def test_a_users_own_files_are_never_replaced_or_deleted(tmp_path, unsaved_figures):
+    (tmp_path / "figures").mkdir()
+    theirs = [tmp_path / name for name in ("report.html", "figures/f.pdf", "analysis/t.csv")]
+    for path in theirs[:2]:
+        path.write_text("mine")
     section = Section(tmp_path, "s", "Title", order=1)
     section.figure("f", dots(), "Caption.")
     section.table("t", pd.DataFrame({"x": [1]}), "Caption.")
+    assert write_report(tmp_path).name == "report.streamav.html"
+    assert (tmp_path / "figures/f.streamav.pdf").read_bytes() == b"pdf"
+    theirs[2].write_text("mine")
     Section(tmp_path, "s", "Title", order=1)
-    assert not [path for kind in ("csv", "tex", "pdf", "png") for path in tmp_path.rglob(f"*.{kind}")]
+    write_report(tmp_path)
+    assert list(map(read, theirs)) == ["mine"] * 3 and not (tmp_path / "figures/f.streamav.pdf").exists()
+
+
+def test_a_flag_is_marked_on_every_table_and_figure_of_its_metric(tmp_path, unsaved_figures):
+    cases, observations = made_up(metrics=["VA", "PQ"], names=["a", "b"])
+    silent = (observations["metric"] == "PQ") & (observations["model_id"] == "b")
+    study = Study(cases, observations.assign(flag=silent.map({True: "silent", False: ""})))
+    section = study.section(tmp_path, "s", "Title", order=1, plain_figures=True)
+    section.table("t", study.scores, "Caption.")
+    section.figure("f", plots.interval_panels(scoreboard.summarise(study)), "Caption.")
+    flagged = pd.read_csv(tmp_path / "analysis/t.csv").dropna(subset="flag")
+    assert set(flagged["model_id"] + flagged["metric"] + flagged["flag"]) == {"bPQsilent"}
+    assert r"\ddag{} PQ of b: the sound is silent." in read(tmp_path / "tables/t.tex")
+    ((figure, caveat),) = unsaved_figures
+    assert caveat == "‡ PQ of b: the sound is silent."
+    assert ["‡" in axes.get_title() for axes in figure.axes] == [False, True]
+
+
+def test_the_hdr_flag_is_explained(tmp_path):
+    section = Section(tmp_path, "s", "Title", order=1, flags={("a", "VA"): "hdr"})
+    section.table("t", pd.DataFrame({"model_id": ["a"], "metric": "VA"}), "Caption.")
+    assert "VA of a: the video is HDR, and was scored as SDR" in read(tmp_path / "tables/t.tex")
+
+
+def test_a_cell_that_is_run_again_replaces_its_item(tmp_path):
+    section = Section(tmp_path, "s", "Title", order=1)
+    for value in (1, 2):
+        section.table("t", pd.DataFrame({"start_s": [value]}), f"Holds {value}.")
+        page = read(write_report(tmp_path))
+    assert "Holds 2." in page and "Holds 1." not in page and "Start (s)" in page
+
+
+def test_the_page_stays_under_10_mb_by_naming_its_last_clips(tmp_path):
+    section = Section(tmp_path, "s", "Title", order=1)
+    for name in "abc":
+        section.video(name, bytes(3_000_000), "A clip.")
+    page = read(write_report(tmp_path))
+    assert len(page) < 10**7 and page.count("<video") == 2 and "only in figures/c.mp4" in page
+    assert (tmp_path / "figures/c.mp4").stat().st_size == 3_000_000
+
+
+@pytest.mark.parametrize(("plain", "marked"), [(False, True), (True, False)])
+def test_the_caveat_can_be_left_off_the_figures(tmp_path, unsaved_figures, plain, marked):
+    study = Study(*made_up(metrics=["VA"]))
+    study.section(tmp_path, "s", "Title", order=1, plain_figures=plain).figure("f", dots(), "Caption.")
+    assert (study.label in unsaved_figures[0][1]) == marked
+    assert study.label in html.unescape(read(write_report(tmp_path)))
 
 
 @pytest.mark.parametrize(("systems", "kept"), [(2, ["old", "new"]), (3, ["new"])])
@@ -108,5 +185,5 @@ def test_the_report_drops_sections_about_earlier_results(tmp_path, systems, kept
         saved(tmp_path, made_up(count, metrics=["VA"]))
         Section(tmp_path, name, "Title", order=order, results=[tmp_path]).note(name)
     page = read(write_report(tmp_path))
-    assert [name for name in ("old", "new") if f">{name}</p>" in page] == kept
-    assert len(blocks(tmp_path)) == len(kept)
+    assert [name for name in ("old", "new") if f"</b> {name}</p>" in page] == kept
+    assert ("made from other results" in page) == (len(kept) == 1)

@@ -52,7 +52,10 @@ def test_official_values_stand_beside_the_13_marked_as_published():
 def test_other_values_never_do():
     laptop = Study(*made_up(metrics=["VA", "VUF"]))
     assert beside(laptop).empty and beside(load_study(metrics="VA")).empty
-    assert laptop.label == "Not the paper's protocol (laptop profile, 180 s in 30 s intervals)."
+    assert laptop.label == (
+        "Not StreamAV-Bench's protocol, so not comparable with its published scores "
+        "(this run: laptop profile, 180 s of video in 30 s intervals)."
+    )
     horizons = temporal.horizon_scores(laptop.cases, laptop.observations)
     overall = temporal.across_systems(horizons, ["track", "metric", "horizon_s"])
     assert set(published.horizons_beside_published(laptop, overall)["source"]) == {"this study"}
@@ -62,7 +65,7 @@ def test_one_value_off_the_protocol_is_marked_and_kept_from_the_published_ones()
     cases, observations = made_up(metrics=["VA"], profile="paper", names=["a", "b"])
     observations.loc[observations.index[-1], "paper_protocol"] = False
     study = Study(cases, observations)
-    assert study.label == "Some values (†) are not under the paper's protocol: VA of b."
+    assert study.label == "Some values (†) are outside StreamAV-Bench's protocol: VA of b."
     shown = scoreboard.layout(scoreboard.summarise(study), ["VA"])["shown"]
     assert ["†" in cell for cell in shown.iloc[:, 1]] == [False, True]
     assert list(beside(study).query("source == 'this study'")["model_id"]) == ["a"]

@@ -1,5 +1,7 @@
 """Returned ratings, as the page and as spreadsheets save them."""
 
+import zipfile
+
 import pandas as pd
 import pytest
 from support.studies import made_up
@@ -58,6 +60,25 @@ def test_unusable_ratings_name_their_cause(tmp_path, text, cause):
 def test_a_workbook_is_refused_and_not_passed_over(tmp_path):
     (tmp_path / "al.xlsx").write_bytes(b"PK\x03\x04\x14\x00\x06\x00\xff\xfe")
     with pytest.raises(InputError, match="al.xlsx.*CSV UTF-8"):
+        load(tmp_path, PAGE)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a/b.csv", PAGE.replace("tie", "both"), r"al.zip \(a/b.csv\) line 3: the choice 'both'"),
+        ("b.csv", "name,answer", r"al.zip \(b.csv\): no header row"),
+        ("index.html", "", "al.zip: holds no CSV files"),
+        ("inner.zip", "", "inner.zip is too large or zipped again"),
+        (None, "", "al.zip: cannot be unzipped"),
+    ],
+)
+def test_a_zip_that_cannot_be_used_names_its_cause(tmp_path, name, text, cause):
+    (tmp_path / "al.zip").touch()
+    if name:
+        with zipfile.ZipFile(tmp_path / "al.zip", "w") as archive:
+            archive.writestr(name, text)
+    with pytest.raises(InputError, match=cause):
         load(tmp_path, PAGE)
 
 

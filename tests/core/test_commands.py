@@ -56,17 +56,16 @@ def test_score_runs_the_notebooks_and_one_bad_video_fails_alone(videos, tmp_path
 def test_a_systems_notebooks_run_again_only_when_its_results_change(videos, tmp_path, monkeypatch):
     executed = []
 
-    def execute(name, parameters, path, *_):
-        executed.append(path.parent.name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch()
+    def execute(kernels, source, call, env, ledger):
+        executed.append(call.output.parent.name)
+        ledger.write(call.output, "{}")
 
     def runs():
         executed.clear()
         score(videos, tmp_path / "out", "--metrics", "NBC")
         return executed.count("LongLive")
 
-    monkeypatch.setattr(batch, "_execute", execute)
+    monkeypatch.setattr("streamav_utils._notebooks.running._execute", execute)
     assert (runs(), runs()) == (1, 0)
     write_video(videos / "LongLive/b.mp4", moving_frames(6))
     assert (runs(), runs()) == (1, 0)
@@ -191,7 +190,7 @@ def test_committed_notebooks_are_small_show_figures_and_take_a_system(path):
     assert path.stat().st_size < 500_000
     assert shown & {"image/png", "image/jpeg"}
     assert "system = " in parameters.source
-    assert any("check_parameters()" in cell.source or "notebook.start(" in cell.source for cell in cells)
+    assert any("check_parameters(" in cell.source or "notebook.start(" in cell.source for cell in cells)
 
 
 def test_analysis_and_the_detector_never_import_torch(videos, tmp_path):

@@ -15,8 +15,10 @@ from support import batches
 from support.judge_server import JudgeServer, default_verdict
 from support.videos import moving_frames, write_video
 
-from streamav_utils import _files, _shards
-from streamav_utils._cache import Cache
+from streamav_utils._disk import files as _files
+from streamav_utils._disk.cache import Cache
+from streamav_utils._engine import shards as _shards
+from streamav_utils.errors import InputError
 from streamav_utils.store import load_results
 
 CALLS = 8  # 4 videos of 2 intervals
@@ -191,6 +193,16 @@ def test_a_lost_shards_cases_count_as_failed_until_the_next_run(bench, tmp_path,
     assert bench.tables("lost") == bench.expected
 
 
-def test_gpus_are_dealt_to_local_shards_in_turn():
+@pytest.mark.parametrize(("gpus", "dealt"), [([0, 1], ["4", "5"]), ([5, 4], ["5", "4"])])
+def test_shards_stay_on_the_gpus_that_the_command_was_given(monkeypatch, gpus, dealt):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5")
+    cluster = _shards.Cluster(executor="local", shards=2, gpus=gpus)
+    assert [_shards._environment(cluster, n, 2)["CUDA_VISIBLE_DEVICES"] for n in range(2)] == dealt
+    with pytest.raises(InputError, match="names GPU 7"):
+        _shards._environment(_shards.Cluster(executor="local", shards=1, gpus=[7]), 0, 1)
+
+
+def test_gpus_are_dealt_to_local_shards_in_turn(monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     cluster = _shards.Cluster(executor="local", shards=3, gpus=[4, 7])
     assert [_shards._environment(cluster, n, 3)["CUDA_VISIBLE_DEVICES"] for n in range(3)] == ["4", "7", "4"]

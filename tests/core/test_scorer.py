@@ -9,10 +9,10 @@ import pytest
 from support.videos import moving_frames, tone, write_video
 
 from streamav_utils import Scorer
-from streamav_utils._cache import Cache
-from streamav_utils._evaluators._intervals import per_interval
-from streamav_utils._execution import execute
-from streamav_utils._planning import Feature, Planned
+from streamav_utils._disk.cache import Cache
+from streamav_utils._engine.execution import execute
+from streamav_utils._engine.planning import Feature, Planned
+from streamav_utils._evaluators.intervals import per_interval
 from streamav_utils.analysis import aggregate
 from streamav_utils.cases import Case, Update
 from streamav_utils.errors import InputError, Unavailable
@@ -26,8 +26,13 @@ CASE = Case("a", "first", (Update("P1", 3, "second"),))
 @pytest.fixture
 def decodes(monkeypatch):
     """The names of the files whose picture has been decoded."""
-    opened, original = [], _decode.open_media
-    monkeypatch.setattr(_decode, "open_media", lambda path: opened.append(path.name) or original(path))
+    opened, original = [], _decode.all_frames
+
+    def counted(media):
+        opened.append(media.video_path.name)
+        yield from original(media)
+
+    monkeypatch.setattr(_decode, "all_frames", counted)
     return opened
 
 
@@ -44,7 +49,9 @@ def score(path, **options):
 
 def test_one_decode_serves_every_metric_and_a_rerun_needs_none(tmp_path, decodes):
     first = score(video(tmp_path / "a.mp4"))
-    assert (set(first["metric"]), set(first["status"]), decodes) == (set(METRICS), {"computed"}, ["a.mp4"])
+    assert (set(first["metric"]), decodes) == (set(METRICS), ["a.mp4"])
+    # Nothing in the picture goes with the sound, so AVSync looks and then abstains.
+    assert first["reason"][first["status"] != "computed"].str.startswith("cannot tell").all()
     os.utime(tmp_path / "a.mp4", (0, 0))
     moved = shutil.move(tmp_path / "a.mp4", tmp_path / "moved.mp4")
     assert score(moved).equals(first)
@@ -112,7 +119,7 @@ def test_what_cannot_be_scored_says_why(tmp_path):
     )
     assert rows["status"].tolist() == ["unavailable", "not_applicable", "not_applicable"]
     assert rows["value"].isna().all()
-    assert "try --interval 1" in rows.at["AVSync-D", "reason"]
+    assert "cannot tell" in rows.at["AVSync-D", "reason"]
 
 
 @pytest.mark.parametrize(

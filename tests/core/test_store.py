@@ -5,7 +5,7 @@ import pytest
 from support.videos import moving_frames, write_video
 
 from streamav_utils import Scorer
-from streamav_utils._run import Run, refuse_mixing, system_rollouts
+from streamav_utils._engine.run import Run, refuse_mixing, system_rollouts
 from streamav_utils.errors import InputError
 from streamav_utils.store import Store, load_results
 from streamav_utils.systems import load_system
@@ -49,7 +49,7 @@ def test_the_folder_holds_the_promised_files_and_columns(tmp_path):
     coverage = pd.read_csv(tmp_path / "out/coverage.csv").set_index("metric")
     assert coverage.loc["NBC", ["scored", "expected"]].tolist() == [1, 2]
     facts = json.loads((tmp_path / "out/run.json").read_text())
-    assert (facts["format_version"], facts["systems"]["m"]["interval"]) == (1, 3)
+    assert (facts["format_version"], facts["systems"]["m"]["interval"]) == (2, 3)
     assert facts["systems"]["m"]["libraries"]["av"]
     assert sorted(path.name for path in (tmp_path / "videos").iterdir()) == ["a.mp4", "b.mp4"]
 
@@ -79,10 +79,10 @@ def test_a_video_that_left_the_source_leaves_the_results(tmp_path):
     assert values(score(tmp_path, ["NBC"])) == {("a", "NBC"): 100}
 
 
-def test_another_interval_replaces_a_systems_scores_but_never_mixes_with_anothers(tmp_path):
+def test_another_interval_keeps_what_does_not_depend_on_it_and_never_mixes_with_anothers(tmp_path):
     video(tmp_path / "videos/a.mp4")
     score(tmp_path, ["NBC"])
-    assert values(score(tmp_path, ["Black"], interval=2)) == {("a", "Black"): 0}
+    assert values(score(tmp_path, ["Black"], interval=2)) == {("a", "Black"): 0, ("a", "NBC"): 100}
     with pytest.raises(
         InputError, match="holds m, scored under other settings .profile laptop, interval 2 s"
     ):

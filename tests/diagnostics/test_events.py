@@ -7,12 +7,14 @@ import pandas as pd
 import pytest
 
 from streamav_utils.analysis.events import FAILURE_MODES, KINDS, find_events
-from streamav_utils.observations import OBSERVATION_TYPES, series_table, typed_table
+from streamav_utils.metrics import all_events, searched
+from streamav_utils.observations import series_table
 
 
 def row(metric, value, start_s=0, end_s=30, evaluator="gemini", status="computed", **detail):
     fields = {"metric": metric, "value": value, "start_s": start_s, "end_s": end_s, "status": status}
-    return fields | {"evaluator": evaluator, "reason": "why", "detail": json.dumps(detail)}
+    whose = {"model_id": "a", "case_id": detail.pop("case_id", "x"), "seed": "0"}
+    return fields | whose | {"evaluator": evaluator, "reason": "why", "detail": json.dumps(detail)}
 
 
 def intervals(metric, values, **fields):
@@ -21,7 +23,7 @@ def intervals(metric, values, **fields):
 
 def events(*rows, **curves):
     series = series_table({name: [curve] for name, curve in curves.items()})
-    return find_events(typed_table(rows, OBSERVATION_TYPES), series)
+    return find_events(pd.DataFrame(rows, columns=list(row("VQ", 1))), series)
 
 
 def spans(table):
@@ -59,11 +61,41 @@ def test_neighbouring_poor_intervals_are_one_event_as_bad_as_the_worst():
     assert table.severity.tolist() == [1, 0.75]
 
 
-def test_the_small_judge_is_believed_only_where_its_score_falls():
-    small = {"evaluator": "SmolVLM2-256M-Video-Instruct fp32"}
-    assert events(*intervals("VQ", [1.9, 1.8, 1.7], **small)).empty
-    assert spans(events(*intervals("VQ", [3, 2.9, 1.5], **small))) == [("low_quality", 60, 90)]
-    assert events(*intervals("VUF", [3, 2.9, 1.5], **small)).empty
+@pytest.mark.parametrize("flag", ["weak_judge", "few_frames", "ambiguous"])
+def test_a_guess_gives_no_event_and_clears_no_rollout(flag):
+    rows = [*intervals("VQ", [3, 2.9, 1.5], flag=flag), row("VID", 2, signed=-2, flag=flag)]
+    rows += [row("PVRL", 20, flag=flag), row("Mine", 1, flag=flag, events=[signal("freeze", 1, 5)])]
+    assert events(*rows).empty
+    assert searched(pd.DataFrame(rows), pd.DataFrame()).empty
+
+
+def test_any_metric_may_list_events():
+    listed = [{"kind": "extra_finger", "start_s": 3, "end_s": 6}]
+    missed = [{"kind": "missed_update", "start_s": 10, "end_s": 20, "severity": 0.4, "note": "no rain"}]
+    silence = [signal("silence", 0, 30) | {"metric": "Dropouts"}]
+    table = events(
+        row("Hands", 1, events=listed),
+        row("UpdateSeen", 0, events=missed),
+        row("Dropouts", 1, events=silence, flag="silent"),
+    )
+    assert table[["metric", "failure_mode", "severity", "lasting", "note"]].to_numpy().tolist() == [
+        ["Dropouts", "quality degradation", 0.5, True, ""],
+        ["Hands", "other", 1, True, ""],
+        ["UpdateSeen", "update failure", 0.4, True, "no rain"],
+    ]
+
+
+def test_a_metrics_own_events_outrank_those_that_another_carried():
+    carried = row("Clicks", 0, events=[signal("freeze", 1, 5)])
+    assert spans(events(carried)) == [("freeze", 1, 5)]
+    assert spans(events(carried, row("Freeze", 0.1, events=[signal("freeze", 2, 5)]))) == [("freeze", 2, 5)]
+
+
+def test_a_folder_with_no_diagnostic_has_its_judged_events_and_knows_what_was_searched():
+    rows = pd.DataFrame([row("VQ", 1), row("VQ", 4, case_id="y"), row("VA", 0.5, case_id="z")])
+    found = all_events(rows, lambda *key: pytest.fail("no curve is needed"))
+    assert found[["case_id", "kind"]].to_numpy().tolist() == [["x", "low_quality"]]
+    assert list(searched(rows, found)["case_id"]) == ["x", "y"]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pytest
 from support.diagnostics import at, diagnose, found, scene
 from support.videos import write_video
 
+from streamav_utils.metrics import IDENTITY, Schedule, diagnose_drift
 from streamav_utils.metrics._diagnostics.drift import palette, palette_distance
 from streamav_utils.timeline import Span
 from streamav_utils.validity import faults
@@ -86,6 +87,28 @@ def test_a_cut_is_dated(look):
     findings = look(faults.cut(scene(6), Span(3, 6), scene(3, seed=1)))
     assert found(findings) == [at("cut", 3, 3 + 1 / 16)]
     assert findings["Cuts"].value == pytest.approx(10)
+
+
+@pytest.mark.parametrize("fps, repeats", [(4, 1), (8, 1), (8, 3), (16, 1), (24, 1), (60, 1)])
+def test_a_cut_behind_a_darting_ball_is_the_only_one_at_any_rate(look, fps, repeats):
+    clip = faults.cut(scene(4, fps, speed=7), Span(2, 4), scene(2, fps, speed=7, seed=1))
+    rows, columns = np.ogrid[:72, :128]
+    for number, frame in enumerate(clip.frames):
+        darts = np.clip((number / fps - np.array([0.3, 1, 1.45, 2.2, 3])) / 0.3, 0, 1) @ [1, -1, 1, -1, 1]
+        ball = (rows - 36) ** 2 + (columns - 30 - 65 * darts) ** 2 < 12**2
+        clip.frames[number] = np.where(ball[..., None], np.uint8(235), frame)
+    assert found(look(faults.change_rate(clip, repeats)), "cut") == [at("cut", 2, 2 + 1 / fps / repeats)]
+
+
+def test_a_drift_event_is_read_from_the_curve_that_is_shown():
+    """The content turns at the update at 10 s, as asked, and unasked at 20 s. A 1 s glance is no drift."""
+    times = np.arange(60) / 2
+    samples = np.eye(3)[np.searchsorted([11, 20], times, side="right")]
+    samples[12:14] = [0, 0, 1]
+    finding = diagnose_drift(IDENTITY, times, samples, times < 0, Schedule([Span(0, 30)], [10.0]))
+    _, curve = finding.series["identity_drift"]
+    assert times[curve > 0.5].tolist() == [6, 6.5, *np.arange(20, 30, 0.5)]
+    assert [event[1:3] for event in finding.events] == [(20, 30)]
 
 
 def test_a_loop_is_dated_with_its_period(look):

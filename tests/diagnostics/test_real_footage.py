@@ -20,6 +20,8 @@ from streamav_utils.analysis.events import find_events
 from streamav_utils.cases import Case
 from streamav_utils.media import probe
 from streamav_utils.rollouts import Rollout
+from streamav_utils.timeline import Span
+from streamav_utils.validity import faults
 from streamav_utils.validity.clips import read_clip, write_clip
 
 pytestmark = pytest.mark.reference
@@ -91,6 +93,58 @@ def test_untouched_held_out_clips_raise_few_alarms(shared):
     print(f"\n{events.to_string()}\n{minutes}\n{counts}")
     assert counts[counts.kind.isin(PICTURE_KINDS + SOUND_KINDS)].per_minute.sum() < 5, counts
     assert "picture" not in set(counts.sense), counts
+
+
+def test_natural_sound_raises_few_faults(shared):
+    def faults_in(path):
+        return {event.kind for event in events_of(diagnose(path, picture=False))}
+
+    raised = {path.stem: faults_in(path) for path in sorted((shared / "media/in-sync").glob("*.mp4"))}
+    print(f"\n{ {name: kinds for name, kinds in raised.items() if kinds} }")
+    assert len(raised) == 22
+    assert sum(map(bool, raised.values())) <= 2
+    assert not faults_in(shared / "media/soundtracks/real/thunder.mp4")
+
+
+@pytest.fixture(scope="module")
+def recordings(shared):
+    paths = sorted((shared / "media/in-sync").glob("*.mp4"))
+    return [read_clip(probe(path), seconds=10, short_side=72) for path in paths]
+
+
+def test_sound_faults_are_found_among_natural_ones(recordings, tmp_path):
+    """Clipping and a fall of 15 dB go into the second half of each clip that is long enough for them."""
+    random, rows = np.random.default_rng(0), []
+    for whole in recordings:
+        clip = replace(whole, frames=[whole.frames[0][:16, :16]] * int(2 * whole.duration_s), fps=2)
+        half, variants = Span(clip.duration_s / 2, clip.duration_s), [scatter_sound_faults(clip, random)]
+        if clip.duration_s >= 5:
+            variants += [(faults.gain(clip, half, -15), [("loudness_jump", half.start_s)])]
+            variants += [(faults.overdrive(clip, half, 0.1), [("clipping", half.start_s)])]
+        for spoilt, truth in variants:
+            events = events_of(diagnose(write_clip(spoilt, tmp_path / "a.mp4"), picture=False))
+            # Clipping starts with the first loud moment, which may be anywhere in the half.
+            events = [
+                one._replace(start_s=min(one.start_s, half.start_s)) if one.kind == "clipping" else one
+                for one in events
+            ]
+            rows += [tally(truth, events, kind) for kind in dict(truth)]
+    totals = pd.DataFrame(rows).groupby("kind").sum()
+    print(f"\n{totals}")
+    assert totals.loc[list(SOUND_KINDS)].matched.sum() >= 0.9 * totals.loc[list(SOUND_KINDS)].injected.sum()
+    assert (totals.matched >= totals.injected / 3).all()
+
+
+@pytest.mark.parametrize("fps", [8, 24])
+def test_a_cut_between_two_recordings_is_found(recordings, tmp_path, fps):
+    hits = 0
+    for pair in zip(recordings, recordings[7:] + recordings[:7], strict=True):
+        first, second = (replace(faults.change_rate(one, fps / one.fps), sound=None) for one in pair)
+        joined = faults.cut(replace(first, frames=first.frames[: 2 * fps]), Span(1, 2), second)
+        events = diagnose(write_clip(joined, tmp_path / "a.mp4"))["Cuts"].events
+        hits += [round(event.start_s, 1) for event in events] == [1]
+    print(f"\n{fps} fps: {hits} of {len(recordings)}")
+    assert hits >= 0.9 * len(recordings)
 
 
 def scored(shared, name):

@@ -98,6 +98,17 @@ def test_a_loudness_jump_is_dated_and_sized_unless_an_update_explains_it(listen,
     assert found(listen(clip, updates_s=[5.0])) == []
 
 
+def test_one_overloaded_clap_and_its_echo_are_no_fault(listen):
+    clap = shaped(rain(10, level=0.003), lambda t: 1 + (t >= 5) * 300 * 10 ** (-np.abs(t - 5) * 0.7))
+    assert found(listen(replace(clap, sound=clap.sound.clip(-1, 1)))) == []
+
+
+def test_a_fade_to_nothing_and_one_long_pause_are_no_dropouts(listen):
+    assert found(listen(shaped(rain(6), lambda t: np.clip((4 - t) / 0.4, 0, 1)))) == []
+    pause = shaped(rain(4), lambda t: 10 ** np.interp(t, [2, 2.06, 2.5, 2.55], [0, -1.6, -1.6, 0]))
+    assert found(listen(pause)) == []
+
+
 def test_a_slow_swell_is_no_jump(listen):
     assert found(listen(shaped(rain(12, level=0.005), lambda t: 10 ** (t / 8)))) == []
 

@@ -70,9 +70,7 @@ def measure(folder, scratch):
     os.environ["STREAMAV_CACHE"] = str(scratch / "cache")
     with notebook_in_lab(scratch, results=str(results(scratch)), worst=0) as page:
         root = page.locator(".sx-root")
-        rollouts, events = (root.locator(".sx-list select").nth(place).locator("option") for place in (0, 1))
-        root.locator("video").wait_for()
-        page.locator(".jp-OutputArea").get_by_text("The report is").wait_for()
+        rollouts, events = root.locator(".sx-list option"), root.locator(".sx-events tbody tr")
         page.wait_for_function(
             "jupyterapp.shell.currentWidget.sessionContext.session.kernel.status == 'idle'"
         )
@@ -87,13 +85,9 @@ def measure(folder, scratch):
             )
         page.wait_for_timeout(1000)
         for place in (2, events.count() // 2):
-            playing = root.locator("video").get_attribute("data-start")
-            moved = root.locator(f"video:not([data-start='{playing}'])")
+            playing = root.locator("video").first.get_attribute("data-start")
+            moved = root.locator(f"video:not([data-start='{playing}'])").first
             timed("jump to an event", events.nth(place).click, moved.wait_for)
-        other = "LongLive" if names[0].startswith("Self") else "Self-Forcing"
-        beside = root.get_by_label("Beside")
-        timed("a second system", lambda: beside.select_option(other), root.locator("video").nth(1).wait_for)
-        page.wait_for_function(READY, arg=names[0])
         root.screenshot(path=folder / "whole.png")
         drawn = root.locator(".sx-axis").get_attribute("data-end")
         timed(

@@ -5,11 +5,9 @@ from support.explorer import number_of, numbered_frames, rollout, write_results
 from support.videos import ffmpeg, tone, write_video
 
 from streamav_utils.errors import InputError
-from streamav_utils.explorer import Explorer, _footage, _frames
+from streamav_utils.explorer import Explorer, View, _footage
 from streamav_utils.media import Frames, Sound, probe, read
 from streamav_utils.timeline import Span
-
-WANTED = [0, 0, 3, 31, 32, 33, 95, 96, 200, 250, 255, 256, 319]
 
 
 @pytest.fixture(scope="module")
@@ -18,10 +16,6 @@ def card(tmp_path_factory):
     sound = np.concatenate([np.zeros(12 * 16000), tone(1, hz=1000, level=0.5), np.zeros(7 * 16000)])
     path = tmp_path_factory.mktemp("card") / "card.mp4"
     return write_video(path, numbered_frames(320), sound=sound, audio_codec="flac")
-
-
-def numbers(media, indices):
-    return [number_of(frame.rgb()) for frame in _frames.frames_at(media, indices)]
 
 
 def contents(path):
@@ -33,43 +27,6 @@ def contents(path):
 
 def opened(tmp_path, video, **case):
     return Explorer(write_results(tmp_path / "out", rollout("a", "x", video=video, **case))).open("a", "x")
-
-
-@pytest.mark.parametrize(
-    "name, options",
-    [
-        ("b_frames.mp4", "-g 32 -bf 3 -x264-params b-adapt=0:scenecut=0"),
-        ("open_groups.mp4", "-g 32 -bf 3 -x264-params open-gop=1:b-adapt=0:scenecut=0"),
-        ("one_keyframe.mkv", "-x264-params keyint=infinite:scenecut=0"),
-        ("late_start.ts", "-g 32"),
-        ("vp9.webm", "-g 32 -deadline realtime -cpu-used 8"),
-        ("mpeg4.avi", "-g 32 -q:v 2"),
-    ],
-)
-def test_the_short_cut_finds_every_frame(card, tmp_path, monkeypatch, name, options):
-    ffmpeg("-i", card, "-an", *options.split(), tmp_path / name)
-    monkeypatch.setattr(_frames, "_frames", lambda media: pytest.fail("decoded from the start"))
-    media = probe(tmp_path / name)
-    assert numbers(media, WANTED) == WANTED
-    assert numbers(media, [95, 300]) == [95, 300]
-
-
-def test_an_edit_list_that_hides_the_first_keyframe(card, tmp_path):
-    ffmpeg("-ss", 1, "-i", card, "-an", "-c", "copy", tmp_path / "cut.mp4")
-    assert numbers(probe(tmp_path / "cut.mp4"), [0, 5, 290]) == [16, 21, 306]
-
-
-def test_an_index_that_calls_every_frame_a_keyframe(card, tmp_path):
-    ffmpeg("-i", card, "-an", "-c:v", "mpeg4", "-g", 100, "-q:v", 2, tmp_path / "true.mp4")
-    (tmp_path / "lying.mp4").write_bytes((tmp_path / "true.mp4").read_bytes().replace(b"stss", b"free"))
-    assert numbers(probe(tmp_path / "lying.mp4"), [150, 251]) == [150, 251]
-
-
-@pytest.mark.reference
-def test_a_broken_seek_index_gives_the_frames_that_were_scored(shared):
-    media, indices = probe(shared / "media/footage/cockatoo_silent_badseek.mp4"), (80, 150, 200)
-    shown = [frame.rgb() for frame in _frames.frames_at(media, indices)]
-    assert np.array_equal(shown, *read(media, Frames(indices)))
 
 
 def test_each_thumbnail_is_from_its_slot_and_one_from_the_focus(card):
@@ -90,7 +47,7 @@ def test_the_spectrogram_places_a_tone(card, span):
 
 
 def test_the_excerpt_is_h264_and_aac_with_picture_and_sound_in_place(card, tmp_path):
-    (tmp_path / "excerpt.mp4").write_bytes(_footage.excerpt(probe(card), Span(11, 14)))
+    (tmp_path / "excerpt.mp4").write_bytes(_footage.player_clip(probe(card), Span(11, 14)))
     frames, loud = contents(tmp_path / "excerpt.mp4")
     assert frames == list(range(176, 224))
     assert loud == pytest.approx((1, 2), abs=0.01)
@@ -113,7 +70,15 @@ def test_export_takes_sidecar_sound_and_odd_sizes_and_writes_nothing_else(card, 
 def test_export_of_a_mute_video_stops_at_its_end(tmp_path):
     view = opened(tmp_path, write_video(tmp_path / "mute.mp4", numbered_frames(60), fps=30000 / 1001))
     clip = probe(view.export(1, 99, tmp_path / "clip.mp4"))
-    assert (numbers(clip, range(len(clip.frame_times))), clip.audio) == (list(range(30, 60)), None)
+    (pictures,) = read(clip, Frames(range(len(clip.frame_times))))
+    assert (list(map(number_of, pictures)), clip.audio) == (list(range(30, 60)), None)
+
+
+def test_a_view_can_be_made_from_its_public_fields(card, tmp_path):
+    view = opened(tmp_path, card)
+    made = View(view.case, view.observations, view.events, view.series, view.verdicts, view.media, "")
+    figure = Explorer(tmp_path / "out").plot(made)
+    assert sum(len(axes.images) for axes in figure.axes) == 2
 
 
 def test_export_refuses_what_it_cannot_do(card, tmp_path):
@@ -135,6 +100,56 @@ def test_moved_videos_are_found_by_the_longest_ending(tmp_path):
     lost, found = (Explorer(folder, videos=where).open("a", "x") for where in (None, tmp_path / "new"))
     assert lost.media is None and "set `videos`" in lost.warning
     assert found.media.duration_s == 2
+
+
+@pytest.mark.parametrize("hashed", [True, False])
+def test_one_systems_folder_never_stands_for_another(tmp_path, hashed):
+    rollouts = []
+    for system, count in (("a", 16), ("b", 32)):
+        moved = write_video(tmp_path / "new" / system / "x.mp4", numbered_frames(count))
+        scored = {"content_hash": probe(moved).content_hash} if hashed else {}
+        rollouts.append(rollout(system, "x", video=tmp_path / "old" / system / "x.mp4", **scored))
+    explorer = Explorer(write_results(tmp_path / "out", *rollouts), videos=tmp_path / "new/a")
+    assert explorer.open("a", "x").media.duration_s == 1
+    with pytest.raises(InputError, match="not the one that was scored for b"):
+        explorer.open("b", "x").export(0, 1, tmp_path / "clip.mp4")
+
+
+def test_a_renamed_folder_is_recognised_by_its_content_and_brings_its_sound(card, tmp_path):
+    moved = write_video(tmp_path / "renamed/x.mp4", numbered_frames(16))
+    ffmpeg("-i", card, "-t", 1, tmp_path / "renamed/x.wav")
+    scored = {
+        "content_hash": probe(moved, moved.with_suffix(".wav")).content_hash,
+        "audio_path": "/old/a/x.wav",
+    }
+    folder = write_results(tmp_path / "out", rollout("a", "x", video="/old/a/x.mp4", **scored))
+    view = Explorer(folder, videos=moved.parent).open("a", "x")
+    assert view.warning == "" and view.media.audio
+
+
+def test_the_papers_figure_has_each_systems_frames_under_their_prompts(card, tmp_path):
+    short = write_video(tmp_path / "short.mp4", numbered_frames(160))
+    updates = [{"prompt_id": "P1", "start_s": 8, "prompt": "Rain costs $5 or $6."}]
+    videos = {"m@1000": card, "m@500": short, "other": None}
+    rollouts = [rollout(name, "x", video=video, updates=updates) for name, video in videos.items()]
+    explorer = Explorer(write_results(tmp_path / "out", *rollouts))
+    figure = explorer.plot_frames("x", times=[0, 7, 9, 20])
+    figure.draw_without_rendering()
+    (axes,) = figure.axes
+    assert [number_of(image.get_array()) for image in axes.images] == [0, 112, 144, 0, 112, 144, 319]
+    texts = {text.get_text(): text.get_position() for text in axes.texts}
+    assert texts["m@500"][1] < texts["m@1000"][1] < texts["these results name no video"][1]
+    assert texts["7 s"][0] < texts["From 8 s: Rain costs $5 or $6."][0] < texts["9 s"][0]
+    assert len(explorer.plot_frames("x", "m@1000").axes[0].images) == 6
+    with pytest.raises(InputError, match="from 0 to 20"):
+        explorer.plot_frames("x", times=[30])
+
+
+def test_a_switch_after_the_end_gets_no_frames(card, tmp_path):
+    updates = [{"prompt_id": f"P{at}", "start_s": at, "prompt": "Next."} for at in (10, 240)]
+    explorer = Explorer(write_results(tmp_path, rollout("a", "x", video=card, updates=updates)))
+    (axes,) = explorer.plot_frames("x").axes
+    assert [number_of(image.get_array()) / 16 for image in axes.images] == [2, 5, 9, 12, 15, 19]
 
 
 def test_a_replaced_video_is_shown_as_it_is_now_with_a_warning(tmp_path):

@@ -19,51 +19,73 @@ SHOWN = """video => {
 }"""
 
 
-def test_filter_jump_play_compare_and_export(tmp_path):
+IN_STEP = """() => {
+    const videos = [...document.querySelectorAll('video')], times = videos.map(video => video.currentTime);
+    return videos.every(video => !video.paused)
+        && Math.min(...times) > 0.5 && Math.max(...times) - Math.min(...times) < 0.15;
+}"""
+
+
+def test_play_in_step_use_the_keys_and_export(tmp_path):
     video = write_video(tmp_path / "card.mp4", numbered_frames(640), sound=tone(40))
     events = [("black", 5, 6, "quality degradation"), ("lost_state", 20, 30, "state loss")]
     judged = {"Freeze": [0], "VQ": [(2, "<img src=x onerror='window.ran=1'> costs $5 or $6"), (4, "sharp")]}
     results = write_results(
         tmp_path / "out",
         rollout("new", "x", video=video, seconds=40.0, events=events, scores=judged),
-        rollout("base", "x", video=video, seconds=40.0),
+        *(rollout(name, "x", video=video, seconds=40.0) for name in ("base", "third", "fourth")),
     )
     with notebook_in_lab(tmp_path / "lab", results=str(results), worst=0) as page:
         root = page.locator(".sx-root")
 
-        def players(start_s, count=1):
+        def players(start_s, count=2):
             found = root.locator(f"video[data-start='{start_s}']")
             found.nth(count - 1).wait_for()
             page.wait_for_function(
                 "[...document.querySelectorAll('video')].every(one => one.readyState >= 2)"
             )
-            return found
+            return found.element_handles()
 
-        page.locator(".jp-OutputArea").get_by_text("The report is").wait_for()
-        players(18.5).scroll_into_view_if_needed()
-        page.wait_for_function(f"video => ({SHOWN})(video) == 18.5 * 16", arg=players(18.5).element_handle())
+        root.locator(".sx-players").scroll_into_view_if_needed()
+        page.wait_for_function(f"video => ({SHOWN})(video) == 18.5 * 16", arg=players(18.5)[0])
         assert "costs $5 or $6" in root.inner_text() and page.evaluate("window.ran") is None
 
-        root.locator(".sx-list select").nth(1).locator("option").first.click()
-        player = players(3.5).element_handle()
-        page.wait_for_function(
-            "v => v.currentTime > 0.5 && v.webkitAudioDecodedByteCount > 0 && !v.muted", arg=player
-        )
+        root.locator("tr[aria-selected=true]").click()
+        page.wait_for_function(IN_STEP)
+        first, _ = players(18.5)
+        assert first.evaluate("v => v.webkitAudioDecodedByteCount > 0 && !v.muted && v.duration") == 12.5
+        page.keyboard.press("ArrowUp")
+        players(3.5)
 
-        axis = root.locator(".sx-axis")
-        axis.click(position={"x": axis.bounding_box()["width"] * 0.75, "y": 40})
-        players(30.0)
-        root.get_by_label("Beside").select_option("base")
-        first, second = players(30.0, 2).element_handles()
-        first.evaluate("video => { video.currentTime = 2.01; }")
-        page.wait_for_function(f"video => ({SHOWN})(video) == 32 * 16", arg=second)
+        root.get_by_label("Beside").select_option("the others (up to three)")
+        first, second, _, fourth = players(3.5, 4)
+        second.evaluate("video => video.play()")
+        page.wait_for_function(IN_STEP)
+        fourth.evaluate("video => { video.pause(); video.currentTime = 2.01; }")
+        page.wait_for_function(f"video => video.paused && ({SHOWN})(video) == 5.5 * 16", arg=first)
+        top, axis = (root.locator(name).bounding_box() for name in (".sx-players", ".sx-axis"))
+        assert axis["y"] + axis["height"] - top["y"] < page.locator(".jp-Notebook").bounding_box()["height"]
 
+        root.get_by_label("Add a curve").fill("vq")
+        page.keyboard.press("Enter")
+        root.get_by_role("button", name="VQ ×").wait_for()
+        root.locator(".sx-axis").click(position={"x": axis["width"] * 0.75, "y": 40})
+        players(30.0, 4)
+
+        page.set_viewport_size({"width": 1024, "height": 720})
         root.get_by_role("button", name="Export clip").click()
         with page.expect_download() as download:
-            root.get_by_text("Download").first.click()
+            root.get_by_text("Download").click()
         download.value.save_as(tmp_path / "downloaded.mp4")
         clip = probe(tmp_path / "downloaded.mp4")
-        assert (clip.duration_s, number_of(read(clip, Frames((0,)))[0][0])) == (6, 30 * 16) and clip.audio
+        assert (clip.duration_s, clip.width) == (6, 4 * 96) and clip.audio
+        assert number_of(read(clip, Frames((0,)))[0][0][-64:, -96:]) == 30 * 16
 
+        root.locator(".sx-list select").focus()
+        page.keyboard.press("ArrowDown")
+        players(0.0, 4)
+        root.get_by_label("Taxonomy").focus()
+        page.keyboard.press("r")
         root.get_by_label("Failure mode").select_option("update failure (0)")
         root.get_by_text("No rollout matches").wait_for()
+        assert not page.locator(".jp-RawCell").count()

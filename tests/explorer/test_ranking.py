@@ -47,7 +47,13 @@ def test_overlapping_events_count_once_and_unsearched_is_not_zero(folder):
         *[("new x1", 8), ("new y0", 7.5), ("base x1", 2)],
         *[("base x0", 0), ("base y0", 0), ("new z0", None)],
     ]
-    assert ranking["reason"].iloc[-1] == "no diagnostic was computed"
+    assert ranking["reason"].iloc[-1] == "corrupt_media: unreadable"
+    assert Explorer(folder, metrics="VA").rank()["reason"].iloc[0] == "no diagnostic was computed"
+
+
+def test_the_baselines_own_failures_can_be_listed(folder):
+    ranking = Explorer(folder).rank(baseline="new", with_baseline=True)
+    assert listed(ranking, "drop")[:3] == [("new x1", 0), ("new y0", 0), ("base x1", -6)]
 
 
 def test_worst_follows_the_metrics_direction_and_unscored_comes_last(folder):

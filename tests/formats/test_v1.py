@@ -35,7 +35,7 @@ def write_videos(folder):
     return folder / "manifest.jsonl"
 
 
-def score(folder, server):
+def score(folder, server, *more, source=None):
     (folder / "judge.yaml").write_text(yaml.safe_dump(server.profile("gemini")))
     options = [
         "--metrics=VQ,NBC,Black,PQ",
@@ -45,7 +45,15 @@ def score(folder, server):
         folder / "judge.yaml",
     ]
     return batches.score(
-        [write_videos(folder), "--out", folder / "results", "--cache", folder / "cache", *options]
+        [
+            source or write_videos(folder),
+            "--out",
+            folder / "results",
+            "--cache",
+            folder / "cache",
+            *options,
+            *more,
+        ]
     )
 
 
@@ -77,11 +85,39 @@ def test_the_tables_can_be_merged_again_from_the_records(stored):
 def test_the_cache_spares_every_call_and_decode(stored, monkeypatch):
     expected = (stored / "results/leaderboard.csv").read_text()
     shutil.rmtree(stored / "results")
-    monkeypatch.setattr(_decode, "open_media", lambda *_: pytest.fail("a video was decoded"))
+    monkeypatch.setattr(_decode, "all_frames", lambda *_: (pytest.fail("a video was decoded") for _ in "1"))
     with JudgeServer() as server:
         score(stored, server)
     assert not server.requests
     assert (stored / "results/leaderboard.csv").read_text() == expected
+
+
+def test_a_folder_takes_a_further_system_and_metric_with_no_new_call(stored, capsys):
+    """On a cold cache. The third system is a copy of the first, so its verdicts are known too."""
+    columns = ["model_id", "metric", "part", "value"]
+    before = load_results(stored / "results").observations.dropna(subset="value")[columns]
+    shutil.rmtree(stored / "cache")
+    manifest = write_videos(stored)
+    third = {"model_id": "third", "case_id": "stripes", "video_path": "clean.y4m"}
+    manifest.write_text(f"{manifest.read_text()}\n{json.dumps(third)}")
+    with JudgeServer() as server:
+        assert score(stored, server, "--metrics=Freeze", source=manifest) == 0
+        assert len(before.merge(load_results(stored / "results").observations)) == len(before)
+        assert score(stored, server, "--metrics=VQ", source=manifest) == 0
+    assert not server.requests
+    assert pd.read_csv(stored / "results/leaderboard.csv")["VQ"].tolist() == [4, 3, 4]
+    assert "warning" not in capsys.readouterr().err
+    assert json.loads((stored / "results/run.json").read_text())["format_version"] == 2
+    assert load_results(stored / "results").series("dark", "stripes")["signal"].eq("NBC").sum() == 3
+
+
+def test_opening_a_folder_changes_nothing_in_it(stored):
+    def files():
+        return {path: path.read_bytes() for path in stored.rglob("*") if path.is_file()}
+
+    before = files()
+    load_study([stored / "results"])
+    assert files() == before
 
 
 def test_the_key_and_ratings_open(stored):

@@ -2,13 +2,12 @@ import json
 
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
-from streamav_utils._files import safe_name
+from streamav_utils._disk.files import safe_name
 from streamav_utils._inputs import tables
-from streamav_utils._inputs.case_files import case_record, load_cases
-from streamav_utils._inputs.case_records import parse_case
+from streamav_utils._inputs.case_files import load_cases
+from streamav_utils._inputs.case_records import case_record, parse_case
 from streamav_utils._inputs.params import read_yaml
 from streamav_utils.cases import Case, Update
 from streamav_utils.errors import InputError

@@ -84,7 +84,7 @@ def test_generators_file_names_match_their_prompt_lines(tmp_path, name, seed):
         ("a\nb\n", ["take_1.mp4"], "ambiguous"),
         ("a\nb\n", ["0-0_ema.mp4", "0-0_lora.mp4"], "ambiguous"),
         ("a\n\nb\n", ["1.mp4"], "line 2 is empty"),
-        ("same\nsame\n", ["same.mp4"], "more than one case"),
+        ("Same\nSAME\n", ["same.mp4"], "more than one case"),
     ],
 )
 def test_an_ambiguous_match_is_refused(tmp_path, prompts, names, cause):

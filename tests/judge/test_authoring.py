@@ -17,12 +17,12 @@ from support.judge_cases import (
 from support.judge_server import BLOCKED, KEY_VARIABLE
 
 from streamav_utils import Scorer
-from streamav_utils._evaluators.judged_rows import Asked, judged_rows
-from streamav_utils._execution import execute
+from streamav_utils._engine.execution import execute
+from streamav_utils._evaluators import load_written_cases, save_written_cases
+from streamav_utils._evaluators.judged_parts import Asked, judged_rows
 from streamav_utils._inputs.case_files import load_cases
 from streamav_utils.cases import Case, Update
 from streamav_utils.errors import InputError
-from streamav_utils.judge._authoring import save_written_cases
 from streamav_utils.judge._estimate import estimate, readiness
 from streamav_utils.judge._rubrics import load_rubrics
 from streamav_utils.judge.questions import SCORE, Image, Question, Still, fields
@@ -96,6 +96,23 @@ def test_labels_written_later_join_the_saved_checklists(server, video, tmp_path)
         path = save_written_cases(scorer._plan(Rollout("s", BARE, video))[0].tools, [BARE], tmp_path)
     saved = load_cases(path).cases["bare"]
     assert (saved.checklists, saved.updates[1].depends_on) == (CHECKLISTS, "P1")
+
+
+@pytest.mark.parametrize("format_1", [False, True])
+def test_a_cold_cache_takes_what_was_written_from_the_results(server, video, tmp_path, format_1):
+    server.script = author
+    scorer, out = Scorer(server.profile(), METRICS, 4), tmp_path / "out"
+    warm = scorer.score(video, case=BARE)
+    path = save_written_cases(scorer._tools, [BARE], out)
+    if format_1:
+        (out / ".model_written_replies.json").unlink()
+    else:  # An edit counts only once it is passed as --cases.
+        path.write_text(path.read_text().replace("One boat?", "Two boats?"))
+    server.requests.clear()
+    cold = Scorer(server.profile(), METRICS, 4, tmp_path / "cold")
+    load_written_cases(cold._tools, [BARE], out)
+    assert cold.score(video, case=BARE).equals(warm)
+    assert not {"checklists", "updates"} & {request.question for request in server.requests}
 
 
 def test_what_the_user_stated_is_kept(server, video):
@@ -192,6 +209,9 @@ def test_limits_and_prices_leave_the_protocol_alone():
         ("omni", {"base_url": "http://me:hunter2@localhost/v1"}, "api_key_env"),
         ("paper", {"api_key_env": "AIza-hunter2"}, "not the key"),
         ("paper", {"backend": "openai", "model": "m"}, "needs base_url"),
+        ("omni", {"route": "batch"}, "for the gemini back end"),
+        ("paper", {"route": "batch", "vertex": {"project": "lab"}}, "flex costs as little"),
+        ("paper", {"route": "flex", "vertex": {"project": "lab", "location": "us-east1"}}, "location global"),
         ("paper", {"concurrency": 0}, "judge.concurrency"),
     ],
 )
@@ -206,8 +226,8 @@ def test_any_question_can_carry_images(server, backend, video, tmp_path):
     media = (Image((tmp_path / "reference.png").read_bytes()), Still(7.0))
     question = Question("likeness", "Compare them.", fields(likeness=SCORE), media, temperature=0)
     job, _ = Scorer(server.profile(backend), ["VQ"])._plan(Rollout("s", BARE, video), dry=False)
-    scores = {"likeness": lambda verdict: verdict["likeness"]}
-    planned = judged_rows(job, "whole", job.timeline.whole, lambda: Asked([question]), scores)
+    scores = {"VQ": lambda verdict: verdict["likeness"]}
+    planned = judged_rows(job, "whole", job.timeline.whole, scores, lambda _: Asked([question]))
     assert execute(job, planned).observations["value"].tolist() == [4]
     reference, still = (medium.frames()[1][0] for medium in server.requests[0].media)
     assert (reference.shape, second_seen(still), server.requests[0].temperature) == ((10, 20, 3), 7, 0)

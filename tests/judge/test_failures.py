@@ -10,7 +10,6 @@ import pytest
 from support.judge_cases import JUDGED, PROGRESSIVE, interactive, stopped
 from support.judge_server import (
     BLOCKED,
-    DAILY_QUOTA,
     EMPTY,
     KEY_VARIABLE,
     TRUNCATED,
@@ -39,9 +38,9 @@ FAULTS = {
     "empty": (EMPTY, "empty", 3),
     "truncated": (TRUNCATED, "truncated", 3),
     "prose": (Fault(text="I would say 4."), "not JSON", 3),
-    "out of range": (GOOD | {"visual_fidelity": 6}, "visual_fidelity: 6 is greater", 3),
-    "fraction": (GOOD | {"visual_fidelity": 3.5}, "not of type 'integer'", 3),
-    "nan": (GOOD | {"visual_fidelity": float("nan")}, "not of type 'integer'", 3),
+    "out of range": (GOOD | {"visual_fidelity": 6}, "visual_fidelity: 6 is not one of", 3),
+    "fraction": (GOOD | {"visual_fidelity": 3.5}, "visual_fidelity: 3.5 is not", 3),
+    "nan": (GOOD | {"visual_fidelity": float("nan")}, "visual_fidelity: 'NaN' is not", 3),
     "missing key": ({"reason": "r"}, "required", 3),
     "no reason": (GOOD | {"reason": " "}, "reason is empty", 3),
 }
@@ -112,8 +111,7 @@ def test_the_servers_wait_is_honoured(server, backend, video):
 @pytest.mark.parametrize(
     ("fault", "said"),
     [
-        (Fault(429, retry_after_s=7200), "run again in 120 min"),
-        (DAILY_QUOTA, "quota is used up"),
+        (Fault(429, retry_after_s=7200), "run the same command in 120 min"),
         (Fault(404), "judge.model"),
     ],
 )
@@ -121,7 +119,7 @@ def test_what_cannot_pass_stops_the_run(server, backend, video, fault, said):
     server.script = lambda request: fault
     observations = Scorer(server.profile(backend), ["VQ"], 2).score(video)
     assert (len(server.requests), set(observations["status"])) == (1, {"unavailable"})
-    assert observations["reason"].str.contains(said).all()
+    assert observations["reason"].str.contains(said, regex=False).all()
     assert stopped(observations).all()
 
 
@@ -193,7 +191,7 @@ def test_requests_and_raw_replies_are_kept(server, backend, video):
     assert (record["verdict"], record["model_version"], record["rubric_version"]) == (
         GOOD,
         "scripted-001",
-        "1",
+        "2",
     )
     assert record["usage"] == {"input_tokens": 5000, "output_tokens": 500}
     assert record["cost_usd"] == pytest.approx(2 * 0.016)

@@ -38,6 +38,7 @@ def response(metric, score, onset=None, target=None):
     return {
         "metric": metric,
         "evidence": "e",
+        "reason": "r",
         "started": onset is not None,
         "onset_latency_s": onset,
         "target_achievement_latency_s": target,

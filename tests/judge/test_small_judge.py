@@ -52,6 +52,11 @@ def test_each_frame_is_encoded_once_for_all_questions_and_runs(model, video):
     assert model.loads == 2
 
 
+def test_the_model_is_loaded_only_for_a_judged_metric(model, video):
+    assert Scorer(profile(), ["Freeze"], 2).score(video, case=PROGRESSIVE)["flag"].tolist() == [""]
+    assert model.loads == 0
+
+
 def test_scores_run_from_1_to_5_with_the_probability(model, video):
     def yes(seconds, question):
         if question == "A harbour?":
@@ -62,6 +67,9 @@ def test_scores_run_from_1_to_5_with_the_probability(model, video):
     observations = Scorer(profile(), JUDGED, 2).score(video, case=PROGRESSIVE)
     by_hand = {"VQ": (5 * 4 + 13 / 4) / 6, "VQ-D": 0.75, "VIF": (3 + 4 + 4) / 3, "VID": (3 + 0 + 0) / 3}
     assert {name: values(observations)[name] for name in by_hand} == pytest.approx(by_hand)
+    computed = observations.query("status == 'computed'")
+    assert set(computed["flag"]) == {"weak_judge"}
+    assert computed["reason"].str.startswith("(warning: this judge is too small to trust").all()
     for metric in ("AQ", "AQ-D", "AIF", "AID"):
         assert set(rows(observations, metric)["status"]) == {"unavailable"}
 

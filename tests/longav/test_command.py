@@ -5,9 +5,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import PIL.Image
 import pytest
 import yaml
-from support.longav import ANSWERS, event, place, write_case, write_prepared
+from support.longav import ANSWERS, event, place, verdict, write_case, write_prepared
 
 from streamav_utils import batch, cli, store
 from streamav_utils.errors import InputError
@@ -144,11 +145,11 @@ def test_a_named_metric_that_is_unavailable_fails_the_command(longav, raw):
         (["--baseline=Veo"], "no system 'Veo'"),
         (["--ratings=judge.yaml"], "no header row"),
         (["--out=raw"], "must not be the source"),
-        (["--cases=bad"], "case T2AV_001, event e2: it starts at 1 s, and so overlaps event e1"),
+        (["--cases=bad"], "does not end after it starts"),
     ],
 )
 def test_bad_input_is_refused_before_any_call(longav, raw, server, tmp_path, capsys, options, cause):
-    write_case(tmp_path / "bad", event("0-2s", *ANSWERS), event("1-8s"))
+    write_case(tmp_path / "bad", event("0-2s", *ANSWERS), event("8-1s"))
     assert longav(raw, *options) == 2
     assert cause in capsys.readouterr().err and not server.requests
 
@@ -160,6 +161,61 @@ def test_a_dry_run_counts_the_calls_and_makes_none(longav, raw, server, tmp_path
         "17 judge calls" in printed and "clip-vit-b-32.safetensors (TVAlign)" in printed
     )  # 10 with sound, 7 without
     assert not server.requests and not (tmp_path / "out").exists()
+
+
+def test_a_dry_run_lists_the_weights_of_a_user_s_metric(longav, raw, tmp_path, capsys):
+    code = "from streamav_utils import metric\n\n@metric(direction='higher', features='clip-vit-b-32')\n"
+    (tmp_path / "mine.py").write_text(code + "def Mine(clip):\n    return clip.features.mean()\n")
+    assert longav(raw, "--dry-run", "--metrics=mine.py:Mine") == 0
+    assert "clip-vit-b-32.safetensors (Mine)" in capsys.readouterr().out
+
+
+def test_a_dry_run_advises_no_flag_that_this_command_lacks(longav, raw, server, tmp_path, capsys):
+    (tmp_path / "judge.yaml").write_text(yaml.safe_dump(server.profile(usd_per_million_output_tokens=12)))
+    write_case(tmp_path / "cases", event("0-2s"), event("2-8s"))
+    assert longav(raw, "--dry-run", "--metrics=VQA") == 0
+    printed = capsys.readouterr().out
+    assert "On StreamAV-Bench, --until-settled" in printed
+    assert "at most 5 judge calls" in printed  # one writes the questions
+
+
+@pytest.mark.usefixtures("no_kernel")
+@pytest.mark.parametrize(
+    ("edit", "standing"),
+    [
+        ("nothing", {"VQA", "VQ", "ImgAlign", "Trans-Detector"}),
+        ("question", {"VQ", "ImgAlign", "Trans-Detector"}),
+        ("reference", {"VQA", "VQ", "Trans-Detector"}),
+        ("end", set()),
+    ],
+)
+def test_an_edited_case_retires_just_the_scores_that_read_the_edit(longav, video, tmp_path, edit, standing):
+    def write(edit):
+        first = event("0-1s" if edit == "end" else "0-2s", "Is it red?", visual_description="It hops.")
+        second = event("2-8s", "Is it wet?" if edit == "question" else "Is it red?")
+        write_case(tmp_path / "cases", first, second, name="I2AV_001")
+        image = PIL.Image.new("RGB", (32, 32), "blue" if edit == "reference" else "red")
+        image.save(tmp_path / "cases/I2AV/images/I2AV_001.png")
+
+    (tmp_path / "cases/I2AV/images").mkdir(parents=True)
+    place(video, tmp_path / "raw/A_i2av/vlog/I2AV_001/full_video.mp4")
+    write("nothing")
+    assert longav("raw", "--metrics=VQA,VQ,ImgAlign,Trans-Detector") == 0
+    write(edit)
+    assert longav("raw", "--metrics=ObjVQ") == 0
+    assert set(results.load_results("out").observations["metric"]) == standing | {"ObjVQ"}
+
+
+def test_a_cold_cache_takes_the_judge_s_questions_from_the_results(longav, raw, server, tmp_path):
+    write_case(tmp_path / "cases", event("0-8s"))
+    reply = {
+        "events": [{"event_id": "e1", **dict(zip(("subject", "action", "detail"), ANSWERS, strict=True))}]
+    }
+    server.script = lambda request: verdict(request) or reply
+    for cache in ("warm", "cold"):
+        assert longav(raw, "--metrics=VQA", "--no-report", f"--cache={cache}") == 0
+        assert len(server.requests) == 3  # the questions, and each system's answers
+    assert results.load_results("out").observations["value"].tolist() == [0.5, 0.5]
 
 
 def test_a_system_s_file_selects_its_own_videos(longav, raw):

@@ -1,11 +1,9 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from pytest import approx
 
-from streamav_utils.longav import _formulas as formulas
-from streamav_utils.longav import _sound as sound
+from streamav_utils.longav import _formulas as formulas, _sound as sound
 from streamav_utils.timeline import Span
 
 RATE = 16_000

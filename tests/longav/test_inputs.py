@@ -41,7 +41,6 @@ def test_time_ranges_as_they_are_typed(tmp_path, typed):
         ("12-9s", "does not end after it starts"),
         ("8-1,234", "ambiguous"),
         (None, "no time_range"),
-        ("7.5-12s", "starts at 7.5 s, and so overlaps event e1, which ends at 8 s"),
     ],
 )
 def test_bad_times_name_the_case_and_event(tmp_path, typed, cause):
@@ -59,10 +58,18 @@ def test_bad_times_in_a_prepared_sample_name_the_case_and_event(tmp_path, video)
     ]
     with pytest.raises(InputError) as refusal:
         load_source(write_prepared(tmp_path, ("A", video), events=events))
-    overlapping, malformed = refusal.value.problems
-    assert (
-        "case T2AV_001, event 2: it starts at 4 s" in overlapping and "case T2AV_001, event 3: " in malformed
-    )
+    (malformed,) = refusal.value.problems
+    assert "case T2AV_001, event 3: " in malformed
+
+
+def test_overlapping_events_keep_their_own_times_with_a_warning(tmp_path, video):
+    events = [
+        {"event_id": 1, "start_sec": 0, "end_sec": 5, "text": "a"},
+        {"event_id": 2, "start_sec": 4, "end_sec": 8, "text": "b"},
+    ]
+    source = load_source(write_prepared(tmp_path, ("A", video), events=events))
+    assert [event.span for event in source.rollouts[0].case.events] == [(0, 5), (4, 8)]
+    assert source.warnings == ["events overlap in T2AV_001; each is scored over its own times"]
 
 
 def test_every_file_s_problems_are_listed_at_once(tmp_path):

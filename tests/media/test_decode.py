@@ -60,10 +60,13 @@ def test_variable_frame_rate_is_sampled_by_timestamp(tmp_path):
     assert media.duration_s == pytest.approx(3, abs=0.1)
 
 
-@pytest.mark.parametrize("degrees", [90, 180, 270])
-def test_rotation_gives_the_picture_that_a_player_shows(tmp_path, degrees):
+@pytest.mark.parametrize(
+    "turn",
+    ["90", "180", "270", "0 -display_hflip", "0 -display_vflip", "90 -display_hflip", "270 -display_hflip"],
+)
+def test_rotation_gives_the_picture_that_a_player_shows(tmp_path, turn):
     plain = write_video(tmp_path / "plain.mp4", moving_frames(1))
-    ffmpeg("-display_rotation", degrees, "-i", plain, "-c", "copy", tmp_path / "flagged.mp4")
+    ffmpeg("-display_rotation", *turn.split(), "-i", plain, "-c", "copy", tmp_path / "flagged.mp4")
     ffmpeg("-i", tmp_path / "flagged.mp4", "-crf", 0, tmp_path / "upright.mp4")
     flagged, upright = probe(tmp_path / "flagged.mp4"), probe(tmp_path / "upright.mp4")
     assert (flagged.width, flagged.height) == (upright.width, upright.height)

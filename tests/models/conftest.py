@@ -26,13 +26,26 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(content[: len(content) // 2] if host.breaks_off else content)
 
 
+_COPIES = _weights.Weights.copies.fget
+
+
+def _without_hub_mirrors(weights):
+    first, *mirrors = _COPIES(weights)
+    return [first, *(mirror for mirror in mirrors if isinstance(mirror.source, str))]
+
+
+def _path(weights):
+    return weights.source if str(weights.source).startswith("mirror") else weights.file
+
+
 @pytest.fixture(autouse=True)
 def host(tmp_path, monkeypatch):
     """A loopback server that stands for every source but the model hub, and an empty `downloads` folder."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.files, server.requests, server.breaks_off = {}, [], False
         server.downloads, server.url = tmp_path / "downloads", f"http://127.0.0.1:{server.server_port}"
-        monkeypatch.setattr(_weights.Weights, "url", property(lambda own: f"{server.url}/{own.file}"))
+        monkeypatch.setattr(_weights.Weights, "url", property(lambda own: f"{server.url}/{_path(own)}"))
+        monkeypatch.setattr(_weights.Weights, "copies", property(_without_hub_mirrors))
         monkeypatch.setattr(_weights, "download_folder", lambda: server.downloads)
         monkeypatch.delenv("STREAMAV_WEIGHTS", raising=False)
         monkeypatch.setenv("no_proxy", "127.0.0.1")

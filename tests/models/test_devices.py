@@ -10,6 +10,7 @@ from support.videos import moving_frames, tone, write_video
 from streamav_utils import Scorer, models
 from streamav_utils.cases import Case
 from streamav_utils.errors import Unscored
+from streamav_utils.models import _timing
 from streamav_utils.models._runner import Runner
 from streamav_utils.profiles import load_profile
 from streamav_utils.rollouts import Rollout
@@ -108,6 +109,13 @@ def test_an_absent_device_is_named(paper, video):
     assert "no device 'cuda:99'" in row.reason
 
 
+@pytest.mark.parametrize("device", ["cuda:99", "cuda:0,1"])
+def test_a_device_that_is_absent_or_mistyped_is_announced_as_absent(paper, device):
+    assert models.device_lines(load_profile(paper | {"device": device})) == [
+        f"Device: {device} (which is absent)"
+    ]
+
+
 def test_scoring_leaves_random_generators_and_grad_mode_alone(paper, dreamsim, tmp_path):
     def state():
         legacy = np.random.get_state()  # noqa: NPY002
@@ -128,3 +136,60 @@ def test_a_cpu_run_of_the_slow_models_is_warned_of(paper):
     assert models.cpu_warning(profile, ["VA", "SC"], 120) is None
     assert models.cpu_warning(load_profile("laptop"), ["AVSync"], 120) is None
     assert models.cpu_warning(load_profile(paper | {"device": "cuda"}), ["AVSync"], 120) is None
+
+
+@pytest.mark.parametrize(
+    ("cuda", "starts", "driver", "visible", "advice"),
+    [
+        (None, False, "580.1", None, "has no CUDA; install torch"),
+        ("13.0", False, "535.104.05", None, "needs driver 580, and this one is 535.104.05"),
+        ("13.0", True, "580.1", None, "no code for so old a GPU"),
+        ("13.0", False, "580.1", "", "CUDA_VISIBLE_DEVICES is ''"),
+        ("12.6", False, "535.104.05", None, "CUDA does not start"),
+    ],
+)
+def test_a_gpu_that_torch_cannot_use_is_explained(
+    tmp_path, monkeypatch, cuda, starts, driver, visible, advice
+):
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho 'Tesla V100-SXM2-32GB, {driver}'")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if visible is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    monkeypatch.setattr(torch.version, "cuda", cuda)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: starts)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_90a", "compute_120"])
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (7, 0))
+    device, warning = models.device_lines(load_profile("paper"))
+    assert device == "Device: cpu"
+    assert "Tesla V100-SXM2-32GB is not used" in warning
+    assert advice in warning
+    assert models.device_lines(load_profile("test")) == ["Device: cpu"]
+
+
+def test_features_from_a_gpu_serve_on_a_cpu_under_their_true_name(paper, video, monkeypatch):
+    with monkeypatch.context() as on_gpu:
+        on_gpu.setattr("streamav_utils.models._model.device_type", lambda _: "cuda")
+        first = Scorer(paper, ["VA"], interval=5).score(video)
+    with monkeypatch.context() as no_models:
+        no_models.setattr(Runner, "__init__", None)
+        again = Scorer(paper, ["VA"], interval=5).score(video)
+    assert again[["value", "evaluator"]].equals(first[["value", "evaluator"]])
+    assert again["evaluator"][0].startswith("clip-vit-l-14 fp16 ")
+    exact = Scorer(paper | {"precision": "fp32"}, ["VA"], interval=5).score(video)
+    assert exact["evaluator"][0].startswith("clip-vit-l-14 fp32 ")
+    assert exact["value"][0] != first["value"][0]
+
+
+def test_the_estimate_counts_each_uncached_frame_once(paper, video, monkeypatch):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1}, raising=False)
+    monkeypatch.setitem(_timing._CORE_S, "clip-vit-l-14", (3, 0))
+    scorer = Scorer(paper, ["VA", "VA-D"], interval=5)
+    plans = [scorer._plan(Rollout(name, Case("a"), video)) for name in "ab"]
+    # 20 frames at 3 core-seconds each.
+    assert models.local_time(plans) == [
+        "The local models will take about 30 s on 2 CPU cores: clip-vit-l-14 30 s."
+    ]
+    scorer.score(video)
+    assert models.local_time(plans) == ["Their features are all in the cache."]

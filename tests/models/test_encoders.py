@@ -10,10 +10,9 @@ import pytest
 import torch
 from PIL import Image
 from support.weights import clip_shapes, dino_shapes, fill, save_synchformer, synchformer_shapes
-from torchvision.transforms import InterpolationMode
-from torchvision.transforms import functional as tv
+from torchvision.transforms import InterpolationMode, functional as tv
 
-from streamav_utils._cache import Cache
+from streamav_utils._disk.cache import Cache
 from streamav_utils._evaluators.aesthetics import CLIP_VIEW
 from streamav_utils._evaluators.consistency import SMALL_VIEW, VBENCH_VIEWS
 from streamav_utils.models import _encoders, _synchformer

@@ -13,7 +13,7 @@ from support.videos import write_video
 
 from streamav_utils._inputs.case_records import case_record
 from streamav_utils._inputs.sources import load_rollouts
-from streamav_utils._records import CASE_TYPES, case_row
+from streamav_utils._store.records import CASE_TYPES, case_row
 from streamav_utils.cli import main
 from streamav_utils.metrics.table import OFFICIAL
 from streamav_utils.observations import OBSERVATION_TYPES, typed_table
@@ -93,7 +93,7 @@ def test_the_files_have_the_official_layout(study):
     study.add(model_id="Another")
     study.unscore("metric in ['NBC', 'HDF']", "not_applicable")
     study.unscore("metric == 'AUF' and case_id == 'I-0001'", "not_applicable")
-    study.set("metric == 'PQ' and case_id == 'P-0002'", detail='{"flag": "silent"}', reason="silence")
+    study.set("metric == 'PQ' and case_id == 'P-0002'", flag="silent", reason="silence")
     assert study.export() == (0, "")
     lines = study.read("public_results.csv").split("\r\n")
     assert (lines[0], lines[3:]) == (HEADER, [""])
@@ -111,6 +111,7 @@ def test_the_files_have_the_official_layout(study):
         ("Another", 1.5, None),
         ("Ours, é", 1.5, None),
     ]
+    assert public["dimensions"] == HEADER.split(",")[1:]
     lower = {name for name, direction in public["directions"].items() if direction == "lower"}
     assert lower == {
         "AVSync",

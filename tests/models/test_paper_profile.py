@@ -8,7 +8,7 @@ import pytest
 from support.batches import score
 from support.judge_cases import PROGRESSIVE, interactive
 from support.judge_server import KEY_VARIABLE, JudgeServer
-from support.videos import moving_frames, write_video
+from support.videos import moving_frames, tone, write_video
 
 from streamav_utils import Scorer
 from streamav_utils._inputs.case_records import case_record
@@ -130,3 +130,11 @@ def test_the_official_frames_are_sampled(paper, tmp_path, fps, consistency, aest
     assert list(va.features[0].taps[0].indices[:3]) == aesthetics
     assert list(within.taps[0].indices[:3]) == consistency
     assert across.taps[0].indices == within.taps[0].indices[::4]
+
+
+def test_a_score_of_part_of_the_sound_is_marked(paper, tmp_path):
+    video = write_video(tmp_path / "a.mp4", moving_frames(8, 8), 8, tone(4))
+    rows = Scorer(paper, ["VA", "AVAlign"], interval=4).score(video)
+    assert rows["status"].tolist() == ["computed"] * 3 + ["not_applicable"]
+    assert rows["flag"].tolist() == ["", "", "partial_sound", ""]
+    assert rows["reason"][2] == "the sound covers only 0.0 to 4.0 s of 8.0 s"

@@ -21,6 +21,8 @@ from streamav_utils.timeline import Span
 
 pytestmark = pytest.mark.reference
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
 
 class Reference:
     """One model's expected values, and its weights saved in the official layout and loaded from there."""
@@ -33,11 +35,17 @@ class Reference:
             zlib.crc32(state[key].numpy().tobytes()) == crc for key, (*_, crc) in self.facts["keys"].items()
         )
         save(state, folder / file)
-        self.network = module.load(folder / file)
+        self.network = module.load(folder / file).to(DEVICE)
 
     def scored(self, metric):
         """The clip's observation, and its features as the scorer cached them."""
-        profile = {"extends": "paper", "device": "cpu", "weights": self.folder, "batch_size": 2}
+        profile = {
+            "extends": "paper",
+            "precision": "fp32",
+            "device": DEVICE,
+            "weights": self.folder,
+            "batch_size": 2,
+        }
         scorer = Scorer(profile, [metric])
         (row,) = scorer.score(self.clip).itertuples()
         assert row.status == "computed", row.reason
@@ -63,14 +71,15 @@ def synch(shared, tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def no_gradients():
-    with torch.no_grad():
+def exact_inference():
+    # The reference is in full fp32, where a GPU's convolutions would default to TF32.
+    with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         yield
 
 
 def seeded(part):
     return [
-        torch.from_numpy(noise(name, shape) + noise(f"{name}.offset", [*shape[:-2], 1, 1])).float()
+        torch.from_numpy(noise(name, shape) + noise(f"{name}.offset", [*shape[:-2], 1, 1])).float().to(DEVICE)
         for name, shape in part["inputs"].items()
     ]
 
@@ -85,7 +94,8 @@ def seeded_media(part):
 def check(found, expected):
     assert found.keys() == expected.keys()
     for name, want in expected.items():
-        values = np.asarray(found[name], float).reshape(want["shape"]).ravel()
+        values = found[name].cpu() if torch.is_tensor(found[name]) else found[name]
+        values = np.asarray(values, float).reshape(want["shape"]).ravel()
         picked = values if "all" in want else values[np.arange(48) * 2654435761 % values.size]
         listed = np.ravel(want["all"] if "all" in want else want["picks"])
         np.testing.assert_allclose(

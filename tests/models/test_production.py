@@ -9,7 +9,7 @@ from scipy.io import wavfile
 from support.videos import ffmpeg, moving_frames, tone, write_video
 
 from streamav_utils import Scorer
-from streamav_utils._cache import Cache
+from streamav_utils._disk.cache import Cache
 from streamav_utils.models._catalogue import AUDIOBOX
 from streamav_utils.models._checkpoints import read_state
 from streamav_utils.models._weights import Library

@@ -7,16 +7,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 import yaml
+from support.weights import fill, synchformer_shapes
 
 from streamav_utils import Scorer
-from streamav_utils._cache import Cache
+from streamav_utils._disk.cache import Cache
+from streamav_utils._evaluators import published_examples
 from streamav_utils.cli import main
 from streamav_utils.errors import Unavailable
 from streamav_utils.media import Sound, probe, read
 from streamav_utils.media._views import Views
 from streamav_utils.metrics.quality import OFFSETS_S
-from streamav_utils.models import _catalogue, _self_check, _weights
+from streamav_utils.models import _catalogue, _synchformer, _weights
 from streamav_utils.models._weights import Library, Weights
 from streamav_utils.timeline import Span
 
@@ -65,13 +68,41 @@ def test_a_failed_download_leaves_nothing_and_can_be_repeated(
     assert library.fetch(weights).read_bytes() == CONTENT
 
 
+def test_mirrors_are_tried_in_turn_and_held_to_the_checksum(library, host):
+    mirrored = replace(FILE, mirrors=("mirror-1", "mirror-2"))
+    host.files = {"mirror-1": CONTENT[::-1]}
+    with pytest.raises(Unavailable, match=r"\(HTTP 404\), nor from its mirrors \(.*checksum; HTTP 404\)"):
+        library.fetch(mirrored)
+    host.files["mirror-2"] = CONTENT
+    with pytest.raises(Unavailable):
+        library.fetch(replace(mirrored, checksum=None))
+    assert library.fetch(mirrored).read_bytes() == CONTENT
+    assert host.requests == [
+        "model.pt",
+        "mirror-1",
+        "mirror-2",
+        "model.pt",
+        "model.pt",
+        "mirror-1",
+        "mirror-2",
+    ]
+
+
+def test_synchformers_tensors_load_with_or_without_their_training_state(synthetic, tmp_path):
+    torch.save(fill(synchformer_shapes()), tmp_path / "flat.pth")
+    flat, whole = (
+        _synchformer.load(path) for path in (tmp_path / "flat.pth", synthetic / "24-01-04T16-39-21.pt")
+    )
+    torch.testing.assert_close(flat.state_dict(), whole.state_dict())
+
+
 def test_an_interrupted_or_killed_download_leaves_nothing(library, host, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
     host.downloads.mkdir()
     (host.downloads / ".0123.part.pt").write_bytes(CONTENT[:100])
-    monkeypatch.setattr(_weights.tqdm, "update", interrupt)
+    monkeypatch.setattr(_weights.Progress, "update", interrupt)
     with pytest.raises(KeyboardInterrupt):
         library.fetch(FILE)
     assert kept(host) == []
@@ -165,7 +196,7 @@ def test_the_self_check_fails_on_synthetic_weights_and_passes_on_the_published_a
     assert "synchformer FAILS" in printed
     assert sorted(host.requests) == sorted(host.files)
 
-    clips = iter(_self_check.EXAMPLES[_catalogue.SYNCHFORMER])
+    clips = iter(published_examples.EXAMPLES[_catalogue.SYNCHFORMER])
 
     def true_offset(_, frames, sound):
         """Stands in for the model by finding both inputs in the clip, which is in sync."""
@@ -177,7 +208,9 @@ def test_the_self_check_fails_on_synthetic_weights_and_passes_on_the_published_a
         )
         return -np.abs(OFFSETS_S - (heard_s / 16_000 - seen_s))
 
-    monkeypatch.setattr(_self_check.synchformer, "logits", true_offset)
-    monkeypatch.setattr(_self_check, "softmax", lambda *_, **__: _self_check._PUBLISHED_MATCHES + 0.01)
+    monkeypatch.setattr(published_examples.synchformer, "logits", true_offset)
+    monkeypatch.setattr(
+        published_examples, "softmax", lambda *_, **__: published_examples._PUBLISHED_MATCHES + 0.01
+    )
     assert main(command) == 0
     assert "synchformer passes its self-check: offsets [1.6, -2.0] s" in capsys.readouterr().out

@@ -2,8 +2,7 @@ from collections import Counter
 
 import pandas as pd
 import pytest
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
+from hypothesis import example, given, settings, strategies as st
 
 from streamav_utils.errors import InputError
 from streamav_utils.scenarios import allocate, overview

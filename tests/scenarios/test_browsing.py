@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from streamav_utils._files import bundled
+from streamav_utils._disk.files import bundled
 from streamav_utils.errors import InputError
 from streamav_utils.scenarios import allocate, check, missing_keys, open_set, statistics
 

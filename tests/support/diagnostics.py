@@ -16,13 +16,17 @@ PICTURE_KINDS, SOUND_KINDS = ("freeze", "black", "flash"), ("dropout", "click")
 ONSET_TOLERANCE_S = 0.25
 
 
-def diagnose(path, **schedule):
+def diagnose(path, picture=True, **schedule):
     """Each finding on the whole of a file, as one interval unless `intervals` says otherwise."""
     media = probe(path)
     whole = Span(0.0, media.duration_s)
     known = Schedule(**{"intervals": [whole]} | schedule)
-    picture, *audio = read(media, PictureSignals(whole), *[SoundSignals(whole)] * bool(media.audio))
-    return diagnose_picture(picture, known) | (diagnose_sound(audio[0], known) if audio else {})
+    senses = {PictureSignals(whole): diagnose_picture} if picture else {}
+    senses |= {SoundSignals(whole): diagnose_sound} if media.audio else {}
+    parts = [
+        detect(signals, known) for detect, signals in zip(senses.values(), read(media, *senses), strict=True)
+    ]
+    return {name: finding for part in parts for name, finding in part.items()}
 
 
 def events_of(findings):

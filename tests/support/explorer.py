@@ -5,9 +5,10 @@ import json
 import numpy as np
 import pandas as pd
 
-from streamav_utils._files import write_json
-from streamav_utils.observations import OBSERVATION_TYPES, series_table, typed_table
-from streamav_utils.store import CASE_TYPES, _rollout_file, write_tables
+from streamav_utils._disk.files import write_json
+from streamav_utils._store import rollout_file as _rollout_file
+from streamav_utils.observations import OBSERVATION_TYPES, series_table, typed_table, with_all_columns
+from streamav_utils.store import CASE_TYPES, write_tables
 
 
 def numbered_frames(count, size=(96, 64)):
@@ -47,6 +48,7 @@ def rollout(model_id, case_id, seed="0", *, video=None, scores=None, events=(), 
                     "evaluator": "made up for a test",
                     "detail": json.dumps({"verdicts": ["key"]} if reason else {}),
                     "paper_protocol": False,
+                    "flag": "",
                 }
             )
     row = whose | {
@@ -77,7 +79,7 @@ def write_results(folder, *rollouts):
     write_tables(
         folder,
         typed_table(list(cases), CASE_TYPES),
-        typed_table(sum(observations, []), OBSERVATION_TYPES),
+        typed_table(with_all_columns(pd.DataFrame(sum(observations, []))), OBSERVATION_TYPES),
         pd.DataFrame(sum(events, [])) if any(events) else None,
     )
     for case in cases[:20]:

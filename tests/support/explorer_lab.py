@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 import nbformat
 
-from streamav_utils._files import bundled
+from streamav_utils._disk.files import bundled
 
 _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
@@ -60,15 +60,14 @@ def notebook_in_lab(folder, **parameters):
             chromium = shutil.which("chromium") or shutil.which("chromium-browser")
             assert chromium, "this test needs chromium on PATH"
             browser = playwright.chromium.launch(executable_path=chromium)
-            page = browser.new_page(viewport={"width": 1400, "height": 1700})
+            page = browser.new_page(viewport={"width": 1280, "height": 720})
             page.set_default_timeout(150_000)
             page.goto(f"{url}lab/tree/explorer.ipynb?token={token}")
             page.wait_for_function(
                 "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
             )
-            page.evaluate(
-                "jupyterapp.shell.collapseLeft(); void jupyterapp.commands.execute('notebook:run-all-cells')"
-            )
+            page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
+            page.locator(".jp-OutputArea").get_by_text("The report is").wait_for()
             page.locator(".sx-root").wait_for()
             page.set_default_timeout(45_000)
             try:

@@ -69,4 +69,4 @@ def rows(observations, metric):
 
 def stopped(observations):
     """Which rows say that the judge stopped part-way, for which the command exits with 1."""
-    return observations["detail"].str.contains('"stopped": true', regex=False)
+    return observations["stopped"]

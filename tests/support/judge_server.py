@@ -4,6 +4,7 @@
         Scorer(server.profile("gemini"), ["VQ"]).score(video)
 
 `script(request)` returns a verdict, a `Fault`, or None for a default that fits the request's schema.
+Batch jobs wait in `server.jobs` until `server.finish_jobs()`, which runs the script on their requests.
 """
 
 import base64
@@ -18,6 +19,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import av
 import numpy as np
+from support.judge_batches import BatchJob
 
 KEY = "loopback-key-0123456789"
 KEY_VARIABLE = "LOOPBACK_JUDGE_KEY"
@@ -48,10 +50,25 @@ class Fault:
     finish: str | None = None
     drop: bool = False
     quota: bool = False
+    code: str | None = None
 
 
 BLOCKED = Fault(finish="blocked")
-DAILY_QUOTA = Fault(429, "You exceeded your current quota", retry_after_s=30, quota=True)
+_EXCEEDED = (
+    "You exceeded your current quota, please check your plan and billing details. For more information on this "
+    "error, head to: https://ai.google.dev/gemini-api/docs/rate-limits. To monitor your current usage, head to: "
+    "https://ai.dev/rate-limit. \n* Quota exceeded for metric: generativelanguage.googleapis.com/{}, limit: {}, "
+    "model: gemini-3.1-pro\nPlease retry in {}."
+)
+# Gemini's refusals, as its users have reported them.
+DAILY_QUOTA = Fault(
+    429, _EXCEEDED.format("generate_requests_per_model_per_day", 250, "10h50m43.6s"), 39043, quota=True
+)
+NO_QUOTA = Fault(429, _EXCEEDED.format("generate_content_free_tier_requests", 0, "11.6s"), 11, quota=True)
+MINUTE_QUOTA = Fault(429, _EXCEEDED.format("generate_requests_per_model", 25, "0.05s"), 0.05)
+SPENDING_CAP = Fault(429, "Your project has exceeded its monthly spending cap. Please go to AI Studio.")
+NO_CREDIT = Fault(429, "Your prepayment credits are depleted.")
+WRONG_REGION = Fault(400, "User location is not supported for the API use.", code="FAILED_PRECONDITION")
 EMPTY = Fault(text="")
 TRUNCATED = Fault(text='{"reason": "cut sh', finish="truncated")
 
@@ -111,6 +128,8 @@ class Request:
 
 def example(schema, index=0):
     """A value that fits a schema: flags true, scores 4, other numbers at their minimum."""
+    if schema.get("enum") == [1, 2, 3, 4, 5]:
+        return 4
     if "enum" in schema:
         return schema["enum"][index % len(schema["enum"])]
     if "anyOf" in schema:
@@ -127,6 +146,8 @@ def example(schema, index=0):
 
 def default_verdict(request):
     verdict = example(request.schema)
+    if criteria := request.context.get("criteria"):
+        verdict["answers"] = [verdict["answers"][0] | {"id": one["criterion_id"]} for one in criteria]
     if request.question == "updates" and "P0" in request.context:
         for label in verdict["updates"]:
             label.update(update_modality="Video-only", temporal_dependency="Independent", depends_on=None)
@@ -139,6 +160,11 @@ class JudgeServer:
         self.requests, self.files, self.deleted = [], {}, []
         self.refused = self.most_at_once = self._at_once = 0
         self.upload_ends = "ACTIVE"
+        self.jobs, self.most_stored = [], 0
+        # Called with "upload", "create" or "created"; it may return a `Fault`.
+        self.on_batch = lambda step: None
+        # vLLM's ceiling on a video's frames, which no request can raise: 32 unless it is started otherwise.
+        self.keeps_frames, self.counts_tokens, self.probes = None, True, []
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -161,6 +187,24 @@ class JudgeServer:
         own = {"backend": backend, "model": "scripted", "base_url": url, "api_key_env": KEY_VARIABLE}
         return {"name": "loopback", "judge": own | {"hears": True, "backoff_s": 0.001} | judge}
 
+    @property
+    def stored(self):
+        """The uploads that have not been deleted."""
+        return {name: data for name, data in self.files.items() if name not in self.deleted}
+
+    def finish_jobs(self, state="SUCCEEDED"):
+        def respond(body):
+            text, fault = self.answer(Request("batch", body, {}, *_gemini_request(body, self.files)))
+            if fault.status != 200:
+                return {"error": {"code": 13, "message": fault.message}}
+            return {"response": _gemini_reply(text, fault.finish)}
+
+        for job in self.jobs:
+            if job.state == "PENDING" and state == "SUCCEEDED":
+                job.succeed(respond)
+            elif job.state == "PENDING":
+                job.state = state
+
     def answer(self, request):
         """The reply's text, and the fault to act out."""
         with self._lock:
@@ -182,7 +226,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def _send(self, body, status=200, **headers):
-        data = json.dumps(body).encode()
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
         with suppress(ConnectionError):  # the client timed out, or was killed
             self.send_response(status)
             for name, value in {
@@ -198,7 +242,18 @@ class _Handler(BaseHTTPRequestHandler):
         return {"name": f"files/{name}", "uri": f"{self.server.judge.url}/files/{name}", "state": state}
 
     def do_GET(self):
-        self._send(self._file(self.path.rpartition("/")[2], self.server.judge.upload_ends))
+        judge, name = self.server.judge, self.path.partition("?")[0].rpartition("/")[2]
+        jobs = {job.name.partition("/")[2]: job for job in judge.jobs}
+        if name == "batches":
+            self._send({"operations": [job.operation() for job in jobs.values()]})
+        elif name.endswith(":download"):
+            self._send(jobs[name.removeprefix("batch-").removesuffix(":download")].results)
+        elif "/batches/" not in self.path:
+            self._send(self._file(name, judge.upload_ends))
+        elif name in jobs:
+            self._send(jobs[name].operation())
+        else:
+            self._reply(True, "", Fault(404, "Requested entity was not found."))
 
     def do_DELETE(self):
         self.server.judge.deleted.append(self.path.rpartition("/")[2])
@@ -213,17 +268,52 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path.startswith("/receive/"):
             name = self.path.rpartition("/")[2]
             judge.files[name] = judge.files.get(name, b"") + data
+            judge.most_stored = max(judge.most_stored, sum(map(len, judge.stored.values())))
             status = "final" if "finalize" in self.headers["x-goog-upload-command"] else "active"
-            self._send({"file": self._file(name, "PROCESSING")}, x_goog_upload_status=status)
+            state = "ACTIVE" if data.startswith(b"{") else "PROCESSING"
+            self._send({"file": self._file(name, state)}, x_goog_upload_status=status)
+        elif self.path == "/token":
+            self._send({"access_token": KEY, "expires_in": 3600})
         elif key not in (KEY, "none"):
             judge.refused += 1
             self._send({"error": {"message": f"API key not valid: {key}"}}, 400 if gemini else 401)
         elif self.path.startswith("/upload/"):
-            self._send({}, x_goog_upload_url=f"{judge.url}/receive/{os.urandom(6).hex()}")
+            name = json.loads(data)["file"].get("name", os.urandom(6).hex()).removeprefix("files/")
+            if fault := judge.on_batch("upload"):
+                self._reply(True, "", fault)
+                return
+            judge.files.pop(name, None)
+            judge.deleted[:] = [other for other in judge.deleted if other != name]
+            self._send({}, x_goog_upload_url=f"{judge.url}/receive/{name}")
+        elif self.path.endswith(":batchGenerateContent"):
+            self._create_job(json.loads(data)["batch"])
+        elif (body := json.loads(data)).get("max_tokens") == 1:
+            self._count_tokens(body)
         else:
-            body = json.loads(data)
             parts = _gemini_request(body, judge.files) if gemini else _openai_request(body)
             self._reply(gemini, *judge.answer(Request(self.path, body, dict(self.headers), *parts)))
+
+    def _create_job(self, batch):
+        judge = self.server.judge
+        if not (fault := judge.on_batch("create")):
+            lines = judge.stored[batch["inputConfig"]["fileName"].removeprefix("files/")].splitlines()
+            job = BatchJob(
+                f"batches/{os.urandom(18).hex()}", batch["displayName"], list(map(json.loads, lines))
+            )
+            judge.jobs.append(job)
+            fault = judge.on_batch("created")
+        if fault:
+            self._reply(True, "", fault)
+        else:
+            self._send(job.operation())
+
+    def _count_tokens(self, body):
+        """As vLLM counts a clip for a Qwen model: the frames that it keeps, in pairs."""
+        judge, (clip,) = self.server.judge, _openai_media(body)
+        judge.probes.append(frames := len(clip.frames()[0]))
+        tokens = 20 + 4 * (min(frames, judge.keeps_frames or frames) // 2)
+        usage = {"prompt_tokens": tokens, "completion_tokens": 1} if judge.counts_tokens else None
+        self._send(_openai_reply("A", "truncated") | {"usage": usage})
 
     def _reply(self, gemini, text, fault):
         if fault.drop:
@@ -232,6 +322,10 @@ class _Handler(BaseHTTPRequestHandler):
             self._send((_gemini_reply if gemini else _openai_reply)(text, fault.finish))
             return
         error, headers = {"code": fault.status, "message": fault.message}, {}
+        if gemini:
+            error["status"] = fault.code or {400: "INVALID_ARGUMENT", 429: "RESOURCE_EXHAUSTED"}.get(
+                fault.status
+            )
         if fault.retry_after_s is not None and gemini:
             info = "type.googleapis.com/google.rpc.RetryInfo"
             error["details"] = [{"@type": info, "retryDelay": f"{fault.retry_after_s}s"}]
@@ -265,9 +359,9 @@ def _gemini_request(body, files):
     )
 
 
-def _openai_request(body):
+def _openai_media(body):
     media = []
-    for part in body["messages"][1]["content"]:
+    for part in body["messages"][-1]["content"]:
         if part["type"] == "input_audio":
             media.append(
                 Medium(
@@ -277,8 +371,12 @@ def _openai_request(body):
         elif part["type"] != "text":
             mime_type, _, data = part[part["type"]]["url"].removeprefix("data:").partition(";base64,")
             media.append(Medium(mime_type, base64.b64decode(data)))
+    return media
+
+
+def _openai_request(body):
     schema = body["response_format"]["json_schema"]["schema"]
-    return body["messages"][0]["content"], schema, media, body.get("temperature")
+    return body["messages"][0]["content"], schema, _openai_media(body), body.get("temperature")
 
 
 def _gemini_reply(text, finish):

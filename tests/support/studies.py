@@ -1,13 +1,15 @@
 """Small studies with known values, and the analysis notebooks run in this process."""
 
 import json
+from functools import cache
 
 import nbformat
 import pandas as pd
 
-from streamav_utils._files import bundled
+from streamav_utils._disk.files import bundled
 from streamav_utils.analysis.simulation import simulate_results
-from streamav_utils.observations import OBSERVATION_TYPES
+from streamav_utils.analysis.study import Study
+from streamav_utils.observations import OBSERVATION_TYPES, with_all_columns
 from streamav_utils.store import write_tables
 
 NOTEBOOKS = ("09_leaderboard", "10_temporal_evolution", "11_complexity", "12_human_alignment")
@@ -29,7 +31,7 @@ def rows(metric, values, model_id="a", case_id="c1", seed="0", track="progressiv
         | {"detail": "{}", "paper_protocol": False}
         for index, value in enumerate(values)
     ]
-    return pd.DataFrame(table).astype(OBSERVATION_TYPES)
+    return with_all_columns(pd.DataFrame(table)).astype(OBSERVATION_TYPES)
 
 
 def case_scores(metric, **systems):
@@ -53,6 +55,20 @@ def made_up(systems=2, cases=4, seeds=1, metrics=None, *, profile="laptop", name
     )
     renamed = dict(zip(table["model_id"].unique(), names or (), strict=False))
     return tuple(part.assign(model_id=part["model_id"].replace(renamed)) for part in (table, observations))
+
+
+def study_of(*observations, **fields):
+    """A study of these `rows`, with cases to match."""
+    observations = pd.concat(observations, ignore_index=True)
+    rollouts = observations[["model_id", "track", "case_id", "seed"]].drop_duplicates()
+    return Study(
+        rollouts.merge(_one_case().drop(columns=list(rollouts)), how="cross"), observations, **fields
+    )
+
+
+@cache
+def _one_case():
+    return made_up(1, 1)[0]
 
 
 def saved(folder, tables):
@@ -79,4 +95,9 @@ def blocks(folder, section="*"):
 
 
 def notes(folder, section="*"):
-    return " ".join(block["text"] for block in blocks(folder, section) if "text" in block)
+    return " ".join(
+        text
+        for block in blocks(folder, section)
+        for text in block.get("sentences", [block.get("text")])
+        if text
+    )

@@ -30,7 +30,11 @@ def parts():
         "tennis", "published/synchformer/ZYc410CE4Rg_0_10000.mp4", "A woman serves on an indoor tennis court."
     )
     stick = real("stick", "footage/hitting_metal.mp4", "A drumstick hits a metal rail.")
-    opening, update = pd.read_csv(MEDIA / "prompts.csv").query("case_id == 'office'")["prompt"]
+    prompts = pd.read_csv(MEDIA / "prompts.csv").groupby("case_id")["prompt"].agg(list)
+    opening, update = prompts["office"]
+    crane = real(
+        "crane", "updates/Helios/rain.mp4", prompts["rain"][1], Update("P1", 19.25, prompts["rain"][2])
+    )
     office = real("office", "switch/recache/office.mp4", opening, Update("P1", 5, update))
     footage = [dog, stick, tennis]
     seen, heard = (
@@ -43,6 +47,8 @@ def parts():
         "signals": ([*signals, "NBC", "AVSync"], footage, 3, "all"),
         "dino": (["SC", "BC", "IdentityDrift"], footage, 3, [*seen, "hiss"]),
         "audiobox": (["PQ"], footage, 3, [*heard, "blur"]),
+        "pictures": (["VA", "TextAlign", "QualityLoss"], footage, 3, seen),
+        "sightings": (["UpdateSeen", "UpdateDelay"], [crane], 1, ["late_update", "ignored_update"]),
         "judge": (["VQ", "VIF"], footage, 1, seen),
         "updates": (at_updates, [office, donor], 1, ["cut", "late_update", "ignored_update"]),
     }
@@ -52,7 +58,8 @@ if __name__ == "__main__":
     folder, scores = Path(sys.argv[1]), []
     for name, (metrics, rollouts, clips, faults) in parts().items():
         if name in sys.argv[2:] or len(sys.argv) == 2:
-            trial = validity.Trial(rollouts, Scorer("laptop", metrics, 3), folder, faults=faults, clips=clips)
+            scorer = Scorer("laptop", metrics, 9 if name == "sightings" else 3)  # the crane takes 4 s to show
+            trial = validity.Trial(rollouts, scorer, folder, faults=faults, clips=clips)
             scores.append(trial.score().query("metric in @metrics or metric in ('SA-PVRL', 'PVC-Algorithm')"))
     responses = validity.responses(pd.concat(scores))
     matrix = validity.matrix(responses)

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from streamav_utils.errors import InputError
-from streamav_utils.metrics.table import METRICS
+from streamav_utils.metrics.table import METRICS, Metric
 from streamav_utils.validity import FAULTS, matrix, plot_matrix, report_card, responses
 from streamav_utils.validity._catalogue import expectation, select_faults
 
@@ -105,6 +105,42 @@ def test_expectations():
         ("Established-A", "ignored_update", "either"),
     ]:
         assert expectation(metric, fault) == expected, (metric, fault)
+
+
+def test_a_users_metric_is_held_to_the_faults_that_they_name():
+    """Its range is open, so its tolerance is 1% of the clean 200."""
+    table = METRICS | {"Sharp": Metric("Sharp", "Sharpness", "own", "both", "higher", (None, None))}
+    rows = scores(
+        "Sharp",
+        200,
+        blur=(199, 150, 90),
+        noise=(210, 230, 260),
+        freeze=(200, 199, 201),
+        resolution=(201, 199),
+    )
+    verdicts = matrix(responses(rows, table=table, targets={"sharp": "blur, freeze"})).set_index("fault")
+    assert verdicts["verdict"].to_dict() == {
+        "freeze": "blind",
+        "blur": "tracks",
+        "noise": "rewards",
+        "resolution": "still",
+    }
+    assert verdicts.loc["blur", "noticed_from"] == 0.01
+    assert matrix(responses(rows, table=table)).set_index("fault").loc["blur", "verdict"] == "reacts"
+    with pytest.raises(InputError, match="Sharp is not built in"):
+        responses(rows)
+
+
+@pytest.mark.parametrize("ends, clean, floor", [((0, np.inf), 200, 2), ((-1, 0), -0.5, 0.01)])
+def test_the_tolerance_of_a_range_that_ends_at_infinity_or_zero(ends, clean, floor):
+    table = METRICS | {"Mine": Metric("Mine", "Mine", "own", "both", "higher", ends)}
+    rows = responses(scores("Mine", clean, blur=(clean,) * 3), table=table)
+    assert rows["floor"].tolist() == pytest.approx([floor] * 3)
+
+
+def test_responses_without_a_direction_give_the_same_matrix():
+    rows = responses(scores("SC", 0.9, freeze=(0.92, 0.95, 0.99)))
+    assert matrix(rows.drop(columns="direction"))["verdict"].tolist() == ["rewards"]
 
 
 def test_faults_as_typed():

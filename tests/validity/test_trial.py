@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.io import wavfile
 from support.explorer import number_of, numbered_frames
 from support.videos import tone, write_video
 
@@ -87,6 +88,16 @@ def test_a_donor_is_of_another_case_and_bad_videos_are_passed_over(videos, tmp_p
     assert made.skipped[0].startswith("s, bad was passed over: corrupt_media")
     ((frame,),) = read(probe(made.video("s, pan", "cut", 2)), Frames((53,)))
     assert number_of(frame) == 5
+
+
+def test_a_video_whose_sound_holds_nan_is_passed_over(videos, tmp_path):
+    sound = tone(10).astype(np.float32)
+    sound[4 * 16000] = np.nan
+    wavfile.write(tmp_path / "nan.wav", 16000, sound)
+    spoilt = Rollout("s", Case("nan"), videos["mute"], tmp_path / "nan.wav")
+    made = trial(tmp_path, spoilt, Rollout("s", Case("tone"), videos["tone"]), faults=["hiss"])
+    assert set(made.variants["clip"]) == {"s, tone"}
+    assert made.skipped[0].startswith("s, nan was passed over: corrupt_audio")
 
 
 def test_a_replaced_source_is_spoilt_afresh(videos, tmp_path):

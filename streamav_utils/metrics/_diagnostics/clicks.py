@@ -15,7 +15,8 @@ from streamav_utils.metrics._diagnostics.sound import Audio, decibels
 
 _LONGEST_S, _ALONE_S, _LOCAL_S, _NEARBY_S, _FAR_S = 0.01, 0.05, 0.25, 0.4, 2.0
 _ALONE_DB, _OVER_DB, _QUIETEST_DB = 8.0, 13.0, -55.0
-_DIGITAL_DB, _FULL_DECAY_DB, _TOWERING_DB = -2.5, 30.0, 4.0
+_DIGITAL_DB, _FULL_DECAY_DB, _TOWERING_DB = -8.0, 30.0, 4.0
+_DEAD_DB, _RING_DB, _DULL_DB = 20.0, 3.0, -35.0
 _CRACKLE_GAP_S, _CRACKLE_CLICKS, _CRACKLE_DB = 0.3, 6, -8.0
 
 
@@ -63,7 +64,7 @@ def _peaks(audio: Audio) -> Iterator[_Peak]:
 
 
 def _measured(audio: Audio, first: int, last: int, alone_db: float) -> _Peak | None:
-    """None for a peak that is faint, or that only opens a longer sound."""
+    """None for a peak that is faint or dull, that rings on, or that only opens or ends a longer sound."""
     at, guard = first + int(audio.treble_peak[first:last].argmax()), audio.hops(_LONGEST_S)
 
     def sides(signal: np.ndarray, reach_s: float) -> np.ndarray:
@@ -76,11 +77,15 @@ def _measured(audio: Audio, first: int, last: int, alone_db: float) -> _Peak | N
     if (
         peak_db < _QUIETEST_DB
         or over_db < _OVER_DB
-        or decibels(after.mean()) - decibels(before.mean()) > alone_db
+        or treble_db - peak_db < _DULL_DB
+        or abs(decibels(after.mean()) - decibels(before.mean())) > alone_db
     ):
         return None
     lead_db = treble_db - decibels(sides(audio.treble_peak, _NEARBY_S).max())
-    own, tail = decibels(audio.treble_power[at - 2 : at + 8].reshape(2, -1).sum(axis=1))
+    run_up, own, tail = decibels(audio.treble_power[at - 7 : at + 8].reshape(3, -1).sum(axis=1))
+    # A codec smears a click to both sides. A struck thing and its room sound only afterwards.
+    if own - tail < _DEAD_DB and tail - run_up > _RING_DB:
+        return None
     crispness_db = treble_db - peak_db + min(own - tail, _FULL_DECAY_DB) / 2
     tower_db = peak_db - decibels(sides(audio.peak, _FAR_S).max())
     return _Peak(

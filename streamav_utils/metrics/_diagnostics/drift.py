@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamav_utils.metrics._diagnostics.events import Event, around, grade, runs
+from streamav_utils.metrics._diagnostics.events import Event, grade, runs
 from streamav_utils.timeline import Span
 
 OPENING_S = 5.0
@@ -66,31 +66,33 @@ class Drift:
         """How far the mean of one span is from that of an earlier one."""
         return float(self.distance(_mean(times, samples, last), _mean(times, samples, first)))
 
-    def curve(self, times: np.ndarray, samples: np.ndarray, opening: Span) -> np.ndarray:
-        return self.distance(samples, _mean(times, samples, opening))
-
-    def events(
+    def curve(
         self, times: np.ndarray, samples: np.ndarray, opening: Span, updates_s: Sequence[float] = ()
-    ) -> list[Event]:
-        """A leap in the 5 s after a prompt update is taken as asked for: what follows is the new opening."""
-        if len(times) < 2:
-            return []
-        step_s = float(np.median(np.diff(times)))
-        curve = self._smooth(times, samples, opening, step_s)
+    ) -> np.ndarray:
+        """Each sample's distance from the opening.
+
+        A leap in the 5 s after a prompt update is taken as asked for: the curve is 0 for that time, and
+        what follows is the new opening.
+        """
+        curve = self.distance(samples, _mean(times, samples, opening))
         for update_s, next_s in zip(updates_s, [*updates_s[1:], np.inf], strict=False):
             settled_s = min(update_s + OPENING_S, (update_s + min(next_s, times[-1])) / 2)
             before, after = Span(update_s - _SHORTEST_S, update_s), Span(settled_s, settled_s + _SHORTEST_S)
             if self.between(times, samples, before, after) > self.onset:
-                curve[times >= settled_s] = self._smooth(times, samples, after, step_s)[times >= settled_s]
-                curve[(times >= update_s) & (times < settled_s)] = 0
+                settled = times >= settled_s
+                curve[settled] = self.distance(samples[settled], _mean(times, samples, after))
+                curve[(times >= update_s) & ~settled] = 0
+        return curve
+
+    def events(self, times: np.ndarray, curve: np.ndarray) -> list[Event]:
+        """Read from the curve alone, so that they match it. A dip of up to two seconds does not end one."""
+        step_s = float(np.median(np.diff(times)))
+        steps = max(1, round(_SHORTEST_S / step_s))
         return [
             Event(self.kind, times[first], times[last - 1] + step_s, grade(curve[first:last].max(), 1))
-            for first, last in runs(curve > self.onset, bridge=round(_SHORTEST_S / step_s))
-            if (curve[first:last] > self.failure).sum() * step_s >= _SHORTEST_S
+            for first, last in runs(curve > self.onset, bridge=steps)
+            if any(stop - start >= steps for start, stop in runs(curve[first:last] > self.failure))
         ]
-
-    def _smooth(self, times: np.ndarray, samples: np.ndarray, opening: Span, step_s: float) -> np.ndarray:
-        return np.median(around(self.curve(times, samples, opening), max(1, round(1 / step_s))), axis=1)
 
 
 def _mean(times: np.ndarray, samples: np.ndarray, span: Span) -> np.ndarray:

@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamav_utils.metrics._diagnostics import drift, seams
-from streamav_utils.metrics._diagnostics import picture as seen
-from streamav_utils.metrics._diagnostics import sound as heard
+from streamav_utils.metrics._diagnostics import drift, picture as seen, seams, sound as heard
 from streamav_utils.metrics._diagnostics.clicks import clicks
 from streamav_utils.metrics._diagnostics.events import Event, apart_from, covered
 from streamav_utils.metrics._diagnostics.loops import picture_loops, sound_loops
@@ -92,10 +90,9 @@ def diagnose_drift(
         return Finding(None, remark="too short: a drift needs two samples")
     first, last = drift.ends(schedule.intervals)
     opening = Span(times[0], times[0] + min(first.duration_s, drift.OPENING_S))
+    curve = kind.curve(times, samples, opening, schedule.updates_s)
     return Finding(
-        kind.between(times, samples, first, last),
-        kind.events(times, samples, opening, schedule.updates_s),
-        {kind.kind: (times, kind.curve(times, samples, opening))},
+        kind.between(times, samples, first, last), kind.events(times, curve), {kind.kind: (times, curve)}
     )
 
 
@@ -141,8 +138,8 @@ def diagnose_sound(audio: heard.Audio, schedule: Schedule) -> dict[str, Finding]
         "AudioSeam": replace(seam, events=apart_from(seam.events, gaps + updates, 0.3)),
     }
     if heard.is_silent(audio):
-        flagged = {"remark": "the sound is silent", "detail": {"flag": "silent"}}
-        return {name: replace(finding, **flagged) for name, finding in findings.items()}  # type: ignore[arg-type]
+        remark, detail = "the sound is silent", {"flag": "silent"}
+        return {name: replace(finding, remark=remark, detail=detail) for name, finding in findings.items()}
     return findings
 
 

@@ -21,6 +21,7 @@ _STILL, _NEARLY_STILL = 0.35, 2.5
 _CODEC_BLIP, _KEYFRAME_BLIP = 1.0, 5.0
 _SMEAR, _SMEAR_S = 1.6, 0.13
 _CUT_CHANGE, _CUT_RATIO, _CUT_LIKENESS = 12.0, 4.0, 0.7
+_REPEAT, _LONGEST_REPEAT_S = 0.2, 0.26
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,14 +59,20 @@ def frame_signals(greys: np.ndarray) -> dict[str, np.ndarray]:
     `tiles` are the mean levels of a 16x9 grid and `peak` the brightest pixel. `change` is the mean
     absolute difference from the frame before, and `tile_change` that in the tile where it is largest.
     """
-    before, after = greys[:-1], greys[1:]
-    changes = _tile_means(np.maximum(before, after) - np.minimum(before, after))
+    grid = regions(greys)
     return {
-        "tiles": _tile_means(after).astype(np.float16),
-        "peak": after.max(axis=(1, 2)),
-        "change": changes.mean(axis=1),
-        "tile_change": changes.max(axis=1),
+        "tiles": grid["levels"].astype(np.float16),
+        "peak": greys[1:].max(axis=(1, 2)),
+        "change": grid["changes"].mean(axis=1),
+        "tile_change": grid["changes"].max(axis=1),
     }
+
+
+def regions(greys: np.ndarray) -> dict[str, np.ndarray]:
+    """Each tile's mean level, and its mean absolute change from the frame before, for all but the first."""
+    before, after = greys[:-1], greys[1:]
+    difference = np.maximum(before, after) - np.minimum(before, after)
+    return {"levels": _tile_means(after), "changes": _tile_means(difference)}
 
 
 def _tile_means(greys: np.ndarray) -> np.ndarray:
@@ -144,21 +151,42 @@ def _blank(picture: Picture) -> list[Event]:
 
 
 def cuts(picture: Picture) -> list[Event]:
-    """One frame changes far more than those nearby, and the layout of light and dark stays changed."""
+    """One frame breaks with the last far more than those nearby do, and the layout stays changed.
+
+    At a low frame rate a fast subject changes the pixels almost as much as a cut does. It leaves most
+    regions as they were, though, so the median region is asked as well.
+    """
     change, reach = picture.change, max(2, round(0.5 / picture.frame_s))
-    usual = np.quantile(around(change, reach), 0.75, axis=1)
     blank = covered(picture.times, _blank(picture))
     events: list[Event] = []
-    for index in np.flatnonzero((change > _CUT_CHANGE) & (change > _CUT_RATIO * usual)):
-        before, after = slice(max(0, index - reach), index), slice(index, index + reach)
+    for index in np.flatnonzero(change > _CUT_CHANGE).tolist():
         if blank[index - 1 : index + 1].any():
             continue
-        likeness = (_layouts(picture.tiles[before]) @ _layouts(picture.tiles[after]).T).max()
-        if likeness < _CUT_LIKENESS:
+        before, after = picture.tiles[max(0, index - reach) : index], picture.tiles[index : index + reach]
+        likeness = (_layouts(before) @ _layouts(after).T).max()
+        if likeness < _CUT_LIKENESS and _breaks(picture, index, reach):
             events.append(
                 Event("cut", picture.edges[index], picture.edges[index + 1], grade(1 - likeness, 1))
             )
     return events
+
+
+def _breaks(picture: Picture, index: int, reach: int) -> bool:
+    """Whether a frame's change, or that of its median region, is several times that of the frames around it."""
+    nearby = np.arange(max(1, index - reach), min(index + reach + 1, len(picture.change)))
+    nearby = nearby[nearby != index]
+    if not len(nearby):
+        return False
+    # Frames that a rate conversion repeated would make every new one stand out.
+    fresh = nearby[picture.change[nearby] >= _REPEAT * np.quantile(picture.change[nearby], 0.9)]
+    if len(fresh) * _LONGEST_REPEAT_S >= len(nearby) * picture.frame_s:
+        nearby = fresh
+    frames = np.append(index, nearby)
+    median = np.median(np.abs(picture.tiles[frames] - picture.tiles[frames - 1].astype(np.float32)), axis=1)
+    return any(
+        signal[0] > max(_CUT_CHANGE, _CUT_RATIO * np.quantile(signal[1:], 0.75))
+        for signal in (picture.change[frames], median)
+    )
 
 
 def _layouts(tiles: np.ndarray) -> np.ndarray:

@@ -20,7 +20,8 @@ _BANDS, _TOP_HZ = 32, 8000
 _FULL_SCALE = 0.85
 _NOTHING_DB, _INAUDIBLE_DB = -90.0, -70.0
 _FALL_DB, _JUMP_DB = 20.0, 9.0
-_SHORTEST_SILENCE_S, _SHORT_END_S = 3.0, 0.5
+_CUT_DB, _HOLE_DB, _FADE_DB, _OVERSHOOT_DB = 28.0, 15.0, 12.0, 6.0
+_SHORTEST_SILENCE_S, _SHORT_END_S, _SHORTEST_CLIPPING_S = 3.0, 0.5, 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,8 +95,8 @@ def _filters(rate: int, window: int, size: int) -> tuple[np.ndarray, np.ndarray]
 def dropouts(audio: Audio) -> list[Event]:
     """The level falls off a cliff, to nothing or to well below the quietest of the sound around it.
 
-    A pause in speech fades, and stops at the room's own noise. A gap in the last half second is
-    let pass, since sound streams often end a little early.
+    A pause in speech fades, and stops at the room's own noise; an ending fades to nothing. A gap in
+    the last half second is let pass, since sound streams often end a little early.
     """
     levels, step_s = audio.levels(0.01)
     near = around(levels, 7)
@@ -119,13 +120,21 @@ def dropouts(audio: Audio) -> list[Event]:
 def _is_gap(levels: np.ndarray, first: int, last: int) -> bool:
     floor = np.median(levels[first:last])
     if floor < _NOTHING_DB:
-        return True
-    # A voice takes longer than 20 ms to fall this far. After a slower fall, look further for as quiet a moment.
+        return not _fades(levels[max(0, first - 30) : first])
+    # A voice takes longer than 20 ms to fall this far.
     edge = levels[first - 2 : first + 3]
-    reach, margin_db = (50, 10) if (edge[:-2] - edge[2:]).max() > 28 else (250, 15)
-    context = np.concatenate([levels[max(0, first - reach) : first - 1], levels[last + 2 :][:reach]])
+    context = np.concatenate([levels[max(0, first - 100) : first - 1], levels[last + 2 :][:100]])
     context = context[context > _NOTHING_DB]
-    return bool(len(context) and floor < np.quantile(context, 0.1) - margin_db)
+    abrupt = (edge[:-2] - edge[2:]).max() > _CUT_DB
+    return bool(abrupt and len(context) and floor < np.quantile(context, 0.1) - _HOLE_DB)
+
+
+def _fades(levels: np.ndarray) -> bool:
+    """Whether the levels before a silence were falling ever faster, as in a fade. An echo's fall is even."""
+    if len(levels) < 20:
+        return False
+    early, late, end = (np.median(part) for part in (levels[:10], levels[-12:-7], levels[-3:]))
+    return bool(early - end > _FADE_DB and late - end > (early - end) / 2)
 
 
 def silences(audio: Audio) -> list[Event]:
@@ -136,34 +145,46 @@ def silences(audio: Audio) -> list[Event]:
 
 
 def clipping(audio: Audio) -> list[Event]:
-    """Tenths of a second in which over 2% of the samples are near full scale, two or more near together."""
+    """Tenths of a second in which over 2% of the samples are near full scale, that recur for a second.
+
+    One thunderclap or shot overloads most microphones, and is not the generator's fault.
+    """
     share, step_s = _pooled(audio.clipped, audio.hops(0.1)), audio.hops(0.1) * audio.hop_s
+    shortest = round(_SHORTEST_CLIPPING_S / step_s)
     return [
         Event("clipping", first * step_s, last * step_s, grade(share[first:last].mean(), 0.2))
-        for first, last in runs(share > 0.02, bridge=5)
-        if last - first > 1
+        for first, last in runs(share > 0.02, bridge=shortest)
+        if last - first >= shortest and (share[first:last] > 0.02).sum() > 2
     ]
 
 
 def loudness_jumps(audio: Audio) -> list[Event]:
-    """A sudden step, after which the quiet, usual and loud moments of 2 s all differ by 9 dB or more."""
+    """A sudden step, after which the quiet, usual and loud moments of 2 s all differ by 9 dB or more.
+
+    As with a change of gain, the step is the whole change: an impact overshoots, and its echo goes on falling.
+    """
     levels, step_s = audio.levels(0.1)
     reach = round(2 / step_s)
     if len(levels) <= 2 * reach:
         return []
     spread = np.quantile(sliding_window_view(levels, reach), [0.1, 0.5, 0.9], axis=1)
     earlier, later = spread[:, :-reach], spread[:, reach:]
-    sign = np.sign(later[1] - earlier[1])
+    sign, size = np.sign(later[1] - earlier[1]), np.abs(later[1] - earlier[1])
     lasting = (sign * (later - earlier)).min(axis=0)
-    sudden = sign * (levels[reach + 1 :][: len(sign)] - levels[reach - 2 :][: len(sign)])
+    edge = sliding_window_view(levels[reach - 3 :], 6)[: len(sign)]
+    sudden = sign * (edge[:, 4] - edge[:, 1])
+    impact = edge.max(axis=1) - np.maximum(earlier[2], later[2]) > _OVERSHOOT_DB
+    halves = np.median(sliding_window_view(levels, reach // 2), axis=1)
+    slide = np.abs(halves[reach // 2 :] - halves[: -(reach // 2)])
+    steady = np.maximum(slide[:-reach], slide[reach:]) < np.minimum(size / 3, _JUMP_DB)
     audible = np.minimum(earlier[1], later[1]) > _INAUDIBLE_DB
+    whole = (sudden > 0.6 * size) & (sudden < 1.8 * size)
+    stepped = (np.minimum(lasting, sudden) > _JUMP_DB) & whole & steady & audible & ~impact
     events = []
-    for first, last in runs((lasting > _JUMP_DB) & (sudden > _JUMP_DB) & audible, bridge=reach):
+    for first, last in runs(stepped, bridge=reach):
         best = first + np.argmax((sudden + lasting)[first:last])
-        start_s, size = (best + reach) * step_s, later[1, best] - earlier[1, best]
-        events.append(
-            Event("loudness_jump", start_s, start_s + step_s, grade(abs(size), 30), f"{size:+.0f} dB")
-        )
+        start_s, note = (best + reach) * step_s, f"{sign[best] * size[best]:+.0f} dB"
+        events.append(Event("loudness_jump", start_s, start_s + step_s, grade(size[best], 30), note))
     return events
 
 

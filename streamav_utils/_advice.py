@@ -1,0 +1,32 @@
+"""Advice in messages: the name that was probably meant, and the command's options as a notebook has them."""
+
+import difflib
+import re
+from collections.abc import Collection
+
+_PARAMETERS = "cases|switch-at|chunks|interval|metrics|profile|cache|out|systems|baseline"
+_OPTION = re.compile(rf"(?<![\w/-])`?--({_PARAMETERS})\b(?: (FIRST,NEXT|laptop|\d+(?:\.\d+)?)\b)?`?")
+_COMMAND = re.compile(r"`streamav [^`]*`")
+
+
+def suggestion(typed: str, known: Collection[str], otherwise: str) -> str:
+    """`did you mean X?`, or `otherwise` followed by all the known names."""
+    by_lower_case = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(typed.lower(), by_lower_case, n=1)
+    return (
+        f"did you mean {by_lower_case[close[0]]}?" if close else f"{otherwise} {', '.join(known) or 'none'}"
+    )
+
+
+def for_notebook(message: str) -> str:
+    """`give --chunks FIRST,NEXT` becomes `give chunks="FIRST,NEXT"`. A whole quoted command stays as it is."""
+
+    def parameter(option: re.Match[str]) -> str:
+        name, value = option[1].replace("-", "_"), option[2]
+        if any(command.start() < option.start() < command.end() for command in _COMMAND.finditer(message)):
+            return option[0]
+        if value is None:
+            return f"`{name}`"
+        return f"`{name}={value}`" if value[0].isdigit() else f'`{name}="{value}"`'
+
+    return _OPTION.sub(parameter, message)

@@ -1,0 +1,11 @@
+from .cache import Cache as Cache, Value as Value
+from .files import (
+    atomic as atomic,
+    bundled as bundled,
+    digest as digest,
+    file_digest as file_digest,
+    safe_name as safe_name,
+    write_json as write_json,
+    write_text as write_text,
+)
+from .ledger import Ledger as Ledger

@@ -1,0 +1,103 @@
+"""VA, SC and BC on an encoder of the user's choosing: a hub id, an open_clip name, or `file.py:Name`."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamav_utils._disk import Value, digest, file_digest
+from streamav_utils._engine import Feature, Job, Tools
+from streamav_utils._evaluators.own.calling import as_array, explain, load_model, without_gradients
+from streamav_utils._evaluators.own.files import no_such_name, run_file
+from streamav_utils._evaluators.own.fingerprint import Fingerprint
+from streamav_utils._evaluators.own.spool import Spool, SpooledFrames
+from streamav_utils.errors import Unscored
+from streamav_utils.profiles import split_reference
+
+
+class OtherEncoder:
+    """Get it with `other_encoder`, which keeps one for each run. It is loaded only on a cache miss."""
+
+    def __init__(self, tools: Tools, name: str) -> None:
+        self._tools, self._name = tools, name
+        self._code = encoder_code(name)
+        self._revision = Fingerprint(self._code).digest if self._code else _revision(name)
+        shown = Path(name).name if self._code else name.partition("@")[0]
+        self.evaluator = " ".join(
+            filter(None, [shown, (self._revision or "")[:8], "(not the benchmark's encoder)"])
+        )
+        self.is_own_code = self._code is not None
+
+    def embeddings(self, job: Job, indices: np.ndarray) -> Feature:
+        """The value has `times`, and the encoder's output for each frame as `embeddings`."""
+
+        def compute(frames: Spool) -> Value:
+            encode = self._load()
+            try:
+                with without_gradients():
+                    output = as_array(encode(frames.array())).astype(np.float32)
+            except Unscored:
+                raise
+            except Exception as error:
+                raise Unscored(explain(error)) from None
+            if output.shape[:1] != indices.shape:
+                raise Unscored(f"{self.evaluator} gave an array of {output.shape} for {len(indices)} frames")
+            return {"times": job.media.frame_times[indices], "embeddings": output.reshape(len(indices), -1)}
+
+        tap = SpooledFrames(tuple(indices.tolist()), (job.media.width, job.media.height))
+        return self._feature("frames", (tap,), compute)
+
+    def texts(self, texts: tuple[str, ...]) -> Feature:
+        return self._feature(digest(texts), (), lambda: {"embeddings": self._load().texts(texts)})
+
+    def _feature(self, name: str, taps: tuple[SpooledFrames, ...], compute: Callable[..., Value]) -> Feature:
+        return Feature({"feature": name, "model": self.evaluator}, taps, compute, self._load, stand_in=True)
+
+    def _load(self) -> Any:
+        return self._tools.once(("loaded", self._name), lambda: load_model(self._make, self._tools.profile))
+
+    def _make(self, device: str) -> Any:
+        if self._code is None:
+            from streamav_utils.models import NamedEncoder, choose_device
+
+            name, batch_size = self._name.partition("@")[0], self._tools.profile.batch_size
+            return NamedEncoder(name, self._revision, choose_device(device), batch_size)
+        # A class, or a function of the device, makes the encoder. Any other function is the encoder.
+        if "device" in inspect.signature(self._code).parameters:
+            return self._code(device=device)
+        return self._code() if inspect.isclass(self._code) else self._code
+
+
+def other_encoder(tools: Tools, name: str) -> OtherEncoder:
+    return tools.once(("encoder", name), lambda: OtherEncoder(tools, name))
+
+
+def encoder_code(name: str) -> Callable[..., Any] | None:
+    """What `file.py:Name` names; None for a model's name."""
+    if not (reference := split_reference(name)):
+        return None
+    path, wanted = reference
+    found = {key: value for key, value in run_file(path).items() if callable(value)}
+    if wanted not in found:
+        raise no_such_name(path, wanted, "function or class", found)
+    return found[wanted]
+
+
+def _revision(name: str) -> str | None:
+    """What fixes a model's weights: a folder's files, or the hub's commit. open_clip's tags do not move."""
+    if ":" in name:
+        return None
+    if Path(name).is_dir():
+        return digest([file_digest(file) for file in sorted(Path(name).iterdir()) if file.is_file()])
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    repository, _, revision = name.partition("@")
+    try:
+        config = try_to_load_from_cache(repository, "config.json", revision=revision or None)
+        return Path(
+            config or hf_hub_download(repository, "config.json", revision=revision or None)
+        ).parent.name
+    except Exception:  # each HTTP client has its own family of errors, and loading will report this one
+        return revision or None

@@ -1,0 +1,131 @@
+"""Calling a metric's function: its answer becomes a value for the cache, and its error a reason."""
+
+import inspect
+import json
+import linecache
+import math
+import sys
+import traceback
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamav_utils._disk import Value
+from streamav_utils._engine import Score
+from streamav_utils._evaluators.own.clip import Clip, Result
+from streamav_utils._evaluators.own.fingerprint import is_library
+from streamav_utils.errors import NotApplicable, Unavailable, Unscored
+from streamav_utils.media import NO_SOUND
+from streamav_utils.metrics.table import Metric
+from streamav_utils.profiles import Profile
+
+NO_PROMPT = "the video has no prompt; give --cases"
+_ABSENT = {"sound": NO_SOUND, "sample_rate": NO_SOUND, "prompt": NO_PROMPT}
+_ABSENT["boundaries"] = "no chunk layout is known for this system and frame rate; give --chunks FIRST,NEXT"
+
+
+def call(function: Callable[[Clip], Any], name: str, clip: Clip) -> Value:
+    """A function that fails on a sound or prompt of None did not apply, so it need not check for one."""
+    try:
+        with without_gradients():
+            answer = function(clip)
+    except NotApplicable as why:
+        answer = Result(None, reason=str(why))
+    except Unscored:
+        raise
+    except (Exception, SystemExit) as error:
+        if absent := _absent(clip):
+            raise NotApplicable(absent) from None
+        raise Unscored(explain(error)) from None
+    result = answer if isinstance(answer, Result) else Result(answer)
+    value = None if result.value is None else _number(name, result.value)
+    if value is None or math.isnan(value) and _absent(clip):
+        return {"value": None, "reason": result.reason or _absent(clip) or f"{name} gave no value here"}
+    events = {"events": [_event(name, *event) for event in result.events]} if len(result.events) else {}
+    curves = result.curve if isinstance(result.curve, dict) else {name: result.curve}
+    return {
+        "value": value,
+        "reason": str(result.reason),
+        "flag": str(result.flag),
+        "detail": json.loads(json.dumps(result.detail | events, default=lambda array: array.tolist())),
+        **{f"curve {key}": _curve(name, curve, clip) for key, curve in curves.items() if curve is not None},
+    }
+
+
+def load_model(loader: Callable[..., Any], profile: Profile) -> Any:
+    """Call a user's loader with the profile's device, if it takes one. Raises `Unavailable`."""
+    from streamav_utils.models import choose_device, undisturbed
+
+    device = str(choose_device(profile.device))
+    try:
+        with undisturbed():
+            return loader(device) if inspect.signature(loader).parameters else loader()
+    except Unscored:
+        raise
+    except (Exception, SystemExit) as error:
+        raise Unavailable(f"the model could not be loaded: {explain(error)}") from None
+
+
+def without_gradients() -> AbstractContextManager[Any]:
+    torch = sys.modules.get("torch")
+    return torch.no_grad() if torch else nullcontext()
+
+
+def as_score(metric: Metric, stored: Value) -> Score:
+    value, (low, high) = stored["value"], metric.range
+    if value is None:
+        raise NotApplicable(stored["reason"])
+    # The margin is for rounding, as in a cosine of 1.0000001.
+    if (low is not None and value < low - 1e-4) or (high is not None and value > high + 1e-4):
+        raise Unscored(f"{metric.name} gave {value:g}, which is outside its range {metric.range}")
+    series = {key.removeprefix("curve "): tuple(stored[key]) for key in stored if key.startswith("curve ")}
+    return Score(value, stored["reason"], stored["detail"], series, stored["flag"])
+
+
+def explain(error: BaseException) -> str:
+    """An error in one line, with the last line of the user's own code that it passed through."""
+    cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+    linecache.checkcache()
+    steps = traceback.extract_tb(error.__traceback__)[1:]
+    for step in [step for step in steps if not is_library(step.filename)][-1:]:
+        in_cell = "ipykernel_" in step.filename or step.filename.startswith("<")
+        place = "its cell" if in_cell else Path(step.filename).name
+        cause += f" ({place}, line {step.lineno}, in {step.name}{f': {step.line}' if step.line else ''})"
+    return cause
+
+
+def _absent(clip: Clip) -> str | None:
+    return next((why for name, why in _ABSENT.items() if vars(clip).get(name, True) is None), None)
+
+
+def as_array(values: Any) -> np.ndarray:
+    return np.asarray(values.detach().float().cpu() if hasattr(values, "detach") else values, float)
+
+
+def _number(name: str, value: Any) -> float:
+    try:
+        if not isinstance(value, str):
+            return as_array(value).item()
+    except (TypeError, ValueError):
+        pass
+    given = f"{type(value).__name__}{f' of shape {tuple(value.shape)}' if hasattr(value, 'shape') else ''}"
+    raise Unscored(f"{name} must return one number, None or a streamav_utils.Result, and gave a {given}")
+
+
+def _curve(name: str, curve: Any, clip: Clip) -> np.ndarray:
+    paired = isinstance(curve, tuple) and len(curve) == 2 and np.ndim(as_array(curve[0]))
+    times, values = map(as_array, curve if paired else (clip.times, curve))
+    if times.ndim != 1 or times.shape != values.shape:
+        raise Unscored(f"{name}'s curve has values of shape {values.shape} for {times.size} times")
+    return np.stack([times, values])
+
+
+def _event(
+    metric: str, kind: str, start_s: float, end_s: float, severity: float = 1, note: str = ""
+) -> Value:
+    numbers = {"start_s": start_s, "end_s": end_s, "severity": severity}
+    rounded = {name: round(float(number), 3) for name, number in numbers.items()}
+    return {"kind": kind, **rounded, "note": note, "metric": metric}

@@ -1,0 +1,110 @@
+"""A Jupyter kernel in the environment that launched us, which runs one notebook after another."""
+
+import os
+import signal
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import zmq
+from jupyter_client.blocking.client import BlockingKernelClient
+from jupyter_client.client import KernelClient
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import KernelManager
+
+_CLEAR_S = 300
+_LONGEST_SOCKET_PATH = 100
+_LAST_LINES = 12
+_ARGUMENTS = ["--HistoryManager.hist_file=:memory:", "--IPKernelApp.capture_fd_output=False"]
+# Imported modules stay, which is the saving. What a notebook is likely to have set in them does not.
+_CLEAR = """
+import os, sys
+os.environ.clear()
+os.environ.update({env!r})
+os.chdir({cwd!r})
+if "matplotlib.pyplot" in sys.modules:
+    sys.modules["matplotlib.pyplot"].close("all")
+if "ipywidgets" in sys.modules:
+    sys.modules["ipywidgets"].Widget.close_all()
+get_ipython().reset(new_session=True)
+"""
+
+
+class Kernel(KernelManager):
+    """Starts at its first use. What the process writes to stderr is kept, to explain its death."""
+
+    def __init__(self) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="streamav-")
+        self._stderr = Path(self._folder.name) / "stderr"
+        self._clients: list[KernelClient] = []
+        self._killed = False
+        sockets = str(Path(self._folder.name) / "kernel")
+        # A free TCP port can be taken by another kernel before ours binds it. A socket file cannot.
+        by_file = os.name == "posix" and zmq.has("ipc") and len(os.fsencode(sockets)) < _LONGEST_SOCKET_PATH
+        super().__init__(
+            # With no folders to search, `python3` is ipykernel on sys.executable.
+            kernel_spec_manager=KernelSpecManager(kernel_dirs=[]),
+            client_class="jupyter_client.asynchronous.AsyncKernelClient",
+            connection_file=f"{sockets}.json",
+            **({"transport": "ipc", "ip": sockets} if by_file else {}),
+        )
+
+    def client(self, **options: Any) -> Any:
+        """papermill opens a client for each notebook, and leaves it open."""
+        self._clients.append(super().client(**options))
+        return self._clients[-1]
+
+    @contextmanager
+    def cleared(self, env: dict[str, str]) -> Iterator[None]:
+        """Give one notebook an empty namespace, our working directory, and our environment plus `env`."""
+        env = {**os.environ, **env, "JPY_PARENT_PID": str(os.getpid())}
+        try:
+            if self.has_kernel:
+                self._clear({"MPLBACKEND": "module://matplotlib_inline.backend_inline"} | env)
+            else:
+                with self._stderr.open("wb") as stderr:
+                    self.start_kernel(extra_arguments=_ARGUMENTS, env=env, stderr=stderr)
+            if self._killed:
+                raise RuntimeError("it was interrupted")
+            yield
+        finally:
+            while self._clients:
+                self._clients.pop().stop_channels()
+
+    def _clear(self, env: dict[str, str]) -> None:
+        if not self.is_alive():
+            raise RuntimeError("Kernel died")
+        client = BlockingKernelClient(parent=self)
+        client.load_connection_info(self.get_connection_info())
+        self._clients.append(client)
+        client.start_channels(iopub=False, stdin=False, hb=False, control=False)
+        code = _CLEAR.format(env=env, cwd=str(Path.cwd()))
+        reply = client.execute(code, silent=True, allow_stdin=False, reply=True, timeout=_CLEAR_S)["content"]
+        if reply["status"] != "ok":
+            raise RuntimeError(f"the kernel could not be cleared: {reply.get('ename')}")
+
+    def last_words(self) -> str:
+        """How the process ended, if it has, and the end of its stderr."""
+        process = getattr(self.provisioner, "process", None)
+        code = process and process.poll()
+        ending = "" if code is None else f"Its exit status was {code}."
+        if code and code < 0:
+            hint = ", as happens when memory runs out" * (code == -signal.SIGKILL)
+            ending = f"It was ended by {signal.Signals(-code).name}{hint}."
+        lines = self._stderr.read_text(errors="replace").strip().splitlines()
+        fatal = [number for number, line in enumerate(lines) if line.startswith("Fatal Python error")]
+        shown = lines[fatal[0] :][:_LAST_LINES] if fatal else lines[-_LAST_LINES:]
+        return "\n  ".join([ending, *shown]).strip()
+
+    def kill(self) -> None:
+        """Safe from any thread: the notebook that is running then fails."""
+        self._killed = True
+        if process := getattr(self.provisioner, "process", None):
+            process.kill()
+
+    def close(self) -> None:
+        if self.has_kernel:
+            self.shutdown_kernel(now=True)
+        self._folder.cleanup()

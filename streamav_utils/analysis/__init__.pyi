@@ -1,0 +1,2 @@
+from ._panels import _FONTS as _FONTS
+from ._text import some as some

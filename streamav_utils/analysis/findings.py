@@ -1,0 +1,259 @@
+"""What a study shows, in plain sentences that are computed from its results by rule.
+
+This imports no plotting library, so that a command can print the findings without making a report.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import pandas as pd
+
+from streamav_utils.analysis import coverage
+from streamav_utils.analysis._text import cell_text
+from streamav_utils.analysis._wording import FLAGGED, counted, flag_note, listed, on_scale, spelt
+from streamav_utils.analysis.aggregate import system_scores
+from streamav_utils.analysis.comparison import ALPHA, fewest_cases
+from streamav_utils.analysis.events import LASTING_S, describe
+from streamav_utils.analysis.published import leaders
+from streamav_utils.analysis.sequential import OPEN
+from streamav_utils.analysis.study import Study
+from streamav_utils.analysis.survival import first_failures
+from streamav_utils.errors import Status
+from streamav_utils.metrics.table import OFFICIAL, SUPPLEMENTARY
+
+# Past these numbers, a list of every system or pair would bury the answer.
+_MOST_SYSTEMS, _MOST_KINDS, _MOST_FOR_ALL_PAIRS, _MOST_MEASURES = 6, 3, 4, 12
+_BENCHMARK = OFFICIAL | SUPPLEMENTARY
+_ALL = "every other system"
+
+
+def findings(study: Study, baseline: str | None = None) -> list[str]:
+    """Which systems break, how and when; who leads on what; and which differences are real.
+
+    With a `baseline`, the differences are those from it. The report opens with the same sentences.
+
+    >>> print(*findings(load_study(["results"])), sep="\\n")
+    """
+    return [sentence for sentences in by_topic(study, baseline).values() for sentence in sentences]
+
+
+def as_text(study: Study, baseline: str | None = None) -> str:
+    """The findings for a terminal: one sentence a line, under their headings."""
+    topics = by_topic(study, baseline).items()
+    return "\n\n".join("\n  - ".join([f"{title}:", *sentences]) for title, sentences in topics)
+
+
+def by_topic(study: Study, baseline: str | None = None) -> dict[str, list[str]]:
+    """The findings under their headings. A topic with nothing to say is left out."""
+    pairs = study.pairs
+    if baseline is not None:
+        baseline = study.system(baseline)
+        pairs = pairs[pairs["rival"] == baseline]
+    topics = {
+        "What breaks": [*_breaks(study), *_unusable(study)],
+        "Which differences are real": [*_real(study, pairs, baseline), *_unsettled(study, pairs, baseline)],
+        "Who leads, by mean score": list(_leads(study)),
+        "Limits of these results": [
+            *coverage.samples(study),
+            flag_note(study.flags, study.metrics),
+            _blind_spot(study),
+        ],
+    }
+    kept = {title: list(filter(None, sentences)) for title, sentences in topics.items()}
+    return {title: sentences for title, sentences in kept.items() if sentences}
+
+
+def _breaks(study: Study) -> Iterator[str]:
+    first = first_failures(study.cases, study.all_observations, study.events)
+    if first.empty or study.simulated:
+        return
+    searched = first.groupby("model_id")["case_id"].nunique()
+    failed = (
+        first[first["failed"]]
+        .groupby("model_id")
+        .agg(cases=("case_id", "nunique"), from_s=("time_s", "median"))
+    )
+    failed["share"] = failed["cases"] / searched[failed.index]
+    worst_first = list(failed.sort_values(["share", "from_s"], ascending=[False, True]).index)
+    lasting = study.events["lasting"].eq(True)
+    for system in worst_first[:_MOST_SYSTEMS]:
+        how = _kinds(study.events[lasting & (study.events["model_id"] == system)])
+        yield f"{system} breaks in {failed['cases'][system]} of {counted(searched[system], 'case')}: {how}."
+    if rest := worst_first[_MOST_SYSTEMS:]:
+        counts = (f"{name} ({failed['cases'][name]} of {searched[name]})" for name in rest)
+        yield f"These also break, no more often: {listed(counts, _MOST_SYSTEMS)}."
+    if held := [name for name in study.systems if name in searched and name not in worst_first]:
+        fewest, most = searched[held].min(), searched[held].max()
+        cases = f"{fewest} to " * int(fewest < most) + counted(most, "case")
+        verb = "holds" if len(held) == 1 else "hold"
+        yield f"{listed(held, _MOST_SYSTEMS)} {verb}: no failure that lasts {LASTING_S:g} s was found in {cases}."
+    brief = study.events[~lasting].groupby("model_id")
+    faults = [
+        f"{system} in {rows['case_id'].nunique()} of {counted(searched.get(system, 0), 'case')} "
+        f"({listed(rows['kind'].value_counts().index.str.replace('_', ' '), _MOST_KINDS)})"
+        for system, rows in sorted(brief, key=lambda group: -len(group[1]))
+    ]
+    if faults:
+        yield f"Briefer faults were found for {listed(faults, _MOST_SYSTEMS)}."
+
+
+def _kinds(events: pd.DataFrame) -> str:
+    """One system's commonest kinds of failure, with the median time at which a rollout first shows each."""
+    onsets = events.groupby(["kind", "case_id", "seed"])["start_s"].min().reset_index()
+    kinds = onsets.groupby("kind").agg(cases=("case_id", "nunique"), from_s=("start_s", "median"))
+    kinds = kinds.sort_values(["cases", "from_s"], ascending=[False, True])
+    told = [
+        f"{describe(kind)} ({counted(cases, 'case')}, {'typically ' * (cases > 1)}from {from_s:.0f} s)"
+        for kind, cases, from_s in kinds.itertuples()
+    ]
+    more = [f"and {len(told) - _MOST_KINDS} more kinds of failure"] if len(told) > _MOST_KINDS + 1 else []
+    return "; ".join(told[:_MOST_KINDS] + more if more else told)
+
+
+def _blind_spot(study: Study) -> str:
+    if study.simulated or not (study.events["metric"] == "UpdateSeen").any():
+        return ""
+    return (
+        "Updates were sought by a model that sees new objects, colours and scenes but misses changes of pose or "
+        "motion, so watch an unseen update before you blame the system."
+    )
+
+
+def _unusable(study: Study) -> Iterator[str]:
+    if not study.metrics:
+        yield "Nothing was scored."
+    failed = study.observations[study.observations["status"] == Status.GENERATION_FAILURE]
+    counts, totals = (rows.groupby("model_id")["case_id"].nunique() for rows in (failed, study.cases))
+    if told := [f"{name} in {count} of {counted(totals[name], 'case')}" for name, count in counts.items()]:
+        yield f"The video or its sound was missing or unusable for {listed(told, _MOST_SYSTEMS)}."
+
+
+def _named(study: Study, metrics: Iterable[str]) -> dict[str, str]:
+    """Each metric in words, marked if it is flagged."""
+    flagged = {metric for _, metric in study.flags}
+    return {name: spelt(study.table[name]) + FLAGGED * (name in flagged) for name in metrics}
+
+
+def _among(study: Study, told: dict[str, str], compared: Iterable[str]) -> str:
+    """The metrics in `told`, of those `compared`. In a long list, the benchmark's are counted by family."""
+    if len(told) <= _MOST_MEASURES:
+        return listed(told.values())
+    names = set(compared)
+    some, every = (
+        Counter(study.table[name].family for name in group if name in _BENCHMARK) for group in (told, names)
+    )
+    families = [f"{family.lower()} ({count} of {every[family]})" for family, count in some.items()]
+    others = [words for name, words in told.items() if name not in _BENCHMARK]
+    return f"{len(told)} of {len(names)} measures: {listed([*families, *others])}"
+
+
+def _real(study: Study, pairs: pd.DataFrame, baseline: str | None) -> Iterator[str]:
+    decided = pairs[pairs["verdict"].isin(["better", "worse"])]
+    if baseline is None and len(study.systems) > _MOST_FOR_ALL_PAIRS:
+        # Among many systems, only a difference from all of the others is told.
+        rivals = pairs.groupby(["model_id", "metric"])["rival"].transform("size")[decided.index]
+        alike = decided.groupby(["model_id", "metric", "verdict"])["rival"].transform("size")
+        decided = decided[alike == rivals].assign(rival=_ALL)
+    elif baseline is None:
+        decided = decided[decided["verdict"] == "better"]
+    groups = sorted(decided.groupby(["model_id", "rival"]), key=lambda group: -len(group[1]))
+    for (system, rival), rows in groups[: 2 * _MOST_SYSTEMS]:
+        own_pairs = pairs[pairs["model_id"] == system]
+        compared = own_pairs.loc[(own_pairs["rival"] == rival) | (rival == _ALL), "metric"].drop_duplicates()
+        sides = [
+            f"{verdict} than {rival} on {_among(study, _named(study, own['metric']), compared)}"
+            for verdict, own in rows.groupby("verdict")
+        ]
+        yield f"{system} is {'; and '.join(sides)}."
+    tested = _once(pairs, baseline).query("cases > 1")
+    if real := tested["verdict"].isin(["better", "worse"]).sum():
+        chance = (
+            "in at most 5% of studies"
+            if study.correction == "table"
+            else f"on at most {ALPHA:.0%} of measures"
+        )
+        yield (
+            f"In all, {real} of {counted(len(tested), 'paired comparison')} {'shows' if real == 1 else 'show'} a real "
+            f"difference. Equal systems would show one {chance}."
+        )
+    if close := _once(pairs, baseline)["verdict"].eq("within margin").sum():
+        yield f"In {counted(close, 'comparison')}, any difference is smaller than the stated margin."
+
+
+def _once(pairs: pd.DataFrame, baseline: str | None) -> pd.DataFrame:
+    """One row for each comparison."""
+    return pairs if baseline else pairs[pairs["model_id"] < pairs["rival"]]
+
+
+def _unsettled(study: Study, pairs: pd.DataFrame, baseline: str | None) -> Iterator[str]:
+    pairs = _once(pairs, baseline)
+    if pairs.empty:
+        if study.metrics:
+            yield "There is nothing to compare: that takes two systems with scores that can be ranked."
+        return
+    if waiting := pairs["verdict"].eq(OPEN).sum():
+        yield f"Judging in rounds has not yet settled {counted(waiting, 'comparison')}; score again to go on."
+    open_pairs = pairs[pairs["verdict"].isin(["undecided", "too few shared cases"])]
+    if open_pairs.empty:
+        return
+    # A metric with one case has no tests yet, but will have one for each pair of its systems.
+    family = study.pairs.groupby("metric")["rival"].transform("size")[open_pairs.index] // 2
+    fewest = open_pairs["tests"].clip(lower=family).map(fewest_cases)
+    if pairs["verdict"].isin(["better", "worse"]).any():
+        state = f"{counted(len(open_pairs), 'comparison')} {'stays' if len(open_pairs) == 1 else 'stay'} undecided."
+    elif (open_pairs["cases"] < fewest).all():
+        state = (
+            f"No difference can be shown to be real with {counted(open_pairs['cases'].max(), 'shared case')}: "
+            f"comparing these systems takes at least {fewest.min()}."
+        )
+    else:
+        state = f"No difference is shown to be real in {counted(len(open_pairs), 'paired comparison')}."
+    yield state
+    more = (open_pairs["cases_needed"] - open_pairs["cases"]).dropna().sort_values()
+    if len(more):
+        nearest = open_pairs.loc[more.index[more == more.iloc[0]]]
+        extra = counted(more.iloc[0], "more case")
+        sentence = f"If the gaps are as large as they look, {extra} would settle {_gaps(study, nearest)}"
+        half = (len(open_pairs) + 1) // 2
+        if len(nearest) < half <= len(more):
+            sentence += (
+                f"; {more.iloc[half - 1]} more would settle half of the {len(open_pairs)} open comparisons"
+            )
+        yield f"{sentence}."
+
+
+def _gaps(study: Study, pairs: pd.DataFrame) -> str:
+    """`whether C trails A and B on x`"""
+    ahead = pairs["gain"] > 0
+    sides = pairs.assign(
+        leader=pairs["model_id"].where(ahead, pairs["rival"]),
+        trailer=pairs["rival"].where(ahead, pairs["model_id"]),
+    )
+    groups = sorted(sides.groupby(["trailer", "metric"]), key=lambda group: -len(group[1]))
+    told = [
+        f"whether {trailer} trails {listed(rows['leader'], _MOST_KINDS)} on {_named(study, [name])[name]}"
+        for (trailer, name), rows in groups[:2]
+    ]
+    rest = sum(len(rows) for _, rows in groups[2:])
+    return ", and ".join(told + [counted(rest, "other comparison")] * bool(rest))
+
+
+def _leads(study: Study) -> Iterator[str]:
+    means = system_scores(study.ranked_scores).dropna(subset="value")
+    means = means[means["metric"].map(study.directions).notna()]
+    means = means[means.groupby("metric")["value"].transform("size") > 1]
+    varies = means["value"].round(12).groupby(means["metric"]).transform("nunique") > 1
+    best = dict(iter(leaders(means[varies], study.table).groupby("metric")))
+    by_leaders: dict[tuple[str, ...], dict[str, str]] = {}
+    for name in (name for name in study.metrics if name in best):
+        systems, metric = tuple(best[name]["model_id"]), study.table[name]
+        value = cell_text(best[name]["value"].iloc[0]) + FLAGGED * any(
+            (one, name) in study.flags for one in systems
+        )
+        by_leaders.setdefault(systems, {})[name] = spelt(metric, on_scale(value, metric))
+    for systems, metrics in sorted(by_leaders.items(), key=lambda item: (len(item[0]), -len(item[1]))):
+        verb = "has" if len(systems) == 1 else "share"
+        which = _among(study, metrics, means["metric"])
+        yield f"{listed(systems, _MOST_SYSTEMS)} {verb} the best mean on {which}."
+    if len(level := means.loc[~varies, "metric"]):
+        yield f"All systems have the same mean on {_among(study, _named(study, level), means['metric'])}."

@@ -1,0 +1,97 @@
+"""Every measure of a study that has intervals or a curve, as points in time."""
+
+import math
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from streamav_utils.analysis._text import some
+from streamav_utils.analysis._wording import listed
+from streamav_utils.analysis.breakdowns import check_track
+from streamav_utils.analysis.study import Study
+from streamav_utils.analysis.temporal import trajectories
+from streamav_utils.errors import Status
+from streamav_utils.metrics.table import METRICS, Metric
+
+_STEPS = 30
+_ROLLOUT = ["model_id", "case_id", "seed"]
+# Curves that are no metric's own, by the metric that they explain.
+_CONTEXT = {
+    "Black": replace(METRICS["Motion"], name="brightness", title="Picture brightness"),
+    "Dropouts": replace(
+        METRICS["Motion"], name="loudness", title="Loudness", range=(-math.inf, 0), unit="dB"
+    ),
+}
+
+
+def definitions(study: Study) -> dict[str, Metric]:
+    """The study's metrics, and the curves that are drawn beside them."""
+    return {**study.table, **{metric.name: metric for metric in _CONTEXT.values()}}
+
+
+def chosen_track(study: Study, track: str) -> str:
+    """`track`, or `both` where the study has no case on it."""
+    check_track(track)
+    return track if (study.cases["track"] == track).any() else "both"
+
+
+def points(study: Study, track: str = "progressive") -> pd.DataFrame:
+    """`temporal.trajectories`' columns for every measure that can be followed in time, and its `basis`.
+
+    That is `intervals` for a metric with two scored intervals. Otherwise it is `curve`: the stored curve,
+    averaged over equal steps, at most 30 in the longest rollout, with `time_s` at each step's end.
+    """
+    scored = trajectories(study.observations, track)
+    counts = scored.groupby([*_ROLLOUT, "metric"])["value"].count().groupby("metric").max()
+    scored = scored[scored["metric"].isin(counts.index[counts > 1])].assign(basis="intervals")
+    wanted = [*study.metrics, *([] if study.named_metrics else study.events["metric"])]
+    wanted += [metric.name for name, metric in _CONTEXT.items() if name in wanted]
+    curves = _curves(study, track, set(wanted) - set(scored["metric"]))
+    return pd.concat([scored, *curves], ignore_index=True)
+
+
+def _curves(study: Study, track: str, wanted: set[str]) -> list[pd.DataFrame]:
+    if study.results is None or not wanted:
+        return []
+    # A built-in diagnostic's curve has its name in snake case.
+    built_in = {name.lower(): name for name in wanted if name in METRICS}
+    found = defaultdict(list)
+    cases = study.cases[(study.cases["track"] == track) | (track == "both")]
+    for rollout in cases[_ROLLOUT].itertuples(index=False):
+        for signal, rows in study.results.series(*rollout).dropna().groupby("signal"):
+            name = signal if signal in wanted else built_in.get(signal.replace("_", ""))
+            if name and len(rows) > 1:
+                found[name].append((rollout, rows["time_s"].to_numpy(), rows["value"].to_numpy(float)))
+    names = [name for name in definitions(study) if name in found]
+    return [_in_steps(found[name]).assign(metric=name, basis="curve") for name in names]
+
+
+def _in_steps(curves: list[tuple[tuple, np.ndarray, np.ndarray]]) -> pd.DataFrame:
+    """A step is a multiple of half a second, and no shorter than the gaps of the sparsest curve."""
+    gap_s = max(max(np.median(np.diff(times)), times.max() / _STEPS) for _, times, _ in curves)
+    step_s = max(math.ceil(round(2 * gap_s, 2)), 1) / 2
+    rows = []
+    for rollout, times, values in curves:
+        steps = (times // step_s).astype(int).clip(min=0)
+        counts, sums = np.bincount(steps), np.bincount(steps, values)
+        for step in np.flatnonzero(counts):
+            rows.append((*rollout, step + 1, (step + 1) * step_s, sums[step] / counts[step]))
+    return pd.DataFrame(rows, columns=[*_ROLLOUT, "interval", "time_s", "value"])
+
+
+def why_no_points(study: Study, track: str) -> str:
+    """The cause, when `points` is empty."""
+    rows = study.observations[(study.observations["track"] == track) | (track == "both")]
+    rows = rows[rows["metric"].isin(trajectories(rows, "both")["metric"])]
+    unscored = rows[rows["status"] != Status.COMPUTED]
+    if rows.empty:
+        scored = f"Only {some(study.metrics)} can be shown, with" if study.metrics else "There is"
+        return f"{scored} no curve or interval scores. Ask for a measure that has them, such as VA or ColourDrift."
+    causes = [f"{some(own['metric'])}: {reason}" for reason, own in unscored.groupby("reason", sort=False)]
+    if len(whole := rows[~rows["metric"].isin(unscored["metric"])]):
+        causes.append(
+            f"{some(whole['metric'])}: each video is one interval long, so score with a shorter interval"
+        )
+    return f"No rollout has two scored intervals. {listed(causes, 3)}."

@@ -1,0 +1,125 @@
+"""The runner, on small notebooks in place of the bundled ones."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell, new_notebook
+
+from streamav_utils import batch
+from streamav_utils._disk import Ledger
+from streamav_utils._notebooks import Call, copies, run_all, warm_kernels
+from streamav_utils.cli import main
+from streamav_utils.errors import InputError
+
+LOG = "import os\nprint(os.getpid(), file=open(f'{out}/NAME.log', 'a', buffering=1))"
+
+
+def write_notebook(path, *cells):
+    first = new_code_cell("out = None", metadata={"tags": ["parameters"]})
+    path.parent.mkdir(parents=True, exist_ok=True)
+    nbformat.write(new_notebook(cells=[first, *map(new_code_cell, cells)]), path)
+
+
+@pytest.fixture
+def ship(tmp_path, monkeypatch):
+    """Makes a bundled notebook that logs its kernel's process id, and gives a call of it into `.`."""
+    monkeypatch.setattr(copies, "bundled", lambda name: tmp_path / "bundled" / name)
+    monkeypatch.chdir(tmp_path)
+
+    def ship(name, *cells):
+        write_notebook(copies.shipped(name), LOG.replace("NAME", name), *cells)
+        return Call(name, {"out": tmp_path}, tmp_path / f"notebooks/{name}.ipynb", "results")
+
+    return ship
+
+
+def kernels_of(name):
+    return Path(f"{name}.log").read_text().split()
+
+
+def test_a_warm_kernel_keeps_no_names_settings_or_history(ship):
+    first = ship("first", "left = os.environ['ONCE']\nos.chdir('/')")
+    checks = "'left' not in globals() and 'ONCE' not in os.environ and os.getcwd() == out and len(In) == 5"
+    second = ship("second", f"assert {checks}")
+    with warm_kernels():
+        assert run_all("", [first], {"ONCE": "1"}) + run_all("", [second], {}) == []
+    assert kernels_of("first") == kernels_of("second")
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(kernels_of("first")[0]), 0)
+
+
+def test_a_death_shows_its_cause_and_spares_the_others(ship):
+    dying = ship("dying", "os.write(2, b'libfoo: out of handles')\nos.kill(os.getpid(), 9)")
+    (error,) = run_all("", [dying, ship("sound")], {})
+    assert "SIGKILL" in str(error)
+    assert "libfoo: out of handles" in str(error)
+    assert [path.name for path in Path("notebooks").glob("*.ipynb")] == ["sound.ipynb"]
+
+
+@pytest.mark.reference
+def test_a_kernel_that_cannot_start_says_why(ship, tmp_path):
+    (tmp_path / "broken").mkdir()
+    (tmp_path / "broken/ipykernel_launcher.py").write_text("raise ImportError('no libzmq')")
+    (error,) = run_all("", [ship("never")], {"PYTHONPATH": str(tmp_path / "broken")})
+    assert "ImportError: no libzmq" in str(error)
+
+
+def test_an_edited_copy_is_used_named_and_never_replaced(ship, capsys):
+    call = ship("board")
+    write_notebook(call.output, "open('mine', 'w').close()")
+    before = call.output.read_bytes()
+    assert run_all("", [call], {}) == []
+    assert "Using your edited notebooks/board.ipynb" in capsys.readouterr().out
+    assert call.output.read_bytes() == before
+    assert Path("mine").exists()
+    assert copies.sources(Path("notebooks/board.streamav.ipynb"))[-1] == "open('mine', 'w').close()"
+
+
+def test_a_copy_that_was_only_run_or_executed_by_us_counts_once_it_is_edited(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    main(["init"])
+    path = Path("notebooks/09_leaderboard.ipynb")
+    notebook = nbformat.read(path, 4)
+    notebook.cells.append(new_code_cell(""))
+    notebook.cells[1].execution_count = 99
+    nbformat.write(notebook, path)
+    assert copies.edited_copy(path.stem) is None
+    notebook.cells[-1].source = "title = 'mine'"
+    nbformat.write(notebook, path)
+    assert copies.edited_copy(path.stem) == path
+    notebook.cells.append(new_code_cell("out = '.'", metadata={"tags": ["injected-parameters"]}))
+    Path("run.json").write_text("{}")
+    path.unlink()
+    Ledger(".").write(path, nbformat.writes(notebook))
+    assert copies.edited_copy(path.stem) is None
+    path.write_text(path.read_text().replace("mine", "mine too"))
+    assert copies.edited_copy(path.stem) == path
+    path.write_text("<<<<<<< HEAD")
+    with pytest.raises(InputError, match="09_leaderboard.ipynb is not a readable notebook"):
+        batch.run_notebook(path.stem, {}, tmp_path / "done.ipynb")
+
+
+@pytest.mark.reference
+def test_ctrl_c_ends_the_kernels_and_keeps_finished_notebooks(ship, tmp_path):
+    calls = [ship("quick"), ship("slow", "import time\nwhile not os.path.exists('go'): time.sleep(0.05)")]
+    program = (
+        "import signal; from pathlib import *; from streamav_utils._notebooks import Call, copies, run_all\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        f"copies.bundled = Path('bundled').joinpath; run_all('', {calls!r}, {{}})"
+    )
+    with subprocess.Popen([sys.executable, "-c", program], stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and not (calls[0].marker.exists() and Path("slow.log").exists()):
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == -signal.SIGINT
+    Path("go").touch()
+    assert run_all("", calls, {}) == []
+    assert (len(kernels_of("quick")), len(kernels_of("slow"))) == (1, 2)
+    assert run_all("", [calls[0]._replace(basis="other results"), calls[1]], {}) == []
+    assert (len(kernels_of("quick")), len(kernels_of("slow"))) == (2, 2)

@@ -1,0 +1,169 @@
+"""The measures through `Scorer`, with stand-in encoders that know colours and pitches by name."""
+
+import json
+import re
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from support.videos import tone, write_video
+
+from streamav_utils import Scorer
+from streamav_utils.cases import Case, Update
+from streamav_utils.metrics import find_events
+from streamav_utils.metrics.following import sighting
+from streamav_utils.models import Handle
+from streamav_utils.rollouts import Rollout
+
+RED, GREEN, BLUE = np.eye(3, dtype=np.uint8) * 255
+MEASURES = ["TextAlign", "UpdateSeen", "UpdateDelay", "QualityLoss", "SpeechWER"]
+# Red is the good end of each pair of captions, and blue the bad.
+WORDS = ("red sharp natural clean", "green", "blue blurry oversaturated noisy")
+
+
+class Encoders:
+    """A frame's embedding is its mean colour. Whisper hears `says` in any sound that is not silent."""
+
+    def __init__(self):
+        self.loaded, self.frames, self.heard_s, self.says = set(), 0, [], ""
+        self.network = SimpleNamespace(tokens=self._tokens, transcribe=self._transcribe, normalize=str.lower)
+
+    def __call__(self, inputs):
+        self.frames += len(inputs) * (inputs.ndim == 4)
+        return inputs.mean(axis=(1, 2)) if inputs.ndim == 4 else inputs
+
+    def _tokens(self, texts):
+        return np.array(
+            [[bool(set(re.findall(r"\w+", text)) & set(words.split())) for words in WORDS] for text in texts],
+            float,
+        )
+
+    def _transcribe(self, sound):
+        self.heard_s.append(round(len(sound) / 16000))
+        return self.says if np.abs(sound).max() > 0.01 else ""
+
+
+@pytest.fixture
+def models(monkeypatch):
+    encoders = Encoders()
+    monkeypatch.setattr(Handle, "load", lambda self: encoders.loaded.add(self.model.name) or encoders)
+    return encoders
+
+
+@pytest.fixture
+def score(models, tmp_path):
+    def scored(colours, prompt, *updates, metrics=MEASURES, interval=4, sound=None):
+        """A second of each colour."""
+        frames = np.broadcast_to(np.repeat(colours, 4, axis=0)[:, None, None], (4 * len(colours), 32, 32, 3))
+        video = write_video(tmp_path / "a.mp4", frames, 4, sound)
+        case = Case("a", prompt, tuple(Update(f"P{n}", *one) for n, one in enumerate(updates, start=1)))
+        (done,) = Scorer("test", metrics, interval).evaluate([Rollout("a", case, video)])
+        return done
+
+    return scored
+
+
+def values(done, name):
+    return done.observations.query("metric == @name")["value"].tolist()
+
+
+def test_text_align_is_the_mean_over_sentences_and_drifts(score):
+    done = score([RED] * 4 + [BLUE] * 4, "A red ball. A green field.")
+    assert values(done, "TextAlign") == pytest.approx([0.5, 0], abs=0.02)
+    assert values(done, "TextAlign-D") == pytest.approx([0.5], abs=0.02)
+    assert done.series.query("signal == 'TextAlign'")["time_s"].tolist() == list(range(8))
+    assert not done.observations["paper_protocol"].any()
+
+
+def test_each_frame_is_held_to_the_prompt_in_force_and_encoded_once(score, models):
+    done = score([RED] * 6 + [BLUE] * 6, "A red ball.", (6, "It turns blue."), (9, "A hum starts."))
+    assert values(done, "TextAlign") == pytest.approx([1, 1, 1], abs=0.02)
+    assert models.frames == 12
+    assert "whisper-base" not in models.loaded
+
+
+def test_prompt_late_missed_and_sound_updates(score):
+    colours = [RED] * 5 + [BLUE] * 8 + [GREEN] * 11
+    updates = (4, "It turns blue."), (9.5, "It turns green."), (16, "It turns red."), (20, "Music starts.")
+    done = score(colours, "A red ball.", *updates)
+    assert values(done, "UpdateSeen") == pytest.approx([1, 1, 0, np.nan], nan_ok=True)
+    assert values(done, "UpdateDelay") == pytest.approx([1, 3.5, np.nan, np.nan], nan_ok=True)
+    seen = done.observations.query("metric == 'UpdateSeen'")
+    assert seen["start_s"].tolist() == [4, 9.5, 16, 20]
+    assert seen["reason"].iloc[-1] == "the update asks only for sound"
+    events = find_events(done.observations, done.series)[["kind", "start_s", "end_s"]]
+    assert events.to_numpy().tolist() == [["late_update", 9.5, 13], ["missed_update", 16, 20]]
+
+
+def test_an_update_with_one_frame_is_unscored_and_not_missed(score):
+    done = score([RED] * 8, "A red ball.", (6.5, "It turns blue."), metrics=["UpdateSeen"])
+    assert done.observations["status"].tolist() == ["not_applicable"]
+
+
+@pytest.mark.parametrize(
+    ("new", "old", "ending", "seen_s"),
+    [
+        ([0.1, 0.1, 0.12, 0.18, 0.2, 0.2], [0.1] * 6, False, 3),
+        ([0.1, 0.1, 0.1, 0.2, 0.1, 0.1], [0.1] * 6, False, None),  # a flash
+        ([0.2, 0.1, 0.2, 0.2, 0.2, 0.2], [0.1] * 6, False, None),  # there before the switch
+        ([0.1, 0.1, 0.2, 0.2, 0.2, 0.2], [0.1, 0.1, 0.2, 0.2, 0.2, 0.2], False, None),  # all texts rise
+        ([0.02, 0.02, 0.08, 0.08, 0.08, 0.08], [0.1] * 6, False, None),  # about another picture
+        ([0.2, 0.2, 0.2, 0.2, 0.1, 0.1], [0.1] * 6, True, 4),
+        ([0.2, 0.2, 0.2, 0.2, 0.1, 0.1], [0.1] * 6, False, None),
+    ],
+)
+def test_what_counts_as_seen(new, old, ending, seen_s):
+    assert sighting(np.arange(6.0), 2, np.c_[new], np.c_[old], np.array([ending])).seen_s == seen_s
+
+
+@pytest.mark.parametrize(("interval", "loss"), [(4, 200), (6, 400 / 3), (30, 160)])
+def test_quality_loss_needs_no_prompt_and_one_interval_gives_its_ends(score, interval, loss):
+    done = score([RED] * 4 + [GREEN] * 4 + [BLUE] * 4, None, interval=interval)
+    assert values(done, "QualityLoss") == pytest.approx([loss], abs=3)
+    assert set(done.observations.query("metric == 'TextAlign'")["status"]) == {"not_applicable"}
+
+
+@pytest.mark.parametrize(
+    ("line", "says", "rate"),
+    [
+        ("One two three four", "one too three four five", 0.5),
+        ("One two", "", 1),
+        ("你好世界", "你好世间", 0.25),
+    ],
+)
+def test_word_error_rate(score, models, line, says, rate):
+    models.says = says
+    done = score([RED] * 4, f'She says "{line}"', metrics=["SpeechWER"], sound=tone(4))
+    assert values(done, "SpeechWER") == [rate]
+    assert json.loads(done.observations["detail"][0])["transcript"] == says
+
+
+def test_only_windows_that_quote_speech_are_heard_and_a_line_carried_over_counts_once(score, models):
+    models.says = "hello there goodbye"
+    updates = (2, 'He says "hello there"'), (5, 'He says "hello there", then "goodbye"'), (9, "He leaves.")
+    done = score([RED] * 12, "A man waits.", *updates, metrics=["SpeechWER"], sound=tone(12))
+    assert (values(done, "SpeechWER"), models.heard_s) == ([0], [7])
+
+
+@pytest.mark.parametrize(("prompt", "sound"), [('A sign reads "Open".', tone(4)), ('He says "hi".', None)])
+def test_whisper_is_not_loaded_without_speech_or_sound(score, models, prompt, sound):
+    done = score([RED] * 4, prompt, metrics=["SpeechWER"], sound=sound)
+    assert (done.observations["status"].tolist(), models.loaded) == (["not_applicable"], set())
+
+
+def test_they_are_defaults_of_laptop_alone_and_leave_its_identity():
+    laptop = Scorer("laptop")
+    assert set(MEASURES) <= set(laptop.metrics)
+    assert set(MEASURES).isdisjoint(Scorer("paper").metrics)
+    assert laptop.profile.identity() == laptop.profile.model_copy(update={"metrics": ()}).identity()
+
+
+def test_long_sound_is_cut_in_a_pause():
+    from streamav_utils.models._whisper import pieces
+
+    sound = tone(70)
+    sound[27 * 16000 : 27 * 16000 + 1600] = 0
+    cut = list(pieces(sound))
+    assert len(cut[0]) == 27.05 * 16000
+    assert max(map(len, cut)) <= 30 * 16000
+    assert np.array_equal(np.concatenate(cut), sound)

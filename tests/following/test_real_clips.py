@@ -1,0 +1,116 @@
+"""SigLIP 2 and Whisper on real rollouts. Run with `-s` for the figures of docs/following.md."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from streamav_utils import Scorer, means
+from streamav_utils._disk import bundled
+from streamav_utils._inputs import load_cases, load_rollouts
+from streamav_utils.generation import generate
+from streamav_utils.media import Frames, Sound, probe, read
+from streamav_utils.systems import load_system
+from streamav_utils.timeline import Span
+
+pytestmark = pytest.mark.reference
+
+
+@pytest.fixture(scope="module")
+def cases(shared):
+    return load_cases(shared / "media/prompts.csv").cases
+
+
+@pytest.fixture(scope="module")
+def scorer(tmp_path_factory):
+    """One cache for the module, so that each frame is encoded once."""
+    names = ["TextAlign", "UpdateSeen", "UpdateDelay", "QualityLoss", "SpeechWER"]
+    return Scorer("test", names, 5, tmp_path_factory.mktemp("cache"))
+
+
+def updates(scorer, video, case):
+    rows = scorer.score(video, case=case).query("metric in ['UpdateSeen', 'UpdateDelay']")
+    return rows.pivot(index="start_s", columns="metric", values="value")
+
+
+def test_labelled_updates_are_seen_in_time(shared, scorer, cases):
+    labels = pd.read_csv(shared / "media/update-labels.csv").query("model_id == 'Helios'")
+    right = []
+    for label in labels.itertuples():
+        video = shared / f"media/updates/Helios/{label.case_id}.mp4"
+        found = updates(scorer, video, cases[label.case_id]).loc[label.switch_s]
+        seen_s = label.switch_s + found["UpdateDelay"]
+        right.append(
+            abs(seen_s - label.first_shown_s) <= 2 if label.shown == "yes" else not found["UpdateSeen"]
+        )
+        print(f"\n{label.asks_for}: labelled {label.first_shown_s}, seen {seen_s}", end="")
+    assert len(right) == 6
+    assert sum(right) >= 5
+
+
+def test_another_cases_updates_are_seldom_seen(shared, scorer, cases):
+    seen = []
+    for name, donors in (("rain", ["sakura", "ballet"]), ("sakura", ["rain", "ballet"])):
+        for donor in map(cases.get, donors):
+            # With the donor's opening prompt, and with the video's own.
+            for case in (donor, replace(cases[name], updates=donor.updates)):
+                found = updates(scorer, shared / f"media/updates/Helios/{name}.mp4", case)
+                seen += found["UpdateSeen"].dropna().tolist()
+    print(f"\n{sum(seen):g} of {len(seen)} seen")
+    assert len(seen) >= 30
+    assert np.mean(seen) <= 0.1
+
+
+def test_self_forcing_loses_most_quality(shared, scorer):
+    """On the first and last 5 s, which are all that QualityLoss reads."""
+    losses = {}
+    for rollout in load_rollouts(shared / "media/study").rollouts:
+        media, name = probe(rollout.video_path), rollout.case.case_id
+        (frames,) = read(media, Frames(tuple(media.nearest(np.r_[0:5, 25:30])), (media.width, media.height)))
+        losses[name, rollout.model_id] = means(scorer.score(np.stack(frames), fps=1))["QualityLoss"]
+    last = pd.Series(losses).unstack().idxmax(axis=1)
+    print(f"\n{pd.Series(losses).unstack().round(2)}")
+    assert len(last) == 6
+    assert (last == "Self-Forcing").sum() >= 5
+
+
+@pytest.mark.parametrize("name", ["rain", "sakura"])
+def test_a_video_matches_its_own_prompt_best(shared, scorer, cases, name):
+    video = shared / f"media/updates/Helios/{name}.mp4"
+    matches = {other: means(scorer.score(video, case.prompt))["TextAlign"] for other, case in cases.items()}
+    assert max(matches, key=matches.get) == name
+
+
+def test_speech_is_scored_and_other_sound_is_not_taken_for_it(shared, cases):
+    scorer, prompt = Scorer("test", ["SpeechWER"]), cases["singer"].prompt
+    assert means(scorer.score(shared / "media/speech/Ovi/singer.mp4", prompt))["SpeechWER"] < 0.2
+
+    def heard(sound, rate):
+        frames = np.zeros((round(4 * sound.shape[-1] / rate), 16, 16, 3), np.uint8)
+        return scorer.score(frames, prompt, fps=4, sound=sound, sample_rate=rate).iloc[0]
+
+    def sound_of(name):
+        media = probe(shared / f"media/{name}.mp4")
+        return read(media, Sound(Span(0, min(media.duration_s, 8))))[0].clip(-1, 1), media.audio.rate
+
+    assert heard(*sound_of("footage/obama_speech"))["value"] > 0.8
+    noise = np.random.default_rng(0).uniform(-0.2, 0.2, 80_000)
+    wordless = [(noise, 16000), (0 * noise, 16000)]
+    wordless += map(sound_of, ["soundtracks/real/thunder", "footage/hitting_metal"])
+    for row in (heard(*one) for one in wordless):
+        assert (row["value"], row["reason"]) == (1, "no speech was heard")
+
+
+def test_the_steady_toy_is_seen_to_obey_the_late_one_is_later_and_the_drifting_one_decays(scorer, tmp_path):
+    toy_cases, scores = load_cases(bundled("params/scenarios/toy")).cases.values(), {}
+    for name in ("steady", "glitchy", "drifting"):
+        interactive = [case for case in toy_cases if case.updates]
+        generate(
+            load_system(f"toy-{name}"), interactive[: 1 if name == "drifting" else None], tmp_path / name
+        )
+        done = scorer.evaluate(load_rollouts(tmp_path / name).rollouts)
+        scores[name] = means(one.observations for one in done)
+    assert scores["steady"]["UpdateSeen"] == 1
+    assert scores["glitchy"]["UpdateDelay"] == pytest.approx(scores["steady"]["UpdateDelay"] + 2, abs=0.5)
+    assert scores["drifting"]["QualityLoss"] > scores["steady"]["QualityLoss"] + 0.3
