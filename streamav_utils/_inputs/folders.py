@@ -12,7 +12,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from streamav_utils._inputs.case_records import VIDEO_SUFFIXES
+from streamav_utils._inputs.case_records import VIDEO_SUFFIXES, loose_id
 from streamav_utils._inputs.manifest import Entry
 from streamav_utils.errors import InputError
 from streamav_utils.rollouts import name_at_step
@@ -85,17 +85,17 @@ def video_entry(path: Path, root: Path) -> tuple[str, Entry]:
     )
 
 
-def read_folder(root: Path, warnings: list[str]) -> list[tuple[str, Entry]]:
+def read_folder(root: Path, case_ids: Iterable[str], warnings: list[str]) -> list[tuple[str, Entry]]:
     """Every video under a folder. What is passed over is listed in `warnings`, by its reason."""
     skipped: dict[str, list[Path]] = defaultdict(list)
     videos = list(_walk(root, 0, skipped))
-    twins = {mute for video in videos if (mute := _mute_twin(video)) != video} & set(videos)
+    renamed = _copies_with_sound({video.stem for video in videos}, case_ids)
+    replaced = {(video.parent, renamed[video.stem]) for video in videos if video.stem in renamed}
+    twins = {video for video in videos if (video.parent, video.stem) in replaced}
     skipped["skipped, as the same video is there with sound"] += sorted(twins)
     entries = [video_entry(video, root) for video in videos if video not in twins]
-    paired = {twin.stem for twin in twins}
     for _, entry in entries:
-        if _mute_twin(entry.video_path).stem in paired:
-            entry.case_id = mute_name(entry.case_id)
+        entry.case_id = renamed.get(entry.case_id, entry.case_id)
     used = {entry.audio_path for _, entry in entries}
     for reason, paths in skipped.items():
         if names := [f"{p.relative_to(root)}{'/' * os.path.isdir(p)}" for p in paths if p not in used]:
@@ -108,8 +108,16 @@ def mute_name(stem: str) -> str:
     return _WITH_SOUND.sub("", stem)
 
 
-def _mute_twin(video: Path) -> Path:
-    return video.with_stem(mute_name(video.stem))
+def _copies_with_sound(stems: set[str], case_ids: Iterable[str]) -> dict[str, str]:
+    """Each such stem, with the mute video's or case's name. One that is itself a case's id is no copy."""
+    ids = set(map(loose_id, case_ids))
+    return {
+        stem: mute
+        for stem in stems
+        if (mute := mute_name(stem)) != stem
+        and loose_id(stem) not in ids
+        and (mute in stems or loose_id(mute) in ids)
+    }
 
 
 def _is_utf8(name: str) -> bool:

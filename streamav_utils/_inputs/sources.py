@@ -67,7 +67,7 @@ def load_rollouts(
         step = step_of(manifest.parent.name)
         rollouts += [r if step is None or r.step is not None else _at_step(r, step) for r in found]
     if not manifests:
-        entries = _videos(path, problems, warnings)
+        entries = _videos(path, given, problems, warnings)
         rollouts = with_missing(_join(entries, given, problems, warnings, skip_hidden=path.is_dir()))
         warnings += _respelt_cases(rollouts)
     rollouts = _with_steps(rollouts)
@@ -123,9 +123,9 @@ def _load(cases: str | Path | None, switch_at: Sequence[float] | None, problems:
         return None
 
 
-def _videos(path: Path, problems: list[str], warnings: list[str]) -> Entries:
+def _videos(path: Path, case_set: CaseSet | None, problems: list[str], warnings: list[str]) -> Entries:
     if path.is_dir():
-        return read_folder(path, warnings)
+        return read_folder(path, case_set.cases if case_set else (), warnings)
     if not path.exists():
         problems.append(f"there is no file or folder {path}")
     elif not is_video(path):

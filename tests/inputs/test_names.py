@@ -137,6 +137,23 @@ def test_a_mute_video_and_its_twin_with_sound_are_one_case(tmp_path, ending):
     assert source.warnings == ["skipped, as the same video is there with sound: A/x.mp4"]
 
 
+@pytest.mark.parametrize(
+    ("names", "ids", "expected"),
+    [
+        (["A/x.mp4", "B/x_with_audio.mp4"], [], [("x", "x.mp4"), ("x", "x_with_audio.mp4")]),
+        (["A/x_with_audio.mp4"], ["X"], [("X", "x_with_audio.mp4")]),
+        (["A/x_with_audio.mp4"], [], [("x_with_audio", "x_with_audio.mp4")]),
+        (["A/x.webm", "A/x-audio.mp4"], [], [("x", "x-audio.mp4")]),
+        (["A/x.mp4", "A/x-audio.mp4"], ["x", "x-audio"], [("x-audio", "x-audio.mp4"), ("x", "x.mp4")]),
+    ],
+)
+def test_a_copy_with_sound_goes_to_the_case_that_it_is_a_copy_for(tmp_path, names, ids, expected):
+    table = "case_id,prompt\n" + "".join(f"{case_id},Rain.\n" for case_id in ids)
+    cases = written(tmp_path / "cases.csv", table) if ids else None
+    rollouts = load_rollouts(tree(tmp_path / "videos", *names), cases).rollouts
+    assert [(rollout.case.case_id, rollout.video_path.name) for rollout in rollouts] == expected
+
+
 @pytest.mark.parametrize("ending", ["-audio", "_with_audio"])
 @pytest.mark.parametrize("name", ["a dog", "a dog-0", "1"])
 def test_the_twin_with_sound_keeps_its_prompt(tmp_path, name, ending):
