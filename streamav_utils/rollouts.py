@@ -74,7 +74,7 @@ def split_step(name: str) -> tuple[str, int | None]:
     >>> split_step("mine@500"), split_step("mine")
     (('mine', 500), ('mine', None))
     """
-    found = re.fullmatch(r"(.+)@(0|[1-9][0-9]*)", name)
+    found = re.fullmatch(r"(.+)@(0|-?[1-9][0-9]*)", name)
     return (found[1], int(found[2])) if found else (name, None)
 
 

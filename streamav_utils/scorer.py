@@ -116,6 +116,8 @@ class Scorer:
         """
         if case and prompt is not None:
             raise InputError("give a prompt or a case, not both")
+        if step is not None and not float(step).is_integer():  # rounding would merge two checkpoints
+            raise InputError(f"step must be a whole number, not {step!r}")
         if isinstance(video, str | os.PathLike):
             if any(option is not None for option in (fps, sound, sample_rate, value_range, layout)):
                 raise InputError("fps, sound, sample_rate, value_range and layout are for arrays, not a file")

@@ -49,6 +49,7 @@ def test_frames_of_nan_are_a_failure_and_not_an_exception():
     ("video", "options", "cause"),
     [
         ("a.mp4", {"fps": 16}, "for arrays"),
+        ("a.mp4", {"step": 1.5}, "whole number"),
         (np.zeros((32, 16, 24, 3), "u1"), {"fps": 16, "out": "x"}, "system="),
     ],
 )

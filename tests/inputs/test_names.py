@@ -305,3 +305,9 @@ def test_one_model_id_with_several_steps(tmp_path):
     ]
     assert split_step(name_at_step("a@b", 0)) == ("a@b", 0)
     assert known_layout("LongLive@500", 16) == ChunkLayout(9, 12, 16)
+
+
+def test_a_step_before_training_is_a_step_of_the_same_model(tmp_path):
+    rows = "model_id,case_id,video_path,step\nm,a,1.mp4,10\nm,a,2.mp4,-1\n"
+    rollouts = load_rollouts(written(tmp_path / "manifest.csv", rows)).rollouts
+    assert [split_step(rollout.model_id) for rollout in rollouts] == [("m", -1), ("m", 10)]
