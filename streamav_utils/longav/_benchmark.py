@@ -40,7 +40,7 @@ def longav_compass(tools: Tools, mode: str) -> Benchmark:
         protocol=f"{mode}-{digest([settings, rubrics(tools)])[:12]}",
         is_paper=mode == "official" and settings == _settings(paper_profile()),
         settings={"judge": [settings["judge"], rubrics(tools)], "encoder": models},
-        reads=_reads,
+        reads=partial(_reads, mode),
         parameters={"mode": mode, "interval": None},
         only_for=ONLY_FOR,
     )
@@ -52,11 +52,12 @@ def _settings(profile: Profile) -> dict[str, Any]:
     return profile.longav.model_dump(exclude={"rubrics"}) | {"precision": profile.precision, "judge": judge}
 
 
-def _reads(metric: Metric) -> list[str]:
+def _reads(mode: str, metric: Metric) -> list[str]:
     if metric.name in ("ObjVQ", "Trans-Detector"):
         return ["video", "switch times", "event times"]
     reads = ["video", "prompts", "event times", "judge" if metric.judged else "encoder"]
     reads += ["questions"] * (metric.name == "VQA")
+    reads += ["category"] * (metric.name == "Hol" and mode != "official")
     return reads + ["reference"] * (metric.name in ONLY_FOR)
 
 
@@ -106,6 +107,7 @@ def _finish(tools: Tools, mode: str, done: Evaluation) -> Evaluation:
     inputs: dict[str, Any] = {
         "questions": [asdict(event) for event in script.events],
         "event times": [event.span for event in script.events],
+        "category": script.category,
     }
     if script.reference:
         with suppress(OSError):  # One that cannot be read now leaves the stored scores standing.

@@ -206,6 +206,15 @@ def test_an_edited_case_retires_just_the_scores_that_read_the_edit(longav, video
     assert set(results.load_results("out").observations["metric"]) == standing | {"ObjVQ"}
 
 
+@pytest.mark.usefixtures("no_kernel")
+@pytest.mark.parametrize(("mode", "standing"), [("official", {"Hol", "VQ"}), ("corrected", {"VQ"})])
+def test_another_category_retires_hol_only_where_the_judge_is_told_it(longav, raw, tmp_path, mode, standing):
+    assert longav(raw, f"--mode={mode}", "--metrics=Hol,VQ") == 0
+    write_case(tmp_path / "cases", category="advert")
+    assert longav(raw, f"--mode={mode}", "--metrics=ObjVQ") == 0
+    assert set(results.load_results("out").observations["metric"]) == standing | {"ObjVQ"}
+
+
 def test_a_cold_cache_takes_the_judge_s_questions_from_the_results(longav, raw, server, tmp_path):
     write_case(tmp_path / "cases", event("0-8s"))
     reply = {
