@@ -85,7 +85,7 @@ class EventJob(Job):
     def reference_ending(self) -> list[Image]:
         """The reference video's last frame, and the one a second before it."""
         media = self.reference_video()
-        key = digest(["longav reference ending", 1, media.content_hash])
+        key = digest(["longav reference ending", 1, media.reading_hash])
         if (files := self.tools.cache.get(key)) is None:
             indices = media.nearest(media.frame_times[-1] - np.array([1, 0]))
             early, last = self.read_reference(_frames(media, indices, 512))

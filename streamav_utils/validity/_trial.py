@@ -47,7 +47,7 @@ class _Excerpt:
 
     @property
     def identity(self) -> list[object]:
-        return [self.media.content_hash, *self.span]
+        return [self.media.reading_hash, *self.span]
 
 
 class Trial:

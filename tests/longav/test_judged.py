@@ -8,10 +8,11 @@ import pytest
 from pytest import approx
 from support.judge_server import Fault
 from support.longav import ANSWERS, asking, event, place, script, verdict, write_json, write_prepared
-from support.videos import write_video
+from support.videos import ffmpeg, write_video
 
 from streamav_utils.longav import LongAVScorer, results
 from streamav_utils.longav._sources import load_source
+from streamav_utils.media import MediaInfo
 
 both_modes = pytest.mark.parametrize("mode", ["official", "corrected"])
 
@@ -187,3 +188,20 @@ def test_continuation_needs_a_readable_reference_which_is_no_fault_of_the_system
         "image/jpeg",
         "video/mp4",
     ]
+
+
+def test_a_reference_s_ending_is_read_again_if_the_cached_one_was_squashed(
+    server, video, mute_video, tmp_path, monkeypatch
+):
+    def shown_width():
+        scored(server.profile(), video, script(tmp_path, event("2-8s"), name="V2AV_001"), "Continuation")
+        return server.requests[-1].media[0].frames()[1][0].shape[1]
+
+    reference = tmp_path / "V2AV/videos/V2AV_001.mp4"
+    reference.parent.mkdir(parents=True)
+    ffmpeg("-i", mute_video, "-vf", "scale=48:54,setsar=2", reference)
+    with monkeypatch.context() as uncorrected:
+        uncorrected.setattr(MediaInfo, "reading_hash", property(lambda media: media.content_hash))
+        uncorrected.setattr(MediaInfo, "scaled", lambda *_, **__: (48, 54))
+        assert shown_width() == 48
+    assert shown_width() == 96

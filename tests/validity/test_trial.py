@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy.io import wavfile
 from support.explorer import number_of, numbered_frames
-from support.videos import tone, write_video
+from support.videos import ffmpeg, tone, write_video
 
 from streamav_utils import Scorer
 from streamav_utils.cases import Case, Update
 from streamav_utils.errors import InputError
-from streamav_utils.media import Frames, Sound, probe, read
+from streamav_utils.media import Frames, MediaInfo, Sound, probe, read
 from streamav_utils.rollouts import Rollout
 from streamav_utils.timeline import Span
 from streamav_utils.validity import Trial, matrix, responses
@@ -62,6 +62,18 @@ def test_an_interactive_clip_is_cut_around_its_first_update(videos, tmp_path):
         (frame,), sound = read(media, Frames((80,)), Sound(Span(0, 6)))
         assert (media.duration_s, number_of(frame)) == (6, frame_at_5_s)
         assert np.argmax(np.abs(sound[0]) > 0.1) / media.audio.rate == pytest.approx(tone_from_s, abs=0.01)
+
+
+def test_a_variant_made_before_a_correction_of_the_reading_is_made_again(videos, tmp_path, monkeypatch):
+    def variant(path):
+        return trial(tmp_path, Rollout("s", Case("c"), path), faults=["black"]).video("s, c")
+
+    ffmpeg("-i", videos["mute"], "-vf", "scale=48:64,setsar=2", tmp_path / "narrow.mp4")
+    with monkeypatch.context() as uncorrected:
+        uncorrected.setattr(MediaInfo, "reading_hash", property(lambda media: media.content_hash))
+        plain, narrow = variant(videos["mute"]), variant(tmp_path / "narrow.mp4")
+    assert variant(videos["mute"]) == plain
+    assert variant(tmp_path / "narrow.mp4") != narrow
 
 
 def test_faults_go_only_where_they_can(videos, tmp_path):
