@@ -3,6 +3,7 @@ from .files import (
     atomic as atomic,
     bundled as bundled,
     digest as digest,
+    field_values as field_values,
     file_digest as file_digest,
     safe_name as safe_name,
     write_json as write_json,

@@ -7,7 +7,9 @@ import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -40,8 +42,14 @@ def write_json(path: Path, value: object) -> None:
 
 
 def digest(value: object) -> str:
-    """SHA-256 of a value's canonical JSON."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+    """SHA-256 of a value's canonical JSON, in which a dataclass is the object of its fields."""
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"), default=field_values)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def field_values(instance: Any) -> dict[str, Any]:
+    """A dataclass's fields by name. `asdict` copies them deeply, which slows the planning of a study."""
+    return {field.name: getattr(instance, field.name) for field in fields(instance)}
 
 
 def file_digest(path: Path) -> str:

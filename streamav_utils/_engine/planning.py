@@ -7,8 +7,7 @@ nothing and loads no model. The scorer then decodes once, for the features that 
 
 import threading
 from collections.abc import Callable, Hashable
-from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -48,19 +47,17 @@ class Feature:
     stand_in: bool = False
 
     def key(self, media: MediaInfo, identity: dict[str, Any] | None = None) -> str:
-        return digest(
-            [media.reading_hash if self.taps else None, self._tap_fields, identity or self.identity]
-        )
+        taps = [[type(tap).__name__, tap] for tap in self.taps]
+        return digest([media.reading_hash if taps else None, taps, identity or self.identity])
 
-    @cached_property
-    def _tap_fields(self) -> list[Any]:
-        """Most of the cost of a key, which planning asks for several times."""
-        return [[type(tap).__name__, asdict(tap)] for tap in self.taps]
+    def cached_identity(self, media: MediaInfo, cache: Cache) -> dict[str, Any]:
+        """The identity that the value is cached under, or will be."""
+        identities = (self.identity, *self.earlier) if self.earlier else ()
+        return next((one for one in identities if cache.has(self.key(media, one))), self.identity)
 
     def cached_key(self, media: MediaInfo, cache: Cache) -> str:
         """The key that the value is cached under, or will be."""
-        keys = [self.key(media, identity) for identity in (self.identity, *self.earlier)]
-        return next(filter(cache.has, keys), keys[0]) if self.earlier else keys[0]
+        return self.key(media, self.cached_identity(media, cache))
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ import hashlib
 import io
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from typing import Any
 
 import PIL.Image
 import PIL.ImageOps
 
+from streamav_utils._disk import field_values
 from streamav_utils.errors import Unscored
 from streamav_utils.judge._transport import Attachment
 from streamav_utils.judge.questions import Clip, Image, Question, Still
@@ -24,7 +24,7 @@ def describe(item: Clip | Still | Image) -> dict[str, Any]:
     """A medium as JSON, for cache keys and records."""
     if isinstance(item, Image):
         return {"image_sha256": hashlib.sha256(item.data).hexdigest()}
-    return asdict(item) | ({"span": list(item.span)} if isinstance(item, Clip) else {})
+    return field_values(item) | ({"span": list(item.span)} if isinstance(item, Clip) else {})
 
 
 def frame_count(question: Question) -> int:

@@ -113,10 +113,7 @@ def with_cached_precision(job: Job, planned: Planned) -> Planned:
     used: dict[tuple[str, str], set[str]] = {}
     for feature in planned.features:
         if feature.earlier and "precision" in feature.identity:
-            key = feature.cached_key(job.media, job.tools.cache)
-            source = next(
-                one for one in (feature.identity, *feature.earlier) if feature.key(job.media, one) == key
-            )
+            source = feature.cached_identity(job.media, job.tools.cache)
             used.setdefault((source["model"], feature.identity["precision"]), set()).add(source["precision"])
     evaluator = planned.evaluator
     for (model, here), precisions in used.items():
