@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from streamav_utils._disk import Value, field_values
+from streamav_utils._disk import Value
 from streamav_utils._engine import Feature, Job, Planned, Score, require_sound, unscored
 from streamav_utils._evaluators import consistency
 from streamav_utils._evaluators.continuity import boundaries
 from streamav_utils.errors import NotApplicable, Unavailable, Unscored
-from streamav_utils.media import PictureSignals, SoundSignals, Tap
+from streamav_utils.media import PictureSignals, SoundSignals, Tap, Views
 from streamav_utils.metrics import (
     IDENTITY,
     Event,
@@ -78,7 +78,7 @@ def _plan_identity(job: Job, schedule: Schedule, unnamed: list[str], signals: tu
     if subject.refusal:
         return unscored(_IDENTITY, whole, evaluator, subject.refusal)
     embedded = [feature for feature in subject.features if feature.identity["model"] == encoders[0].name]
-    times = job.media.frame_times[np.concatenate([field_values(one.taps[0])["indices"] for one in embedded])]
+    times = job.media.frame_times[np.concatenate([cast(Views, one.taps[0]).indices for one in embedded])]
 
     def score(*values: Value) -> Score:
         found, pieces = values[: len(signals)], values[len(signals) :]
