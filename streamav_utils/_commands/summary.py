@@ -22,7 +22,8 @@ def print_summary(runs: Sequence[Run], ours: Sequence[str] = (DIAGNOSTICS, FOLLO
     named, only_for = scorer._selection.named, scorer._benchmark.only_for
     observations = pd.concat([run.observations() for run in runs], ignore_index=True)
     computed = observations[observations["status"] == Status.COMPUTED]
-    hidden = set() if named else set(SUPPLEMENTARY)
+    # UpdateSeen is 1 wherever it is scored, so its mean says nothing. The findings count the updates.
+    hidden = {"UpdateSeen", *(() if named else SUPPLEMENTARY)}
     flagged = computed[(computed["flag"] != "") & ~computed["metric"].isin(hidden)]
     means = scorer._benchmark.means(observations)
     _print_means(means[~means["metric"].isin(hidden)], flagged, scorer.table, ours)

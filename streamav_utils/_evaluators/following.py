@@ -7,8 +7,8 @@ from streamav_utils.errors import NotApplicable
 from streamav_utils.metrics.following import (
     BEFORE_S,
     OPPOSITES,
-    RELATED_COSINE,
     SEEN_GAIN,
+    UNSEEN,
     Sighting,
     cosines,
     quality,
@@ -23,7 +23,6 @@ from streamav_utils.metrics.wording import (
 )
 from streamav_utils.models import SIGLIP_TEXT
 
-_LATE_S = 5.0
 _END_S = 5.0
 
 
@@ -52,8 +51,8 @@ def _no_visible_change(clip: Clip) -> str | None:
     return None if old else "no earlier prompt describes the picture"
 
 
-def _look(clip: Clip) -> tuple[Sighting, str, bool]:
-    """The sighting of an update, its sentence, and whether any sentence suits the picture at all."""
+def _look(clip: Clip) -> tuple[Sighting, str]:
+    """The sighting of an update, and its sentence. Most that go unseen did happen, so those are unscored."""
     after = int(np.sum(clip.times >= clip.span.start_s))
     if after < 2 or after == len(clip.times):
         raise NotApplicable("too short: at one frame a second, an update needs two frames, and one before it")
@@ -61,7 +60,9 @@ def _look(clip: Clip) -> tuple[Sighting, str, bool]:
     to_new, to_old = (cosines(clip.features, clip.embed_text(texts)) for texts in (new, old))
     endings = np.array(list(map(is_about_an_ending, new)))
     found = sighting(clip.times, clip.span.start_s, to_new, to_old, endings)
-    return found, new[found.sentence], bool(to_new.max() >= RELATED_COSINE)
+    if found.seen_s is None:
+        raise NotApplicable(UNSEEN)
+    return found, new[found.sentence]
 
 
 _each_update = metric(
@@ -71,24 +72,18 @@ _each_update = metric(
 
 @_each_update
 def UpdateSeen(clip: Clip) -> Result:
-    found, sentence, related = _look(clip)
+    found, sentence = _look(clip)
     after = clip.times >= clip.span.start_s
     detail = {"sentence": sentence, "gain": round(found.held_gain, 4), "threshold": SEEN_GAIN}
-    why = f"no sentence gains {SEEN_GAIN:g}" if related else "nothing in the update matches the picture"
-    events = [("missed_update", *clip.span, 0.5, why)] if found.seen_s is None else []
-    return Result(not events, (clip.times[after], found.gains[after]), events=events, detail=detail)
+    return Result(1, (clip.times[after], found.gains[after]), detail=detail)
 
 
 @_each_update
 def UpdateDelay(clip: Clip) -> Result:
-    found, sentence, _ = _look(clip)
-    if found.seen_s is None:
-        return Result(None, reason="the update was not seen")
-    delay_s, window_s = found.seen_s - clip.span.start_s, clip.span.duration_s
-    late = ("late_update", clip.span.start_s, found.seen_s, delay_s / window_s, f"seen after {delay_s:.0f} s")
-    return Result(
-        delay_s, events=[late] if delay_s > min(_LATE_S, window_s / 2) else [], detail={"sentence": sentence}
-    )
+    """The response may have begun earlier, unseen, so a long delay makes no event."""
+    found, sentence = _look(clip)
+    assert found.seen_s is not None
+    return Result(found.seen_s - clip.span.start_s, detail={"sentence": sentence})
 
 
 @metric(per="whole", features="siglip2", model=SIGLIP_TEXT)

@@ -19,6 +19,7 @@ from streamav_utils.analysis.sequential import OPEN
 from streamav_utils.analysis.study import Study
 from streamav_utils.analysis.survival import first_failures
 from streamav_utils.errors import Status
+from streamav_utils.metrics.following import UNSEEN
 from streamav_utils.metrics.table import OFFICIAL, SUPPLEMENTARY
 
 # Past these numbers, a list of every system or pair would bury the answer.
@@ -51,12 +52,12 @@ def by_topic(study: Study, baseline: str | None = None) -> dict[str, list[str]]:
         pairs = pairs[pairs["rival"] == baseline]
     topics = {
         "What breaks": [*_breaks(study), *_unusable(study)],
+        "Prompt updates": list(_updates(study)),
         "Which differences are real": [*_real(study, pairs, baseline), *_unsettled(study, pairs, baseline)],
         "Who leads, by mean score": list(_leads(study)),
         "Limits of these results": [
             *coverage.samples(study),
             flag_note(study.flags, study.metrics),
-            _blind_spot(study),
         ],
     }
     kept = {title: list(filter(None, sentences)) for title, sentences in topics.items()}
@@ -110,13 +111,26 @@ def _kinds(events: pd.DataFrame) -> str:
     return "; ".join(told[:_MOST_KINDS] + more if more else told)
 
 
-def _blind_spot(study: Study) -> str:
-    if study.simulated or not (study.events["metric"] == "UpdateSeen").any():
-        return ""
-    return (
-        "Updates were sought by a model that sees new objects, colours and scenes but misses changes of pose or "
-        "motion, so watch an unseen update before you blame the system."
-    )
+def _updates(study: Study) -> Iterator[str]:
+    """How many updates were seen, and how soon. An unseen one is nobody's failure."""
+    rows = study.observations[study.observations["metric"].isin(["UpdateSeen", "UpdateDelay"])]
+    sought = rows[rows["value"].notna() | (rows["reason"] == UNSEEN)]
+    if sought.empty:
+        return
+    update = ["case_id", "seed", "start_s"]
+    seen = sought.drop_duplicates(["model_id", *update]).groupby("model_id")["value"].agg(["count", "size"])
+    counts = (f"{count} of {size} for {name}" for name, count, size in seen.itertuples())
+    yield f"Updates that were seen to change the picture: {listed(counts, _MOST_SYSTEMS)}."
+    if sought["value"].isna().any():
+        yield (
+            "Whether the rest were followed cannot be told: the model that looks for them sees new objects, colours "
+            'and scenes, but few actions. So these counts rank no system, and "holds" does not cover them.'
+        )
+    delays = sought[sought["metric"] == "UpdateDelay"].pivot(index=update, columns="model_id", values="value")
+    if len(shared := delays.dropna()):
+        times = (f"{delay_s:.1f} s for {name}" for name, delay_s in shared.mean().items())
+        which = f"the {counted(len(shared), 'update')} seen for every system"
+        yield f"The mean time until it was seen, over {which}, is {listed(times, _MOST_SYSTEMS)}."
 
 
 def _unusable(study: Study) -> Iterator[str]:

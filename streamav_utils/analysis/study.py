@@ -17,6 +17,7 @@ from streamav_utils.analysis.sequential import sampled_comparisons
 from streamav_utils.analysis.simulation import SIMULATED, simulate_results
 from streamav_utils.errors import InputError, Status
 from streamav_utils.metrics import on_track
+from streamav_utils.metrics.following import UNSEEN
 from streamav_utils.metrics.table import METRICS, Metric, select_metrics
 from streamav_utils.observations import with_all_columns
 from streamav_utils.store import Results, load_results
@@ -112,7 +113,9 @@ class Study:
         """These systems' rows of `events.csv`, whichever metrics were chosen."""
         if self.results is None or self.results.events.empty:
             return pd.DataFrame(columns=_EVENT_COLUMNS)
-        return self.results.events[self.results.events["model_id"].isin(self.systems)]
+        # Earlier releases made events of the updates that they saw late or not at all. Most were false.
+        events = self.results.events.query("metric not in ('UpdateSeen', 'UpdateDelay')")
+        return events[events["model_id"].isin(self.systems)]
 
     @property
     def all_observations(self) -> pd.DataFrame:
@@ -267,11 +270,15 @@ def load_study(
 
 
 def _without_superseded(observations: pd.DataFrame) -> pd.DataFrame:
-    """Where some AVSync is from the laptop profile's present method, unscore that from its earlier one."""
-    if not observations["evaluator"].eq("region-bands").any():
-        return observations
-    observations, guessed = observations.copy(), observations["evaluator"] == "onset-motion"
-    observations.loc[guessed, ["value", "status", "reason"]] = np.nan, Status.UNAVAILABLE.value, _SUPERSEDED
+    """Unscore earlier releases' guesses: UpdateSeen's zeros, and AVSync beside that from the present method."""
+    observations, outcome = observations.copy(), ["value", "status", "reason"]
+    unseen = (observations["metric"] == "UpdateSeen") & (observations["value"] == 0)
+    unseen |= observations["reason"] == "the update was not seen"
+    observations.loc[unseen, outcome] = np.nan, Status.NOT_APPLICABLE.value, UNSEEN
+    guessed = (
+        observations["evaluator"].eq("onset-motion") & observations["evaluator"].eq("region-bands").any()
+    )
+    observations.loc[guessed, outcome] = np.nan, Status.UNAVAILABLE.value, _SUPERSEDED
     return observations
 
 

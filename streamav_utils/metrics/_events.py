@@ -118,7 +118,7 @@ def searched(observations: pd.DataFrame, events: pd.DataFrame) -> pd.DataFrame:
 
     Only these may count as free of failures. A user's metric is known to look once it has found one.
     """
-    sources = {*family(DIAGNOSTICS), *LOW_SCORES, *_OFFSETS, "PVRL", "PARL", "VID", "AID", "UpdateSeen"}
+    sources = {*family(DIAGNOSTICS), *LOW_SCORES, *_OFFSETS, "PVRL", "PARL", "VID", "AID"}
     rows = observations[observations["metric"].isin(sources | set(events.get("metric", ())))]
     rows = with_all_columns(rows[rows["status"] == "computed"])
     tables = [rows.loc[~_guessed(rows), _ROLLOUT], *([events[_ROLLOUT]] if len(events) else [])]

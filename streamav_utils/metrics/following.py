@@ -13,6 +13,7 @@ from streamav_utils.metrics.quality import unit
 BEFORE_S = 3.0
 SEEN_GAIN = 0.03
 RELATED_COSINE = 0.10
+UNSEEN = "cannot tell whether the update was followed: the model sees new objects and scenes, and few actions"
 OPPOSITES = (
     ("a sharp image.", "a blurry image."),
     ("an image with natural colors.", "an image with oversaturated colors."),

@@ -184,12 +184,13 @@ _DIAGNOSTICS = _by_name(
 )
 
 _measure = partial(Metric, family=FOLLOWING, track="both", by_default=False, module="following")
-_of_updates = partial(_measure, track="interactive")
+# Each system is scored on the updates that were seen in its own videos, so these rank nothing.
+_of_updates = partial(_measure, track="interactive", direction=None)
 
 MEASURES = _by_name(
     *with_drift(_measure("TextAlign", "Match to the prompt", direction="higher", range=(-1, 1))),
-    _of_updates("UpdateSeen", "Updates seen", direction="higher", range=(0, 1), unit="rate"),
-    _of_updates("UpdateDelay", "Delay of updates seen", direction="lower", range=(0, None), unit="seconds"),
+    _of_updates("UpdateSeen", "Update seen: 1 or unscored, so not a rate", range=(0, 1)),
+    _of_updates("UpdateDelay", "Delay of updates seen", range=(0, None), unit="seconds"),
     _measure("QualityLoss", "Loss of picture quality", direction="lower", range=(None, None)),
     _measure("SpeechWER", "Word error rate of speech", direction="lower", range=(0, None), module="speech"),
 )

@@ -170,7 +170,7 @@ FAULTS: dict[str, Fault] = {
     ),
     "late_update": Fault("both", (0.25, 0.5, 0.75), "of the window", _LATENCY, _late, "update"),
     "ignored_update": Fault(
-        "both", (1,), "of the window", "VUF AUF PVUAR PAUAR SA-PVRL SA-PARL HDF UpdateSeen", _late, "update"
+        "both", (1,), "of the window", "VUF AUF PVUAR PAUAR SA-PVRL SA-PARL HDF", _late, "update"
     ),
     "re-encoding": Fault(None, (22, 26), "CRF", "", lambda scene, crf: replace(scene.clip, crf=int(crf))),
     "frame_rate": Fault(None, (0.75, 1.5), "times", "", lambda scene, k: faults.change_rate(scene.clip, k)),

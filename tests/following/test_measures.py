@@ -1,66 +1,17 @@
 """The measures through `Scorer`, with stand-in encoders that know colours and pitches by name."""
 
 import json
-import re
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support.videos import tone, write_video
+from support.videos import tone
 
 from streamav_utils import Scorer
-from streamav_utils.cases import Case, Update
 from streamav_utils.metrics import find_events
 from streamav_utils.metrics.following import sighting
-from streamav_utils.models import Handle
-from streamav_utils.rollouts import Rollout
 
 RED, GREEN, BLUE = np.eye(3, dtype=np.uint8) * 255
 MEASURES = ["TextAlign", "UpdateSeen", "UpdateDelay", "QualityLoss", "SpeechWER"]
-# Red is the good end of each pair of captions, and blue the bad.
-WORDS = ("red sharp natural clean", "green", "blue blurry oversaturated noisy")
-
-
-class Encoders:
-    """A frame's embedding is its mean colour. Whisper hears `says` in any sound that is not silent."""
-
-    def __init__(self):
-        self.loaded, self.frames, self.heard_s, self.says = set(), 0, [], ""
-        self.network = SimpleNamespace(tokens=self._tokens, transcribe=self._transcribe, normalize=str.lower)
-
-    def __call__(self, inputs):
-        self.frames += len(inputs) * (inputs.ndim == 4)
-        return inputs.mean(axis=(1, 2)) if inputs.ndim == 4 else inputs
-
-    def _tokens(self, texts):
-        return np.array(
-            [[bool(set(re.findall(r"\w+", text)) & set(words.split())) for words in WORDS] for text in texts],
-            float,
-        )
-
-    def _transcribe(self, sound):
-        self.heard_s.append(round(len(sound) / 16000))
-        return self.says if np.abs(sound).max() > 0.01 else ""
-
-
-@pytest.fixture
-def models(monkeypatch):
-    encoders = Encoders()
-    monkeypatch.setattr(Handle, "load", lambda self: encoders.loaded.add(self.model.name) or encoders)
-    return encoders
-
-
-@pytest.fixture
-def score(models, tmp_path):
-    def scored(colours, prompt, *updates, metrics=MEASURES, interval=4, sound=None):
-        """A second of each colour."""
-        frames = np.broadcast_to(np.repeat(colours, 4, axis=0)[:, None, None], (4 * len(colours), 32, 32, 3))
-        video = write_video(tmp_path / "a.mp4", frames, 4, sound)
-        case = Case("a", prompt, tuple(Update(f"P{n}", *one) for n, one in enumerate(updates, start=1)))
-        (done,) = Scorer("test", metrics, interval).evaluate([Rollout("a", case, video)])
-        return done
-
-    return scored
 
 
 def values(done, name):
@@ -82,17 +33,18 @@ def test_each_frame_is_held_to_the_prompt_in_force_and_encoded_once(score, model
     assert "whisper-base" not in models.loaded
 
 
-def test_prompt_late_missed_and_sound_updates(score):
+def test_an_unseen_update_is_unscored_and_no_update_makes_an_event(score):
     colours = [RED] * 5 + [BLUE] * 8 + [GREEN] * 11
     updates = (4, "It turns blue."), (9.5, "It turns green."), (16, "It turns red."), (20, "Music starts.")
     done = score(colours, "A red ball.", *updates)
-    assert values(done, "UpdateSeen") == pytest.approx([1, 1, 0, np.nan], nan_ok=True)
+    assert values(done, "UpdateSeen") == pytest.approx([1, 1, np.nan, np.nan], nan_ok=True)
     assert values(done, "UpdateDelay") == pytest.approx([1, 3.5, np.nan, np.nan], nan_ok=True)
     seen = done.observations.query("metric == 'UpdateSeen'")
     assert seen["start_s"].tolist() == [4, 9.5, 16, 20]
     assert seen["reason"].iloc[-1] == "the update asks only for sound"
-    events = find_events(done.observations, done.series)[["kind", "start_s", "end_s"]]
-    assert events.to_numpy().tolist() == [["late_update", 9.5, 13], ["missed_update", 16, 20]]
+    assert seen["status"].tolist() == ["computed"] * 2 + ["not_applicable"] * 2
+    assert seen["reason"].iloc[2].startswith("cannot tell")
+    assert find_events(done.observations, done.series).empty
 
 
 def test_an_update_with_one_frame_is_unscored_and_not_missed(score):

@@ -11,6 +11,8 @@ from streamav_utils._disk import bundled
 from streamav_utils._inputs import load_cases, load_rollouts
 from streamav_utils.generation import generate
 from streamav_utils.media import Frames, Sound, probe, read
+from streamav_utils.metrics import find_events
+from streamav_utils.metrics.following import UNSEEN
 from streamav_utils.systems import load_system
 from streamav_utils.timeline import Span
 
@@ -31,6 +33,7 @@ def scorer(tmp_path_factory):
 
 def updates(scorer, video, case):
     rows = scorer.score(video, case=case).query("metric in ['UpdateSeen', 'UpdateDelay']")
+    rows = rows[rows["value"].notna() | (rows["reason"] == UNSEEN)]
     return rows.pivot(index="start_s", columns="metric", values="value")
 
 
@@ -42,11 +45,22 @@ def test_labelled_updates_are_seen_in_time(shared, scorer, cases):
         found = updates(scorer, video, cases[label.case_id]).loc[label.switch_s]
         seen_s = label.switch_s + found["UpdateDelay"]
         right.append(
-            abs(seen_s - label.first_shown_s) <= 2 if label.shown == "yes" else not found["UpdateSeen"]
+            abs(seen_s - label.first_shown_s) <= 2 if label.shown == "yes" else np.isnan(found["UpdateSeen"])
         )
         print(f"\n{label.asks_for}: labelled {label.first_shown_s}, seen {seen_s}", end="")
     assert len(right) == 6
     assert sum(right) >= 5
+
+
+def test_no_update_of_the_labelled_rollouts_makes_an_event(shared, scorer):
+    source = load_rollouts(shared / "media/switches", shared / "media/switches-prompts.csv")
+    done = list(scorer.evaluate([rollout for rollout in source.rollouts if rollout.video_path]))
+    rows = pd.concat(one.observations for one in done).query("metric == 'UpdateSeen'")
+    labels = pd.read_csv(shared / "media/switches-labels.csv").rename(columns={"switch_s": "start_s"})
+    counts = rows.merge(labels.astype({"start_s": float})).groupby("shown")["value"].agg(["count", "size"])
+    print(f"\n{counts}")
+    assert counts.loc["no", "count"] == 0 < counts.loc["yes", "count"]
+    assert all(find_events(one.observations, one.series).empty for one in done)
 
 
 def test_another_cases_updates_are_seldom_seen(shared, scorer, cases):
@@ -56,7 +70,7 @@ def test_another_cases_updates_are_seldom_seen(shared, scorer, cases):
             # With the donor's opening prompt, and with the video's own.
             for case in (donor, replace(cases[name], updates=donor.updates)):
                 found = updates(scorer, shared / f"media/updates/Helios/{name}.mp4", case)
-                seen += found["UpdateSeen"].dropna().tolist()
+                seen += found["UpdateSeen"].notna().tolist()
     print(f"\n{sum(seen):g} of {len(seen)} seen")
     assert len(seen) >= 30
     assert np.mean(seen) <= 0.1
@@ -109,8 +123,8 @@ def test_the_steady_toy_is_seen_to_obey_the_late_one_is_later_and_the_drifting_o
         generate(
             load_system(f"toy-{name}"), interactive[: 1 if name == "drifting" else None], tmp_path / name
         )
-        done = scorer.evaluate(load_rollouts(tmp_path / name).rollouts)
-        scores[name] = means(one.observations for one in done)
-    assert scores["steady"]["UpdateSeen"] == 1
+        tables = [one.observations for one in scorer.evaluate(load_rollouts(tmp_path / name).rollouts)]
+        assert name != "steady" or UNSEEN not in set(pd.concat(tables)["reason"])
+        scores[name] = means(tables)
     assert scores["glitchy"]["UpdateDelay"] == pytest.approx(scores["steady"]["UpdateDelay"] + 2, abs=0.5)
     assert scores["drifting"]["QualityLoss"] > scores["steady"]["QualityLoss"] + 0.3

@@ -48,7 +48,7 @@ def parts():
         "dino": (["SC", "BC", "IdentityDrift"], footage, 3, [*seen, "hiss"]),
         "audiobox": (["PQ"], footage, 3, [*heard, "blur"]),
         "pictures": (["VA", "TextAlign", "QualityLoss"], footage, 3, seen),
-        "sightings": (["UpdateSeen", "UpdateDelay"], [crane], 1, ["late_update", "ignored_update"]),
+        "sightings": (["UpdateDelay"], [crane], 1, ["late_update"]),
         "judge": (["VQ", "VIF"], footage, 1, seen),
         "updates": (at_updates, [office, donor], 1, ["cut", "late_update", "ignored_update"]),
     }

@@ -1,0 +1,46 @@
+"""The findings count the updates that were seen, and blame nobody for the rest."""
+
+import numpy as np
+import pytest
+
+from streamav_utils import Result, Scorer
+from streamav_utils._evaluators import following
+from streamav_utils.analysis.findings import by_topic
+from streamav_utils.analysis.study import load_study
+from streamav_utils.cases import Case, Update
+from streamav_utils.store import load_results
+
+RED, GREEN, BLUE = np.eye(3, dtype=np.uint8) * 255
+CASE = Case("a", "A red ball.", (Update("P1", 4, "It turns blue."), Update("P2", 12, "It turns green.")))
+SECONDS = {"prompt": [RED] * 5 + [BLUE] * 8 + [GREEN] * 3, "slow": [RED] * 10 + [BLUE] * 6}
+
+
+def score_both(out, metrics):
+    scorer = Scorer("test", metrics, 4)
+    for system, colours in SECONDS.items():
+        frames = np.broadcast_to(np.array(colours)[:, None, None], (len(colours), 32, 32, 3))
+        scorer.score(frames, case=CASE, fps=1, out=out, system=system)
+    return by_topic(load_study([out]))
+
+
+@pytest.mark.usefixtures("models")
+def test_updates_are_counted_and_neither_ranked_nor_blamed(tmp_path):
+    told = score_both(tmp_path / "out", ["UpdateSeen", "UpdateDelay"])
+    counts, caveat, delays = told.pop("Prompt updates")
+    assert "2 of 2 for prompt and 1 of 2 for slow" in counts
+    assert "cannot be told" in caveat
+    assert "the 1 update seen for every system, is 1.0 s for prompt and 6.0 s for slow" in delays
+    assert not any(word in str(told) for word in ("breaks in", "hold", "best", "UpdateSeen", "UpdateDelay"))
+
+
+@pytest.mark.usefixtures("models")
+def test_stored_missed_updates_open_and_blame_nobody(tmp_path, monkeypatch):
+    @following._each_update
+    def UpdateSeen(clip):
+        return Result(0, events=[("missed_update", *clip.span)])
+
+    monkeypatch.setattr(following, "UpdateSeen", UpdateSeen)
+    told = score_both(tmp_path / "out", ["UpdateSeen", "TextAlign"])
+    assert load_results(tmp_path / "out").events["kind"].tolist() == ["missed_update"] * 4
+    assert "What breaks" not in told
+    assert "0 of 2 for prompt and 0 of 2 for slow" in told["Prompt updates"][0]
