@@ -9,7 +9,7 @@ import numpy as np
 from streamav_utils.errors import MediaError
 from streamav_utils.media._info import MediaInfo
 from streamav_utils.media._opening import decoded_frames, open_media
-from streamav_utils.media._writer import layout_of
+from streamav_utils.media._writer import AAC_OPTIONS, layout_of
 from streamav_utils.timeline import TOLERANCE_S
 
 # Containers round timestamps and recorders jitter; only a larger step is a real gap or overlap.
@@ -66,11 +66,12 @@ def sound_blocks(media: MediaInfo) -> Generator[np.ndarray]:
 
 
 def through_aac(sound: np.ndarray, rate: int, new_rate: int) -> np.ndarray:
-    """(channels, samples) float32, mono or stereo, after ffmpeg's default AAC encoding at `new_rate`."""
+    """(channels, samples) float32, mono or stereo, after the official evaluator's AAC coder at `new_rate`."""
     frame = av.AudioFrame.from_ndarray(sound, format="fltp", layout=layout_of(len(sound)))
     frame.rate, frame.pts = rate, 0
     encoder, decoder = av.AudioCodecContext.create("aac", "w"), av.AudioCodecContext.create("aac", "r")
     encoder.sample_rate, encoder.layout, encoder.format = new_rate, frame.layout, "fltp"
+    encoder.options = dict(AAC_OPTIONS)
     _priming, *packets = *encoder.encode(frame), *encoder.encode(None)
     decoder.extradata = encoder.extradata
     return np.concatenate(

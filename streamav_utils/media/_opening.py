@@ -15,6 +15,8 @@ from streamav_utils.media._info import MediaInfo
 
 # Playlists and scripts are left out: they could make ffmpeg open other files or URLs.
 _FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,ogg,asf,gif,apng,nut,yuv4mpegpipe,wav,w64,flac,mp3,aac,aiff"
+# PyAV 18 refuses tags that are not UTF-8 unless it is told. Later versions read them, and lack the argument.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 
 
 class MediaChanged(MediaError):
@@ -26,7 +28,7 @@ def open_media(path: Path, code: str = "corrupt_media") -> Iterator[InputContain
     """Open a local media file; whatever ffmpeg then fails on is a `MediaError`."""
     options = {"protocol_whitelist": "file", "format_whitelist": _FORMATS}
     try:
-        with av.open(f"file:{path}", container_options=options, metadata_errors="replace") as container:
+        with av.open(f"file:{path}", container_options=options, **_ANY_TAGS) as container:
             yield container
     except av.FFmpegError as error:
         raise MediaError(f"{code}: {path.name} cannot be decoded ({error.strerror})") from error

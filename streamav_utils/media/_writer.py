@@ -11,6 +11,8 @@ from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
 _EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.BITEXACT
+# The default up to ffmpeg 8. ffmpeg 9's default never returns from a burst in digital silence at 16 kHz.
+AAC_OPTIONS = {"aac_coder": "twoloop"}
 
 
 class Colours(NamedTuple):
@@ -77,8 +79,10 @@ class VideoWriter:
         codec.colorspace, codec.color_primaries, codec.color_trc, codec.color_range = encoding.colours
         self._audio: Any = None
         if channels:
-            form = "s16" if encoding.sound == "flac" else "fltp"
-            self._audio = self._file.add_stream(encoding.sound, rate, layout=layout_of(channels), format=form)
+            form, options = ("s16", {}) if encoding.sound == "flac" else ("fltp", AAC_OPTIONS)
+            self._audio = self._file.add_stream(
+                encoding.sound, rate, options, layout=layout_of(channels), format=form
+            )
 
     def add_frames(self, frames: np.ndarray | list[np.ndarray]) -> None:
         """Append (frames, height, width, 3) uint8 RGB."""

@@ -5,6 +5,8 @@ from fractions import Fraction
 import av
 import numpy as np
 
+from streamav_utils.media._writer import AAC_OPTIONS
+
 
 def moving_frames(seconds, fps=16, size=(160, 96), speed=40, seed=0):
     """A smooth coloured texture that pans at `speed` pixels a second, the same at any frame rate."""
@@ -42,7 +44,8 @@ def write_video(
         if sound is not None:
             sound = np.atleast_2d(sound).astype(np.float32)
             layout = {1: "mono", 2: "stereo", 6: "5.1"}[len(sound)]
-            audio = container.add_stream(audio_codec, rate=rate, layout=layout)
+            options = AAC_OPTIONS if audio_codec == "aac" else {}
+            audio = container.add_stream(audio_codec, rate, options, layout=layout)
         for index, picture in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")
             frame.pts = index if times is None else round(times[index] * 1000)
