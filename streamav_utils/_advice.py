@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 _PARAMETERS = "cases|switch-at|chunks|interval|metrics|profile|cache|out|systems|baseline"
 _OPTION = re.compile(rf"(?<![\w/-])`?--({_PARAMETERS})\b(?: (FIRST,NEXT|laptop|\d+(?:\.\d+)?)\b)?`?")
@@ -16,6 +16,12 @@ def suggestion(typed: str, known: Collection[str], otherwise: str) -> str:
     return (
         f"did you mean {by_lower_case[close[0]]}?" if close else f"{otherwise} {', '.join(known) or 'none'}"
     )
+
+
+def some(names: Iterable[object], limit: int = 8) -> str:
+    """The first few of a list, and how many more there are."""
+    listed = list(dict.fromkeys(map(str, names)))
+    return ", ".join(listed[:limit]) + (f" and {len(listed) - limit} more" if len(listed) > limit else "")
 
 
 def for_notebook(message: str) -> str:

@@ -1,11 +1,12 @@
 """Values as text for readers."""
 
 import numbers
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from streamav_utils._advice import some as some
 
 
 def cell_text(value: Any) -> str:
@@ -21,9 +22,3 @@ def cell_text(value: Any) -> str:
 
 def p_text(p: Any) -> str:
     return "<0.001" if isinstance(p, float) and p < 0.001 else cell_text(p)
-
-
-def some(names: Iterable[object], limit: int = 8) -> str:
-    """The first few of a list, and how many more there are."""
-    listed = list(dict.fromkeys(map(str, names)))
-    return ", ".join(listed[:limit]) + (f" and {len(listed) - limit} more" if len(listed) > limit else "")

@@ -1,5 +1,5 @@
-"""When each failure of a rollout starts and ends, from its stored observations and curves."""
+"""`find_events`, under the name that the manual gives it."""
 
-from streamav_utils.metrics import FAILURE_MODES, KINDS, LASTING_S, describe, find_events
+from streamav_utils.metrics import find_events
 
-__all__ = ["FAILURE_MODES", "KINDS", "LASTING_S", "describe", "find_events"]
+__all__ = ["find_events"]

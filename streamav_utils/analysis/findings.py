@@ -11,14 +11,13 @@ import pandas as pd
 from streamav_utils.analysis import coverage
 from streamav_utils.analysis._text import cell_text
 from streamav_utils.analysis._wording import FLAGGED, counted, flag_note, listed, on_scale, spelt
-from streamav_utils.analysis.aggregate import system_scores
 from streamav_utils.analysis.comparison import ALPHA, fewest_cases
-from streamav_utils.analysis.events import LASTING_S, describe
 from streamav_utils.analysis.published import leaders
 from streamav_utils.analysis.sequential import OPEN
 from streamav_utils.analysis.study import Study
 from streamav_utils.analysis.survival import first_failures
 from streamav_utils.errors import Status
+from streamav_utils.metrics import LASTING_S, describe, system_scores
 from streamav_utils.metrics.following import UNSEEN
 from streamav_utils.metrics.table import OFFICIAL, SUPPLEMENTARY
 

@@ -13,10 +13,10 @@ import pandas as pd
 
 from streamav_utils._inputs import read_table
 from streamav_utils.analysis import agreement
-from streamav_utils.analysis.aggregate import system_scores
 from streamav_utils.analysis.published import published_alignment
 from streamav_utils.analysis.study import Study
 from streamav_utils.errors import InputError
+from streamav_utils.metrics import system_scores
 from streamav_utils.metrics.table import METRICS, Metric
 
 _COLUMNS = ["rater", "task", "choice"]

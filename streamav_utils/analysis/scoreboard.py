@@ -10,14 +10,13 @@ import pandas as pd
 
 from streamav_utils.analysis._text import cell_text, some
 from streamav_utils.analysis._wording import ARROWS, FLAGGED, OFF_PROTOCOL, spelt, titled
-from streamav_utils.analysis.aggregate import rollout_scores, system_scores
 from streamav_utils.analysis.bootstrap import _within_span, mean_intervals, within_range
 from streamav_utils.analysis.comparison import compare, rank_intervals
 from streamav_utils.analysis.published import leaders
 from streamav_utils.analysis.sequential import OPEN
 from streamav_utils.analysis.study import Study
 from streamav_utils.errors import InputError, Status
-from streamav_utils.metrics import on_track
+from streamav_utils.metrics import on_track, rollout_scores, system_scores
 from streamav_utils.metrics.table import METRICS, OFFICIAL, SUPPLEMENTARY, Metric, select_metrics
 
 _KEY = ["model_id", "metric"]

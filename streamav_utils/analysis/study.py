@@ -10,13 +10,12 @@ import numpy as np
 import pandas as pd
 
 from streamav_utils.analysis._text import some
-from streamav_utils.analysis.aggregate import case_scores
 from streamav_utils.analysis.comparison import _both_sides, compare_pairs
 from streamav_utils.analysis.outputs import Section, system_colours
 from streamav_utils.analysis.sequential import sampled_comparisons
 from streamav_utils.analysis.simulation import SIMULATED, simulate_results
 from streamav_utils.errors import InputError, Status
-from streamav_utils.metrics import on_track
+from streamav_utils.metrics import case_scores, on_track
 from streamav_utils.metrics.following import UNSEEN
 from streamav_utils.metrics.table import METRICS, Metric, select_metrics
 from streamav_utils.observations import with_all_columns

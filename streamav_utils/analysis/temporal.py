@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from streamav_utils.analysis.aggregate import case_scores
 from streamav_utils.analysis.bootstrap import _within_span, mean_intervals, within_range
 from streamav_utils.analysis.breakdowns import check_track, update_table
 from streamav_utils.errors import InputError, Status
+from streamav_utils.metrics import case_scores
 from streamav_utils.metrics.table import METRICS, Metric
 
 INTERVAL_METRICS = [metric.drift_of for metric in METRICS.values() if metric.drift_of]

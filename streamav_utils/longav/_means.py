@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from streamav_utils.analysis import aggregate
+from streamav_utils import metrics
 from streamav_utils.errors import Status
 from streamav_utils.longav._formulas import audio_score, balanced_score
 from streamav_utils.longav._table import BY_DURATION, TASKS, TOTAL_OF, metric_table
@@ -29,7 +29,7 @@ def rollout_scores(observations: pd.DataFrame) -> pd.DataFrame:
     )
     weight = length_s.where(by_duration, 1).where(observations["value"].notna())
     usual = weight.groupby([observations[name] for name in [*_ROLLOUT, "metric"]]).transform("mean")
-    scores = aggregate.rollout_scores(observations.assign(value=observations["value"] * weight / usual))
+    scores = metrics.rollout_scores(observations.assign(value=observations["value"] * weight / usual))
     scores["value"] = rounded(scores["value"])
     rollouts: dict[tuple[str, ...], dict[str, dict[str, Any]]] = defaultdict(dict)
     for row in scores.to_dict("records"):
@@ -64,7 +64,7 @@ def _total(name: str, parts: list[dict[str, Any]]) -> dict[str, Any]:
 
 def case_scores(observations: pd.DataFrame) -> pd.DataFrame:
     """`rollout_scores`, averaged over each case's seeds. `track` is the task."""
-    return in_order(aggregate.case_scores(rollout_scores(observations)), "model_id", "track", "case_id")
+    return in_order(metrics.case_scores(rollout_scores(observations)), "model_id", "track", "case_id")
 
 
 def task_scores(scores: pd.DataFrame) -> pd.DataFrame:

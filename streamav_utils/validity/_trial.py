@@ -11,11 +11,11 @@ import pandas as pd
 
 from streamav_utils._disk import atomic, digest, safe_name
 from streamav_utils._progress import Progress
-from streamav_utils.analysis.aggregate import rollout_scores
 from streamav_utils.analysis.outputs import Section
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError, MediaError
 from streamav_utils.media import Encoding, MediaInfo, Sound, probe, read
+from streamav_utils.metrics import rollout_scores
 from streamav_utils.rollouts import Rollout
 from streamav_utils.scorer import Scorer
 from streamav_utils.timeline import Span

@@ -5,8 +5,9 @@ import statsmodels.formula.api as smf
 from scipy import stats
 from support.studies import made_up, rows
 
-from streamav_utils.analysis import aggregate, temporal
+from streamav_utils.analysis import temporal
 from streamav_utils.errors import InputError
+from streamav_utils.metrics import case_scores, system_scores
 
 approx = pytest.approx
 
@@ -124,7 +125,7 @@ def test_horizons_by_hand():
 def test_the_last_horizon_is_the_leaderboard():
     cases, observations = made_up(2, 12, seeds=2)
     last = temporal.horizon_scores(cases, observations, 180)
-    both = last.merge(aggregate.system_scores(aggregate.case_scores(observations)), on=["model_id", "metric"])
+    both = last.merge(system_scores(case_scores(observations)), on=["model_id", "metric"])
     assert len(both) == 2 * 14
     assert list(both["value_x"]) == approx(list(both["value_y"]), nan_ok=True)
 

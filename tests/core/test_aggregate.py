@@ -3,9 +3,9 @@ import math
 import pandas as pd
 import pytest
 
-from streamav_utils.analysis import aggregate
 from streamav_utils.cases import Case, Update
 from streamav_utils.errors import InputError, MediaError
+from streamav_utils.metrics import case_scores, leaderboard, system_scores
 from streamav_utils.metrics.table import OFFICIAL, select_metrics
 from streamav_utils.timeline import build_timeline
 
@@ -29,9 +29,9 @@ def observations(*rows):
 
 def test_means_are_taken_within_rollout_then_seeds_then_cases():
     rows = observations(("a", "0", 1), ("a", "0", 2), ("a", "0", 3), ("a", "1", 6), ("b", "0", 10))
-    cases = aggregate.case_scores(rows)
+    cases = case_scores(rows)
     assert cases["value"].tolist() == [4, 10]
-    assert aggregate.system_scores(cases).iloc[0].tolist() == ["m", "PQ", 7, 2, 2]
+    assert system_scores(cases).iloc[0].tolist() == ["m", "PQ", 7, 2, 2]
 
 
 def test_failed_cases_stay_in_the_denominator_of_coverage_only():
@@ -45,7 +45,7 @@ def test_failed_cases_stay_in_the_denominator_of_coverage_only():
         ("seed failed", "1", 6),
         ("corrupt", "0", "generation_failure"),
     )
-    cases = aggregate.case_scores(rows)
+    cases = case_scores(rows)
     assert cases["status"].tolist() == [
         "computed",
         "computed",
@@ -54,11 +54,11 @@ def test_failed_cases_stay_in_the_denominator_of_coverage_only():
         "generation_failure",
     ]
     assert cases.loc[3, ["seeds", "seeds_expected"]].tolist() == [1, 2]
-    assert aggregate.system_scores(cases).iloc[0].tolist() == ["m", "PQ", 4, 3, 5]
+    assert system_scores(cases).iloc[0].tolist() == ["m", "PQ", 4, 3, 5]
 
 
 def test_the_leaderboard_has_the_official_columns_and_no_zeros_for_unscored():
-    board = aggregate.leaderboard(aggregate.case_scores(observations(("a", "0", 5))))
+    board = leaderboard(case_scores(observations(("a", "0", 5))))
     official = (
         "model_id VA VQ PQ AQ AVAlign AVSync NBC FPS TTFC VIF AIF VID AID VA-D VQ-D PQ-D AQ-D SC BC AVAlign-D "
         "AVSync-D VUF AUF PVC PAC PVUAR PAUAR PVRL PARL VSR ASR HDF"
@@ -101,10 +101,10 @@ def test_each_updates_window_runs_to_the_next_switch_or_the_end():
 
 
 def test_no_observations_give_no_scores():
-    assert aggregate.case_scores(observations(("a", "0", 1))[:0]).empty
+    assert case_scores(observations(("a", "0", 1))[:0]).empty
 
 
 def test_the_judges_reason_explains_a_case_that_does_not_apply():
     rows = observations(("a", "0", "not_applicable"), ("a", "0", "not_applicable"))
     rows = rows.assign(reason=["independent", "not established"], detail=["{}", '{"verdicts": ["key"]}'])
-    assert aggregate.case_scores(rows)["reason"].tolist() == ["not established"]
+    assert case_scores(rows)["reason"].tolist() == ["not established"]

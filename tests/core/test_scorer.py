@@ -13,10 +13,10 @@ from streamav_utils._disk.cache import Cache
 from streamav_utils._engine.execution import execute
 from streamav_utils._engine.planning import Feature, Planned
 from streamav_utils._evaluators.intervals import per_interval
-from streamav_utils.analysis import aggregate
 from streamav_utils.cases import Case, Update
 from streamav_utils.errors import InputError, Unavailable
 from streamav_utils.media import Frames, Sink, Tap, _decode
+from streamav_utils.metrics import case_scores, system_scores
 from streamav_utils.rollouts import ChunkLayout, Rollout
 
 METRICS = ["NBC", "AVSync", "PVC-Algorithm", "ColourDrift"]
@@ -161,7 +161,7 @@ def test_drift_is_absolute_per_case_with_its_sign_kept(tmp_path):
         tables.append(execute(job, planned).observations.query("metric == 'VA-D'"))
     assert [table["detail"].item() for table in tables] == ['{"signed": 40.0}', '{"signed": -20.0}']
     both = tables[0].merge(tables[1], how="outer")
-    assert aggregate.system_scores(aggregate.case_scores(both))["value"].item() == 30
+    assert system_scores(case_scores(both))["value"].item() == 30
 
 
 def test_one_evaluators_fault_costs_no_other_its_score(tmp_path):

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamav_utils.analysis.events import FAILURE_MODES, KINDS, find_events
-from streamav_utils.metrics import all_events, searched
+from streamav_utils.metrics import FAILURE_MODES, KINDS, all_events, find_events, searched
 from streamav_utils.observations import series_table
 
 

@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 from support.videos import write_video
 
-from streamav_utils.analysis.aggregate import rollout_scores
 from streamav_utils.cases import Case, Update
+from streamav_utils.metrics import rollout_scores
 from streamav_utils.metrics.table import METRICS
 
 JUDGED = [name for name, metric in METRICS.items() if metric.judged]
