@@ -1,4 +1,4 @@
-"""Which part of a rollout is scored, and how it divides into intervals and update windows."""
+"""How a rollout divides into intervals and update windows."""
 
 import math
 from dataclasses import dataclass
@@ -27,8 +27,8 @@ class Span(NamedTuple):
 class Timeline:
     """`windows` maps each prompt id, P0 included, to the time during which it is active.
 
-    An update that starts after the scored part has no window. The last interval and window may
-    end up to 0.5 s after the video does.
+    An update that starts after the video ends has no window. The last interval and window end within
+    0.5 s of the video.
     """
 
     intervals: tuple[Span, ...]
@@ -39,33 +39,44 @@ class Timeline:
         return Span(0.0, self.intervals[-1].end_s)
 
 
+def split(length_s: float, interval_s: float) -> tuple[Span, ...]:
+    """The intervals of a video. A tail of half an interval or more is one, and a shorter tail joins the last.
+
+    A length within 0.5 s of a whole number of intervals counts as that number, as in the paper's protocol.
+    """
+    count = max(1, math.floor(length_s / interval_s + 0.5 + 1e-9))
+    edges = [round(float(number * interval_s), 6) for number in range(count + 1)]
+    if abs(length_s - edges[-1]) > TOLERANCE_S + 1e-6:
+        edges[-1] = length_s
+    return tuple(map(Span, edges, edges[1:]))
+
+
 def build_timeline(case: Case, video_s: float, interval_s: float = PAPER_INTERVAL_S) -> Timeline:
-    """Keep the whole intervals that fit (±0.5 s); a shorter video is one interval."""
+    """A whole video's timeline. Raises `MediaError` if it does not last as long as its case states."""
     if case.duration_s is not None and abs(video_s - case.duration_s) > TOLERANCE_S + 1e-6:
         raise MediaError(
             f"duration_mismatch: the video lasts {video_s:.2f} s, and its case states {case.duration_s:g} s"
         )
-    length_s = float(case.duration_s or video_s)
-    count = math.floor((length_s + min(TOLERANCE_S, interval_s / 2)) / interval_s + 1e-9)
-    edges = [round(float(i * interval_s), 6) for i in range(count + 1)] if count else [0.0, length_s]
+    intervals = split(float(case.duration_s or video_s), interval_s)
+    end_s = intervals[-1].end_s
     starts = {"P0": 0.0} | {
         update.prompt_id: float(update.start_s)
         for update in case.updates
-        if update.start_s < min(edges[-1], video_s)
+        if update.start_s < min(end_s, video_s)
     }
-    ends = [*list(starts.values())[1:], edges[-1]]
+    ends = [*list(starts.values())[1:], end_s]
     return Timeline(
-        intervals=tuple(map(Span, edges, edges[1:])),
+        intervals=intervals,
         windows={name: Span(start, end) for (name, start), end in zip(starts.items(), ends, strict=True)},
     )
 
 
 def late_switches(case: Case, timeline: Timeline) -> str:
-    """A warning that names the switches which come after the scored part, or "" if there are none."""
+    """A warning that names the switches which come after the video ends, or "" if there are none."""
     late = [f"{u.prompt_id} at {u.start_s:g} s" for u in case.updates if u.prompt_id not in timeline.windows]
     if not late:
         return ""
     return (
-        f"the scored part ends at {timeline.whole.end_s:g} s, so these switches are not scored: {', '.join(late)} "
+        f"the video ends at {timeline.whole.end_s:g} s, so these switches are not scored: {', '.join(late)} "
         "(switch times are in seconds, not frames)"
     )

@@ -85,7 +85,7 @@ def survey(scorer: Scorer, source: Source, out: Path | None) -> Plans:
         plans.append((job, planned))
         media = job.media
         shape = f"{media.duration_s:.1f} s, {media.width}x{media.height}, {media.fps:.4g} fps"
-        print(_line(rollout, "; ".join([shape, *media.notes(job.timeline.whole)])))
+        print(_line(rollout, "; ".join([shape, *media.notes()])))
         doubts = [
             late_switches(rollout.case, job.timeline),
             *(sentence for _, sentence in media.suspicions()),

@@ -33,7 +33,7 @@ def plan(job: Job) -> Iterator[Planned]:
 
 
 def boundaries(job: Job) -> np.ndarray:
-    """The times at which the system's chunks begin, within the scored part."""
+    """The times at which the system's chunks begin, within the video."""
     times = job.rollout.boundaries(job.media.fps, min(job.timeline.whole.end_s, job.media.duration_s))
     if times is None:
         raise NotApplicable(

@@ -28,7 +28,7 @@ _DEPENDENCIES = {
 
 def plan(job: Job) -> Iterator[Planned]:
     windows = list(job.timeline.windows.values())
-    # Updates that start after the scored part have no window, and are left out with it.
+    # Updates that start after the video ends have no window, and are left out.
     for update, previous, window in zip(job.rollout.case.updates, windows, windows[1:], strict=False):
         yield from _plan_update(job, update, previous, window)
 

@@ -53,8 +53,6 @@ def plan(job: Job, selection: Selection) -> list[Planned]:
 def _unplanned(job: Job, definition: Metric) -> Planned:
     metric = definition.name
     if definition.track == "interactive" and len(job.timeline.windows) == 1:
-        return unscored(
-            metric, job.timeline.whole, "none", NotApplicable("no switch falls in the scored part")
-        )
+        return unscored(metric, job.timeline.whole, "none", NotApplicable("no switch falls within the video"))
     why = Unavailable(f"the {job.tools.profile.name} profile has no evaluator for {metric}")
     return unscored(metric, job.timeline.whole, "none", why)

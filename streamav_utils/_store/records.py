@@ -151,7 +151,7 @@ def case_row(evaluation: Evaluation, parameters: dict[str, Any], paper_protocol:
         "fps": media and media.fps,
         "has_audio": bool(media and media.audio),
         "boundaries": json.dumps([] if boundaries is None else boundaries.round(4).tolist()),
-        "media_note": "; ".join(media.notes(timeline.whole)) if media and timeline else "",
+        "media_note": "; ".join(media.notes()) if media else "",
         "profile": parameters.get("profile", {}).get("name"),
         "protocol": parameters.get("protocol"),
         "interval_s": parameters.get("interval"),

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamav_utils._disk import digest
 from streamav_utils.errors import MediaError, NotApplicable
-from streamav_utils.timeline import TOLERANCE_S, Span
+from streamav_utils.timeline import Span
 
 EPSILON_S = 1e-6
 NO_SOUND = "the video has no sound"
@@ -97,16 +97,12 @@ class MediaInfo:
             )
         return found
 
-    def notes(self, scored: Span) -> list[str]:
+    def notes(self) -> list[str]:
         """What a reader of the scores should know about this file."""
         notes, audio = [sentence for _, sentence in self.suspicions()], self.audio
         if self.pixel_aspect != 1:
             notes.append(
                 f"its pixels are not square, so it is scored as displayed, at {self.width}x{self.height}"
-            )
-        if self.duration_s - scored.end_s > TOLERANCE_S:
-            notes.append(
-                f"the last {self.duration_s - scored.end_s:.1f} s fill no interval and are not scored"
             )
         if audio is None:
             return [*notes, "no sound"]

@@ -10,7 +10,7 @@ import pandas as pd
 from streamav_utils.metrics._diagnostics.events import grade, runs
 from streamav_utils.metrics.table import DIAGNOSTICS, family
 from streamav_utils.observations import series_table, with_all_columns
-from streamav_utils.timeline import PAPER_INTERVAL_S
+from streamav_utils.timeline import PAPER_INTERVAL_S, split
 
 LASTING_S = 2.0
 
@@ -226,7 +226,7 @@ def _judged(rows: list[_Record]) -> Iterator[_Record]:
             yield _event("late_update", row, grade(value, length_s), note, end_s=end_s)
         elif metric in ("VID", "AID") and detail.get("signed", 0) <= -_FALL:
             # Only the last interval is compared with the first, so the drift began by then.
-            start_s = row["end_s"] - _interval_s(rows, length_s)
+            start_s = split(length_s, _interval_s(rows, length_s))[-1].start_s
             yield _event(
                 "instruction_drift", row, grade(-detail["signed"], 4), row["reason"], start_s=start_s
             )
@@ -234,4 +234,4 @@ def _judged(rows: list[_Record]) -> Iterator[_Record]:
 
 def _interval_s(rows: list[_Record], whole_s: float) -> float:
     stated = (row["detail"]["interval_s"] for row in rows if "interval_s" in row["detail"])
-    return next(stated, min(PAPER_INTERVAL_S, whole_s / 2))
+    return next(stated, PAPER_INTERVAL_S if whole_s >= 1.5 * PAPER_INTERVAL_S else whole_s / 2)

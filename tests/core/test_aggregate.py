@@ -82,10 +82,12 @@ def test_metric_names_are_matched_loosely_or_refused_with_a_hint():
 
 @pytest.mark.parametrize(
     ("video_s", "stated_s", "ends"),
-    [(60, None, [30, 60]), (59.5, None, [30, 60]), (59.4, None, [30]), (89, None, [30, 60]), (5.1, None, [5.1]),
+    [(60, None, [30, 60]), (59.5, None, [30, 60]), (59.4, None, [30, 59.4]), (89, None, [30, 60, 89]),
+     (5.1, None, [5.1]), (44.9, None, [44.9]), (45, None, [30, 45]), (70, None, [30, 70]), (60.5, None, [30, 60]),
+     (60.6, None, [30, 60.6]), (57.2, 57, [30, 57]), (180.5, None, [30, 60, 90, 120, 150, 180]),
      (179.8125, 180, [30, 60, 90, 120, 150, 180])],
 )  # fmt: skip
-def test_whole_intervals_are_kept(video_s, stated_s, ends):
+def test_the_intervals_cover_the_whole_video(video_s, stated_s, ends):
     assert [span.end_s for span in build_timeline(Case("a", duration_s=stated_s), video_s).intervals] == ends
 
 
@@ -96,8 +98,8 @@ def test_a_stated_duration_is_held_to():
 
 
 def test_each_updates_window_runs_to_the_next_switch_or_the_end():
-    case = Case("a", "p", (Update("P1", 10, "q"), Update("P2", 25, "r"), Update("P3", 35, "in the tail")))
-    assert build_timeline(case, 40).windows == {"P0": (0, 10), "P1": (10, 25), "P2": (25, 30)}
+    case = Case("a", "p", (Update("P1", 10, "q"), Update("P2", 25, "r"), Update("P3", 45, "after the end")))
+    assert build_timeline(case, 40).windows == {"P0": (0, 10), "P1": (10, 25), "P2": (25, 40)}
 
 
 def test_no_observations_give_no_scores():

@@ -270,7 +270,7 @@ def test_a_gap_in_a_json_row_s_timing(tmp_path, gap):
 def test_switches_after_the_end_are_named():
     case = Case("x", "a", (Update("P1", 4, "b"), Update("P2", 9, "c"), Update("P3", 80, "d")))
     assert "at 8 s, so these switches are not scored: P2 at 9 s, P3 at 80 s" in late_switches(
-        case, build_timeline(case, 10, 8)
+        case, build_timeline(case, 8, 8)
     )
     assert late_switches(case, build_timeline(case, 90, 30)) == ""
 

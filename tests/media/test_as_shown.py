@@ -176,7 +176,7 @@ def test_a_file_that_is_cut_short_is_flagged(clip, tmp_path, suffix):
     assert probe(whole).suspicions() == []
     ((flag, sentence),) = probe(half).suspicions()
     assert flag == "partial_video" and "its header says 8." in sentence
-    assert sentence in probe(half).notes(Span(0, 3))
+    assert sentence in probe(half).notes()
 
 
 def test_sound_that_outlasts_the_picture_is_no_sign_of_a_cut(tmp_path):

@@ -116,7 +116,7 @@ def test_a_header_longer_than_the_stream_gives_the_decoded_length(tmp_path):
 def test_sound_that_ends_early_is_reported(tmp_path):
     media = probe(write_video(tmp_path / "a.mkv", moving_frames(3), sound=tone(2.8), audio_codec="flac"))
     assert read(media, Sound(Span(2, 3)))[0].shape == (1, 12800)
-    assert media.notes(Span(0, 3)) == ["the sound ends 0.20 s before the picture"]
+    assert media.notes() == ["the sound ends 0.20 s before the picture"]
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_the_default_one_of_several_streams_is_chosen_and_stated(tmp_path):
     ffmpeg("-i", first, "-i", second, *streams, "-c", "copy", tmp_path / "both.mkv")
     media = probe(tmp_path / "both.mkv")
     assert heard_at(media) == pytest.approx(2, abs=0.002)
-    assert media.notes(Span(0, 3)) == ["sound from stream 2, one of 2"]
+    assert media.notes() == ["sound from stream 2, one of 2"]
 
 
 def test_a_sidecar_replaces_the_muxed_sound(tmp_path):

@@ -32,7 +32,7 @@ def plan(definition: Definition, metric: Metric, job: Job) -> Iterator[Planned]:
         return
     planner = _Planner(definition, metric, job)
     parts = [planner.part(name, span) for name, span in planner.spans().items()]
-    why = NotApplicable("no switch falls in the scored part")
+    why = NotApplicable("no switch falls within the video")
     yield from parts or [unscored(metric.name, job.timeline.whole, planner.evaluator, why)]
     if job.wants(f"{metric.name}-D"):
         yield drift(job, parts)
