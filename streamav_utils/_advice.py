@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable
 
 _PARAMETERS = "cases|switch-at|chunks|interval|metrics|profile|cache|out|systems|baseline"
-_OPTION = re.compile(rf"(?<![\w/-])`?--({_PARAMETERS})\b(?: (FIRST,NEXT|laptop|\d+(?:\.\d+)?)\b)?`?")
+_OPTION = re.compile(rf"(?<![\w/-])`?--({_PARAMETERS})\b(?: (FIRST,NEXT|laptop|paper|\d+(?:\.\d+)?)\b)?`?")
 _COMMAND = re.compile(r"`streamav [^`]*`")
 
 

@@ -3,6 +3,7 @@
 import copy
 import math
 import os
+import sys
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
@@ -19,7 +20,9 @@ from streamav_utils._engine import (
     Job,
     Planned,
     Tools,
+    Work,
     Workers,
+    attempt,
     damage_key,
     observation,
     score_into,
@@ -28,7 +31,9 @@ from streamav_utils._evaluators import Selection, select, streamav_bench
 from streamav_utils._inputs import sound_beside
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError, MediaError, NotApplicable, Unscored
+from streamav_utils.judge import Consent, Estimate, estimate, readiness, with_cap
 from streamav_utils.media import from_arrays, probe
+from streamav_utils.models import Library, Weights, download_line, needed_weights, uncached_metrics
 from streamav_utils.observations import Evaluation, observation_table, series_table
 from streamav_utils.profiles import Profile, load_profile
 from streamav_utils.rollouts import ChunkLayout, Rollout, name_at_step
@@ -49,27 +54,43 @@ class Scorer:
     `interval` is in seconds. Features and verdicts are cached in `cache`, else in `$STREAMAV_CACHE`, else
     in the user's cache folder.
 
+    `profile` defaults to `paper`, whose judge is sent nothing unless a profile, a judged metric or `max_cost`
+    is named. `max_cost` caps what this scorer spends in all, in US dollars; without a budget, that is $10.
+
     >>> Scorer("laptop", ["SC", "BC"]).score("clip.mp4")  # doctest: +SKIP
     """
 
     def __init__(
         self,
-        profile: str | Path | dict[str, Any] | Profile = "paper",
+        profile: str | Path | dict[str, Any] | Profile | None = None,
         metrics: Iterable[Any] | str | None = None,
         interval: float = PAPER_INTERVAL_S,
         cache: str | Path | None = None,
+        max_cost: float | None = None,
     ) -> None:
         if not (isinstance(interval, int | float) and MIN_INTERVAL_S <= interval <= MAX_INTERVAL_S):
             raise InputError(
                 f"interval must be {MIN_INTERVAL_S:g} to {MAX_INTERVAL_S:g} seconds, not {interval!r}"
             )
-        self.profile, self.interval = load_profile(profile), float(interval)
-        self._tools = Tools(self.profile, Cache(cache))
+        self.interval = float(interval)
+        self._load(profile, cache, max_cost)
         self._use(streamav_bench(self.profile, self.interval), select(metrics, self.profile))
+
+    def _load(self, profile: Any, cache: str | Path | None, max_cost: float | None) -> None:
+        self.profile = load_profile("paper" if profile is None else profile)
+        self._tools = Tools(with_cap(self.profile, max_cost), Cache(cache))
+        own_cap = self.profile.judge and self.profile.judge.max_cost_usd
+        self._consent = Consent(asked=profile is not None, budgeted=(max_cost, own_cap) != (None, None))
+        self._announced: set[Weights] = set()
 
     def _use(self, benchmark: Benchmark, selection: Selection) -> None:
         self._benchmark, self._selection = benchmark, selection
         self.metrics, self.table = selection.names, selection.table
+        self._consent.asked |= bool(selection.named and self._judged(selection.names))
+        self._tools.withheld = self._consent.refusal(0)
+
+    def _judged(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if name in self.table and self.table[name].judged]
 
     def _with(self, functions: list[Any], names: list[str]) -> "Scorer":
         """A scorer of `names` and some `@metric` functions, which shares this one's loaded models."""
@@ -158,7 +179,41 @@ class Scorer:
     ) -> Iterator[Evaluation]:
         """Evaluate rollouts in order, on the scorer's metrics unless others are named."""
         names = self.metrics if metrics is None else list(metrics)
-        return self._evaluate((rollout, names) for rollout in rollouts)
+        work = [(rollout, names) for rollout in rollouts]
+        self._prepare(work)
+        return self._evaluate(work)
+
+    def _prepare(self, work: Work) -> Estimate:
+        """Announce what the work must download, and decide whether it may go to the judge. Returns that cost."""
+        self._announce_downloads(work)
+        judged = [(rollout, self._judged(names)) for rollout, names in work]
+        can_judge = any(names for _, names in judged) and not readiness(self._tools)
+        return self._price(self._plans(judged) if can_judge else [])
+
+    def _price(self, plans: list[tuple[Job, list[Planned]]]) -> Estimate:
+        """What dry plans would cost. The judge is withheld unless the user has allowed that."""
+        due = estimate(self._tools, plans) if plans else Estimate()
+        self._tools.withheld = self._consent.refusal(due.cost_usd, due.cap_left_usd)
+        return due if self._consent.budgeted else replace(due, cap_left_usd=None)
+
+    def _weights(self, names: Iterable[str]) -> dict[Weights, list[str]]:
+        """Each file of weights that these metrics use, with those that use it."""
+        return needed_weights(self.profile, names, self._selection.models)
+
+    def _announce_downloads(self, work: Work) -> None:
+        library = Library(self.profile.weights, self._tools.cache)
+        needed = self._weights({name for _, names in work for name in names})
+        absent = {file for file in needed.keys() - self._announced if not library.find(file)}
+        using = {name for file in absent for name in needed[file]}
+        plans = self._plans([(rollout, [name for name in names if name in using]) for rollout, names in work])
+        if coming := absent.intersection(self._weights(uncached_metrics(plans))):
+            print(download_line(coming), file=sys.stderr, flush=True)
+            self._announced |= coming
+
+    def _plans(self, work: Work) -> list[tuple[Job, list[Planned]]]:
+        """The dry plans of the rollouts that have one. Scoring says why the others do not."""
+        plans = (attempt(self._plan, rollout, names) for rollout, names in work if names)
+        return [plan for plan in plans if not isinstance(plan, Unscored)]
 
     def _evaluate(self, work: Iterable[tuple[Rollout, list[str]]]) -> Generator[Evaluation]:
         waiting: deque[Execution | Evaluation] = deque()

@@ -13,11 +13,12 @@ from streamav_utils._commands.options import (
     add_sampling_options,
     add_scoring_options,
     add_source,
+    chosen_profile,
 )
 from streamav_utils._engine import Job, Planned, refuse_mixing, resume
 from streamav_utils._inputs import Source, check_out, load_rollouts
 from streamav_utils.errors import MediaError
-from streamav_utils.judge import estimate, readiness
+from streamav_utils.judge import readiness
 from streamav_utils.metrics.table import OFFICIAL, SUPPLEMENTARY
 from streamav_utils.rollouts import Rollout
 from streamav_utils.scorer import Scorer
@@ -40,13 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    scorer = Scorer(args.profile, args.metrics, args.interval, args.cache)
+    scorer = Scorer(chosen_profile(args), args.metrics, args.interval, args.cache)
     source = load_rollouts(args.source, args.cases, args.switch_at, args.chunks)
     if args.out:
         check_out(args.source, args.out)
     plans = survey(scorer, source, args.out)
-    weights = models.weights_status(scorer.profile, scorer.metrics, args.cache, scorer._selection.models)
-    section("Models", weights and [*weights, *models.device_lines(scorer.profile), *models.local_time(plans)])
     verdicts = []
     for name, rollouts in source.by_system().items():
         found = _obstacles(scorer, rollouts, [job for job, _ in plans if job.rollout.model_id == name])
@@ -67,7 +66,7 @@ def plans_of(
 
 
 def survey(scorer: Scorer, source: Source, out: Path | None) -> Plans:
-    """Print each file's case, what would fail or go unscored, and the judge's cost, for either benchmark."""
+    """Print each file's case, what would fail or go unscored, the judge's cost and the models, for either benchmark."""
     rollouts, plans, problems, warnings = source.rollouts, [], [], list(source.warnings)
     if out and (out / "run.json").exists():
         store = scorer._benchmark.store(out)
@@ -101,8 +100,17 @@ def survey(scorer: Scorer, source: Source, out: Path | None) -> Plans:
         "Will not be scored, for some or all videos",
         [f"{', '.join(names)}: {why}" for why, names in unscored.items()],
     )
-    if any(scorer.table[name].judged for name in scorer.metrics):
-        section("Judge", [*readiness(scorer._tools), str(estimate(scorer._tools, plans))])
+    if scorer._judged(scorer.metrics):
+        due = scorer._price(plans)
+        refusal = scorer._tools.withheld if due.calls else None
+        section(
+            "Judge",
+            [*readiness(scorer._tools), str(due), *([f"As asked, it is {refusal}"] if refusal else [])],
+        )
+    used = {item.metric for _, planned in plans for item in planned if item.features}
+    needed = scorer._weights([name for name in scorer.metrics if name in used])
+    weights = models.status_lines(needed, models.Library(scorer.profile.weights, scorer._tools.cache))
+    section("Models", weights and [*weights, *models.device_lines(scorer.profile), *models.local_time(plans)])
     return plans
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from streamav_utils import batch
 from streamav_utils._commands import check
-from streamav_utils._commands.options import add_run_options, add_scoring_options
-from streamav_utils._commands.scoring import announce_cost, conclude, score_all, warn
+from streamav_utils._commands.options import add_run_options, add_scoring_options, chosen_profile
+from streamav_utils._commands.scoring import agree_on_cost, conclude, score_all, warn
 from streamav_utils._commands.summary import print_summary
 from streamav_utils._engine import STORED_ONLY
 from streamav_utils._inputs import Source
@@ -22,11 +22,10 @@ from streamav_utils.longav import (
     export_prompts,
     human,
     load_source,
-    needed_weights,
     results,
 )
 from streamav_utils.metrics.table import OWN
-from streamav_utils.models import Library, device_lines, local_time, status_lines
+from streamav_utils.models import device_lines
 from streamav_utils.timeline import PAPER_INTERVAL_S
 
 _NOTEBOOK = "15_longav_compass"
@@ -64,14 +63,15 @@ def run(args: argparse.Namespace) -> int:
         return 0
     if args.build_case:
         return _build_case(args)
-    scorer = LongAVScorer(args.profile, args.metrics, args.mode, args.cache)
+    scorer = LongAVScorer(chosen_profile(args), args.metrics, args.mode, args.cache)
     source = load_source(args.source, args.cases)
     return (_dry_run if args.dry_run else _score)(args, scorer, source)
 
 
 def _build_case(args: argparse.Namespace) -> int:
     try:
-        print(f"A model-written case is in {build_case(args.source, args.out, args.profile, args.cache)}.")
+        path = build_case(args.source, args.out, chosen_profile(args) or "paper", args.cache)
+        print(f"A model-written case is in {path}.")
     except Unscored as why:
         print(f"error: no case was written: {why}", file=sys.stderr)
         return 1
@@ -79,12 +79,7 @@ def _build_case(args: argparse.Namespace) -> int:
 
 
 def _dry_run(args: argparse.Namespace, scorer: LongAVScorer, source: Source) -> int:
-    plans = check.survey(scorer, source, args.out)
-    planned = list({item.metric for _, items in plans for item in items if item.features})
-    needed = needed_weights(scorer.profile, planned, scorer.mode, scorer._selection.models)
-    weights = status_lines(needed, Library(scorer.profile.weights, scorer._tools.cache))
-    check.section("Models", weights and [*weights, *device_lines(scorer.profile), *local_time(plans)])
-    return check.verdict(source, plans)
+    return check.verdict(source, check.survey(scorer, source, args.out))
 
 
 def _score(args: argparse.Namespace, scorer: LongAVScorer, source: Source) -> int:
@@ -97,14 +92,14 @@ def _score(args: argparse.Namespace, scorer: LongAVScorer, source: Source) -> in
         raise InputError(f"no system {args.baseline!r}: choose from {', '.join(videos['model_id'].unique())}")
     warn(*checked.warnings)
     print(*device_lines(scorer.profile), sep="\n", file=sys.stderr)
-    announce_cost(checked._runs)
+    agree_on_cost(checked._runs)
     incomplete, errors = score_all(checked._runs, args)
     warn(*results.cautions(results.load_results(args.out).cases))
     if not args.no_report:
-        names = ("source", "cases", "profile", "mode", "metrics", "out", "cache", "baseline", "ratings")
+        names = ("source", "cases", "mode", "metrics", "out", "cache", "baseline", "ratings")
         call = Call(
             _NOTEBOOK,
-            {name: getattr(args, name) for name in names},
+            {name: getattr(args, name) for name in names} | {"profile": args.profile or "paper"},
             args.out / f"notebooks/{_NOTEBOOK}.ipynb",
         )
         errors += batch._run_all("report", [call], {STORED_ONLY: "1"})

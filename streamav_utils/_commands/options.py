@@ -4,7 +4,10 @@ import argparse
 import math
 from pathlib import Path
 
+from streamav_utils._disk import digest
 from streamav_utils._inputs import parse_seconds
+from streamav_utils.judge import with_cap
+from streamav_utils.profiles import Profile, load_profile
 from streamav_utils.rollouts import ChunkLayout
 from streamav_utils.timeline import PAPER_INTERVAL_S
 
@@ -15,6 +18,21 @@ def names(text: str) -> list[str]:
 
 def seconds(text: str) -> float:
     return parse_seconds(text)
+
+
+def dollars(text: str) -> float:
+    return float(text.removeprefix("$"))
+
+
+def chosen_profile(args: argparse.Namespace) -> Profile | None:
+    """The profile that was named or given a budget, or None for neither.
+
+    The budget is the results folder's, so running the same command again does not spend it twice.
+    """
+    if args.max_cost is None:
+        return None if args.profile is None else load_profile(args.profile)
+    account = f"results-{digest(str(args.out and args.out.expanduser().resolve()))[:16]}"
+    return with_cap(load_profile(args.profile or "paper"), args.max_cost, account)
 
 
 def switch_times(text: str) -> tuple[float, ...]:
@@ -34,7 +52,13 @@ def _chunks(text: str) -> ChunkLayout:
 
 def add_scoring_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--profile", default="paper", help="paper (the default), laptop, or a YAML file")
+    add("--profile", help="paper (the default), laptop, or a YAML file")
+    add(
+        "--max-cost",
+        type=dollars,
+        metavar="USD",
+        help="the most that the judge may cost for this --out in all",
+    )
     add(
         "--cases",
         metavar="PATH",

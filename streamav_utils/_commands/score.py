@@ -11,9 +11,10 @@ from streamav_utils._commands.options import (
     add_sampling_options,
     add_scoring_options,
     add_source,
+    chosen_profile,
 )
 from streamav_utils._commands.scoring import (
-    announce_cost,
+    agree_on_cost,
     announce_device,
     conclude,
     score_all,
@@ -39,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, simulate_raters: bool = False) -> int:
-    scorer = Scorer(args.profile, args.metrics, args.interval, args.cache)
+    scorer = Scorer(chosen_profile(args), args.metrics, args.interval, args.cache)
     source = load_rollouts(args.source, args.cases, args.switch_at, args.chunks)
     check_out(args.source, args.out)
     _check_comparison(args, scorer, source.rollouts)
@@ -52,7 +53,7 @@ def run(args: argparse.Namespace, simulate_raters: bool = False) -> int:
     runs = [Run(System(name=name, **inputs), own, scorer, args.out, store) for name, own in systems.items()]
     warn_of_late_switches(runs)
     announce_device(scorer)
-    announce_cost(runs)
+    agree_on_cost(runs)
     incomplete, errors = (_score_in_rounds(runs, args), []) if args.until_settled else score_all(runs, args)
     if not args.no_report:
         errors += _run_notebooks(runs, args, simulate_raters)
@@ -96,7 +97,7 @@ def _run_notebooks(runs: Sequence[Run], args: argparse.Namespace, simulate_rater
     from streamav_utils._notebooks import warm_kernels
 
     with warm_kernels():
-        errors = batch.explain(runs, args.profile, args.cache)
+        errors = batch.explain(runs, args.profile or "paper", args.cache)
         try:
             out = args.out
             return errors + batch.analyze(

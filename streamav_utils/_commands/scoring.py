@@ -8,8 +8,8 @@ from typing import Any
 from streamav_utils._commands.check import plans_of
 from streamav_utils._disk import Ledger
 from streamav_utils._engine import Run, publish, score_runs
-from streamav_utils.judge import estimate, readiness
-from streamav_utils.models import device_lines, needed_weights
+from streamav_utils.judge import UNBUDGETED_USD
+from streamav_utils.models import device_lines
 from streamav_utils.scorer import Scorer
 from streamav_utils.timeline import late_switches
 
@@ -23,18 +23,24 @@ def warn(*texts: str) -> None:
 
 def announce_device(scorer: Scorer) -> None:
     functions = scorer._selection.models
-    if needed_weights(scorer.profile, scorer.metrics) or functions.keys() & set(scorer.metrics):
+    if scorer._weights(scorer.metrics) or functions.keys() & set(scorer.metrics):
         print(*device_lines(scorer.profile), sep="\n", file=sys.stderr)
 
 
-def announce_cost(runs: Sequence[Run]) -> None:
-    """Say what a priced judge is about to cost, while there is still time to interrupt."""
+def agree_on_cost(runs: Sequence[Run]) -> None:
+    """Say what will be downloaded and what the judge will cost. At a terminal, offer a judge that was not asked for."""
     scorer = runs[0].scorer
-    judge, judged = scorer.profile.judge, [name for name in scorer.metrics if scorer.table[name].judged]
-    if judged and judge and judge.cost_usd(1, 1) and not readiness(scorer._tools):
-        due = estimate(scorer._tools, plans_of(scorer, [rollout for run in runs for rollout in run.rollouts]))
-        if due.calls or due.pending or due.earlier:
-            print(f"Judge: {due}", file=sys.stderr)
+    work = [(rollout, scorer.metrics) for run in runs for rollout in run.rollouts]
+    due, judge = scorer._prepare(work), scorer.profile.judge
+    if not (judge and (due.calls or due.pending or due.earlier)):
+        return
+    print(f"Judge: {due}", file=sys.stderr)
+    if due.calls and scorer._tools.withheld and due.cost_usd <= UNBUDGETED_USD and sys.stdin.isatty():
+        print(f"Send the videos and prompts to {judge.model}? [y/N] ", end="", file=sys.stderr, flush=True)
+        scorer._consent.asked = sys.stdin.readline().strip().lower() in ("y", "yes")
+        scorer._prepare(work)
+    if due.calls and scorer._tools.withheld:
+        warn(f"the judged metrics are {scorer._tools.withheld}")
 
 
 def warn_of_late_switches(runs: Sequence[Run]) -> None:

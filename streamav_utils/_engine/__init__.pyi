@@ -29,4 +29,10 @@ from .run import (
 )
 from .shards import load_cluster as load_cluster, score_in_shards as score_in_shards
 from .single import ArrayRollout as ArrayRollout, score_into as score_into
-from .workers import CallPool as CallPool, Workers as Workers, interruption as interruption, pause as pause
+from .workers import (
+    CallPool as CallPool,
+    Workers as Workers,
+    attempt as attempt,
+    interruption as interruption,
+    pause as pause,
+)

@@ -102,18 +102,22 @@ def unscored(metric: str, span: Span, evaluator: str, why: Unscored, part: str =
 
 
 class Tools:
-    """What outlives one rollout: the profile, the cache, loaded models and the judge."""
+    """What outlives one rollout: the profile, the cache, loaded models and the judge.
 
-    def __init__(self, profile: "Profile", cache: Cache) -> None:
+    While `withheld` is set, nothing is sent to the judge, and it is the reason that the scores give.
+    """
+
+    def __init__(self, profile: "Profile", cache: Cache, withheld: Unscored | None = None) -> None:
         self.profile = profile
         self.cache = cache
+        self.withheld = withheld
         self._made: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
         self.at_finish: list[Callable[[], None]] = []
 
-    def __reduce__(self) -> tuple[type, tuple["Profile", Cache]]:
+    def __reduce__(self) -> tuple[type, tuple["Profile", Cache, Unscored | None]]:
         """A shard loads its own models."""
-        return Tools, (self.profile, self.cache)
+        return Tools, (self.profile, self.cache, self.withheld)
 
     def finish(self) -> None:
         """Called whenever the scorer has been through all the rollouts that it was given."""

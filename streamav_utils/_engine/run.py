@@ -264,5 +264,6 @@ def score_together(runs: Sequence[Run], metrics: Iterable[Any] | None = None) ->
         names = scorer.metrics
     if names and not os.environ.get(STORED_ONLY):
         work = [(rollout, names) for run in runs for rollout in run.rollouts]
+        scorer._prepare(work)
         publish(runs, score_runs(runs, work))
     return runs[0].observations(names)

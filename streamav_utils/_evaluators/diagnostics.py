@@ -24,7 +24,7 @@ from streamav_utils.metrics import (
     diagnose_sound,
 )
 from streamav_utils.metrics.table import DIAGNOSTICS, family
-from streamav_utils.models import DINOV2_BASE, DINOV2_SMALL, handle, models_for
+from streamav_utils.models import handle, models_for
 
 _EVALUATOR = "signals"
 # Part of the cache key: raise it whenever a detector or threshold changes.
@@ -69,7 +69,7 @@ def plan(job: Job) -> Iterator[Planned]:
 def _plan_identity(job: Job, schedule: Schedule, unnamed: list[str], signals: tuple[Feature, ...]) -> Planned:
     """From the DINOv2 class tokens that the profile's SC makes, so it costs nothing beside SC."""
     whole, profile = job.timeline.whole, job.tools.profile
-    encoders = [model for model in models_for(profile, "SC") if model in (DINOV2_SMALL, DINOV2_BASE)]
+    encoders = models_for(profile, _IDENTITY)
     if not encoders:
         why = f"it uses SC's encoder, and the {profile.name} profile has none"
         return unscored(_IDENTITY, whole, "none", Unavailable(why))

@@ -16,6 +16,7 @@ from ._checks import (
     each_once as each_once,
     one_each as one_each,
 )
-from ._estimate import estimate as estimate, readiness as readiness
+from ._consent import UNBUDGETED_USD as UNBUDGETED_USD, Consent as Consent, with_cap as with_cap
+from ._estimate import Estimate as Estimate, estimate as estimate, readiness as readiness
 from ._local import explain as explain, model_folder as model_folder
 from ._rubrics import Rubric as Rubric, earlier_rubric as earlier_rubric, load_rubrics as load_rubrics

@@ -263,6 +263,8 @@ class RemoteJudge:
             raise Stopped(self._why_stopped)
         if problem := key_problem(self._settings):
             raise Unavailable(problem)
+        if withheld := self._tools.withheld:
+            raise type(withheld)(str(withheld))
 
     def _stop(self, why: str) -> NoReturn:
         """Refuse this call and every later one."""

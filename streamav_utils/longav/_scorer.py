@@ -7,15 +7,15 @@ from typing import Any
 
 import pandas as pd
 
-from streamav_utils._disk import Cache
-from streamav_utils._engine import Tools
 from streamav_utils._evaluators import select
 from streamav_utils.errors import InputError
 from streamav_utils.longav._benchmark import longav_compass
 from streamav_utils.longav._cases import Script
+from streamav_utils.longav._models import needed_weights
 from streamav_utils.longav._table import TOTAL_OF
 from streamav_utils.metrics.table import select_metrics
-from streamav_utils.profiles import Profile, load_profile
+from streamav_utils.models import Weights
+from streamav_utils.profiles import Profile
 from streamav_utils.rollouts import Rollout
 from streamav_utils.scorer import Scorer
 from streamav_utils.timeline import PAPER_INTERVAL_S
@@ -32,19 +32,23 @@ class LongAVScorer(Scorer):
 
     def __init__(
         self,
-        profile: str | Path | dict[str, Any] | Profile = "paper",
+        profile: str | Path | dict[str, Any] | Profile | None = None,
         metrics: Iterable[Any] | str | None = None,
         mode: str = "official",
         cache: str | Path | None = None,
+        max_cost: float | None = None,
     ) -> None:
-        self.profile, self.interval = load_profile(profile), PAPER_INTERVAL_S
-        self._tools = Tools(self.profile, Cache(cache))
+        self.interval = PAPER_INTERVAL_S
+        self._load(profile, cache, max_cost)
         benchmark = longav_compass(self._tools, mode)
         self.mode, self.protocol = mode, benchmark.protocol
         chosen = select(metrics, self.profile, benchmark.table)
         parts = [part for total in chosen.named for part in TOTAL_OF.get(total, ())]
         names = select_metrics([*parts, *chosen.names], chosen.table)
         self._use(benchmark, replace(chosen, names=[name for name in names if name not in TOTAL_OF]))
+
+    def _weights(self, names: Iterable[str]) -> dict[Weights, list[str]]:
+        return needed_weights(self.profile, list(names), self.mode, self._selection.models)
 
     def score(self, video: str | Path, script: Script) -> pd.DataFrame:  # type: ignore[override]
         """A video's observations. Nothing is raised for a bad video or a missing model: read `status`."""

@@ -31,11 +31,11 @@ from ._runner import (
     undisturbed as undisturbed,
 )
 from ._status import (
-    cpu_warning as cpu_warning,
     describe as describe,
+    download_line as download_line,
     needed_weights as needed_weights,
     status_lines as status_lines,
-    weights_status as weights_status,
+    uncached_metrics as uncached_metrics,
 )
 from ._synchformer import picture_segments as picture_segments, sound_segments as sound_segments
 from ._timing import local_time as local_time

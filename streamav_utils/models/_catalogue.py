@@ -156,6 +156,8 @@ VBENCH_LONG = {
 
 def models_for(profile: "Profile", metric: str) -> tuple[Model, ...]:
     """The models behind an expert metric, its drift or its dense form."""
+    if metric == "IdentityDrift":  # it reads SC's DINOv2 embeddings
+        return tuple(model for model in models_for(profile, "SC") if model in (DINOV2_SMALL, DINOV2_BASE))
     base = metric.removesuffix("-Dense").removesuffix("-D")
     name = profile.evaluators.model_dump().get(base)
     if name == "vbench-long":

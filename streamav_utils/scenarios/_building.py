@@ -17,7 +17,7 @@ from streamav_utils._inputs import case_record
 from streamav_utils._progress import Progress
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError, Unscored
-from streamav_utils.judge import readiness, settings_of, write
+from streamav_utils.judge import Consent, readiness, settings_of, with_cap, write
 from streamav_utils.profiles import Profile, load_profile
 from streamav_utils.scenarios._allocation import allocate
 from streamav_utils.scenarios._dataset import (
@@ -103,8 +103,12 @@ class Builder:
     ) -> dict[str, tuple[str, str]]:
         if obstacles := self.obstacles():
             raise InputError(*obstacles)
+        judge = self._profile.judge
+        consent = Consent(asked=True, budgeted=bool(judge and judge.max_cost_usd is not None))
+        if refusal := consent.refusal(self.estimate()["cost_usd"] * len(due) / len(self.allocation)):
+            raise InputError(str(refusal))
         # New tools for each run, since a judge that has stopped refuses all later calls.
-        tools = Tools(self._profile, self._cache)
+        tools = Tools(with_cap(self._profile, None), self._cache)
         write_scripts(self.out, scripts)  # an unwritable folder must fail before anything is paid for
         no_theme = self._write_themes(tools, scripts)
 

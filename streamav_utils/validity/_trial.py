@@ -172,7 +172,8 @@ class Trial:
         names = [name for name in self.scorer.metrics if name not in _NOT_OF_THE_VIDEO]
         if not names:
             raise InputError("FPS and TTFC time the generator, so no fault in a video can move them")
-        evaluations = self.scorer.evaluate(self._rollouts(), names)
+        spoilt = Progress(self._rollouts(), "making variants", len(self.variants), unit="video")
+        evaluations = self.scorer.evaluate(spoilt, names)
         progress = Progress(evaluations, "variants", len(self.variants), unit="video")
         observations = pd.concat([evaluation.observations for evaluation in progress], ignore_index=True)
         self._read.cache_clear()

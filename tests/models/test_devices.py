@@ -128,16 +128,6 @@ def test_scoring_leaves_random_generators_and_grad_mode_alone(paper, dreamsim, t
     assert state() == before
 
 
-def test_a_cpu_run_of_the_slow_models_is_warned_of(paper):
-    profile = load_profile(paper)
-    warning = models.cpu_warning(profile, ["VA", "AVAlign", "AVSync", "AVSync-D"], 120)
-    assert "AVAlign and AVSync will run on the CPU" in warning
-    assert "5.5 h" in warning
-    assert models.cpu_warning(profile, ["VA", "SC"], 120) is None
-    assert models.cpu_warning(load_profile("laptop"), ["AVSync"], 120) is None
-    assert models.cpu_warning(load_profile(paper | {"device": "cuda"}), ["AVSync"], 120) is None
-
-
 @pytest.mark.parametrize(
     ("cuda", "starts", "driver", "visible", "advice"),
     [
