@@ -118,7 +118,7 @@ class Scorer:
         system: str | None = None,
         step: int | None = None,
         case_id: str | None = None,
-        seed: int | str = 0,
+        seed: int | str | None = None,
         keep_video: bool = False,
     ) -> pd.DataFrame:
         """A video's observations: a row for each metric and interval or update. `streamav_utils.means` flattens them.
@@ -129,7 +129,8 @@ class Scorer:
         at `sample_rate` Hz. Give a `case` instead of a prompt for switches or checklists.
 
         With `out`, the scores also go into that results folder, under `system` at `step`. A case is named by
-        `case_id`, else by the file or the prompt. `keep_video` saves arrays there as an MP4 for the explorer.
+        `case_id`, else by the file or the prompt. Without `seed`, each further video of a case takes the next
+        free one. `keep_video` saves arrays there as an MP4 for the explorer.
 
         Nothing is raised for a bad video or a missing model: read `status` and `reason`.
 
@@ -163,10 +164,13 @@ class Scorer:
             model_id=name if step is None else name_at_step(name, step),
             case=replace(case, case_id=str(case.case_id if case_id is None else case_id)),
             chunks=ChunkLayout(*chunks) if isinstance(chunks, tuple | list) else chunks,
-            seed=str(seed),
+            seed="0" if seed is None else str(seed),
             step=step,
         )
-        (done,) = [score_into(self, rollout, Path(out), keep_video)] if out else self.evaluate([rollout])
+        if out:
+            done = score_into(self, rollout, Path(out), keep_video, choose_seed=seed is None)
+        else:
+            (done,) = self.evaluate([rollout])
         off_track = [
             observation(name, "whole", _NO_SPAN, "none", NotApplicable(f"only for {metric.track} cases"))
             for name, metric in self.table.items()

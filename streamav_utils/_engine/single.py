@@ -1,11 +1,14 @@
 """One video from the user's own code, such as a training loop: arrays in, and optionally a results folder out."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from streamav_utils._disk import Ledger, safe_name
+from streamav_utils._disk import Ledger, digest, safe_name
 from streamav_utils._engine.run import Run, publish, refuse_mixing
+from streamav_utils._store import Store
 from streamav_utils.errors import MediaError
 from streamav_utils.media import MediaInfo, excerpt, probe
 from streamav_utils.observations import Evaluation
@@ -30,22 +33,44 @@ class ArrayRollout(Rollout):
         return self.media
 
 
-def score_into(scorer: "Scorer", rollout: Rollout, out: Path, keep_video: bool) -> Evaluation:
+def score_into(
+    scorer: "Scorer", rollout: Rollout, out: Path, keep_video: bool, choose_seed: bool
+) -> Evaluation:
     """Score a rollout, and add it to a results folder."""
     store = scorer._benchmark.store(out)
     refuse_mixing(store, scorer, ())
+    rollout = _with_own_seed(scorer, store, rollout) if choose_seed else rollout
     run = Run(System(name=rollout.model_id), [rollout], scorer, store.folder, store)
     run._parameters["source"] = ""  # the folder's other rollouts have not left any source
     (done,) = scorer.evaluate(run.rollouts)
-    saved = done
-    if keep_video and done.media and done.media.in_memory:
-        ledger, name = Ledger(store.folder), safe_name(f"{rollout.case.case_id}_{rollout.seed}")
+    path, media = done.rollout.video_path, done.media
+    if keep_video and media and media.in_memory:
+        ledger, name = Ledger(store.folder), f"{safe_name(rollout.case.case_id)}_{media.content_hash[:12]}"
         path = ledger.folder / "videos" / safe_name(rollout.model_id) / f"{name}.mp4"
-        ledger.write(path, excerpt(done.media, Span(0, done.media.duration_s)))
+        ledger.write(path, excerpt(media, Span(0, media.duration_s)))
         path = ledger.place(path)
         # The scores still depend on the arrays; the explorer knows the file by its own hash.
-        media = replace(done.media, content_hash=probe(path, cache=scorer._tools.cache).content_hash)
-        saved = replace(done, rollout=replace(done.rollout, video_path=path), media=media)
-    run.begin()
-    publish([run], run.save(saved))
+        media = replace(media, content_hash=probe(path, cache=scorer._tools.cache).content_hash)
+    with store._lock:
+        if choose_seed:  # Another process may have taken it meanwhile.
+            rollout = _with_own_seed(scorer, store, done.rollout)
+            done = replace(done, rollout=rollout, observations=done.observations.assign(seed=rollout.seed))
+        run.begin()
+        setbacks = run.save(replace(done, rollout=replace(done.rollout, video_path=path), media=media))
+    publish([run], setbacks)
     return done
+
+
+def _with_own_seed(scorer: "Scorer", store: Store, rollout: Rollout) -> Rollout:
+    """The rollout under the first seed that is free, or that holds the same file or content."""
+    content, file = "unusable", rollout.video_path and rollout.video_path.resolve()
+    with suppress(MediaError):
+        content = digest(scorer._job(rollout, []).media.reading_hash)[:8]
+    for seed in count():
+        rollout = replace(rollout, seed=str(seed))
+        record = store._record(rollout)
+        if not record or record.inputs.get("video") == content:
+            break
+        if record.case["video_path"] and Path(record.case["video_path"]).resolve() == file:
+            break
+    return rollout
