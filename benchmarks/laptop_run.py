@@ -1,4 +1,4 @@
-"""A `laptop` run of 8 cases, judge aside and notebooks included, against its forward passes and decodes."""
+"""A `laptop` run of 8 cases, notebooks included, against its forward passes and decodes."""
 
 import contextlib
 import io
@@ -13,10 +13,9 @@ from streamav_utils.media import _pictures
 from streamav_utils.models._runner import Runner
 
 _CASES = 8
-_PROFILE = "extends: laptop\njudge: null\n"
 
 
-def _forward_passes(video: Path, profile: Path, cache: Path) -> float:
+def _forward_passes(video: Path, cache: Path) -> float:
     """Record what one case sends to each model, then time those calls alone, at their fastest of three."""
     calls: list[tuple[Any, ...]] = []
     original = Runner.__call__
@@ -26,7 +25,7 @@ def _forward_passes(video: Path, profile: Path, cache: Path) -> float:
         return original(*arguments)
 
     with mock.patch.object(Runner, "__call__", record):
-        Scorer(profile, cache=cache).score(video)
+        Scorer("laptop", cache=cache).score(video)
     return min(cpu_seconds(lambda: [original(*arguments) for arguments in calls]) for _ in range(3))
 
 
@@ -41,13 +40,12 @@ def _rerun_counts(arguments: list[str]) -> Counter[str]:
 
 
 def measure(video: Path, scratch: Path) -> dict[str, float]:
-    profile, source = scratch / "no-judge.yaml", scratch / "videos" / "LongLive"
-    profile.write_text(_PROFILE)
+    source = scratch / "videos" / "LongLive"
     source.mkdir(parents=True)
     for number in range(_CASES):  # a tag makes each a different file to the cache
         ffmpeg("-i", video, "-c", "copy", "-metadata", f"title={number}", source / f"{number}.mp4")
-    floor_s = _CASES * (_forward_passes(video, profile, scratch / "forward") + 3.3 * bare_decode(video))
-    options = {"--profile": profile, "--out": scratch / "results", "--cache": scratch / "cache"}
+    floor_s = _CASES * (_forward_passes(video, scratch / "forward") + 3.3 * bare_decode(video))
+    options = {"--profile": "laptop", "--out": scratch / "results", "--cache": scratch / "cache"}
     arguments = ["score", str(source), *(f"{name}={value}" for name, value in options.items())]
     first_s = python_cost("-m", "streamav_utils", *arguments).cpu_s
     counts: Counter[str] = Counter()

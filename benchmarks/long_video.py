@@ -1,4 +1,4 @@
-"""A 30-minute video against the 3-minute one, under `laptop` with the judge aside."""
+"""A 30-minute video against the 3-minute one, under `laptop`."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from benchmarks._measure import Cost, ffmpeg, python_cost
 _SCORE = """
 import sys
 from streamav_utils import Scorer
-rows = Scorer({"extends": "laptop", "judge": None}, cache=sys.argv[2]).score(sys.argv[1], chunks=(9, 12))
+rows = Scorer("laptop", cache=sys.argv[2]).score(sys.argv[1], chunks=(9, 12))
 assert {"PQ", "NBC", "SC", "Seam"} <= set(rows.query("status == 'computed'")["metric"])
 """
 

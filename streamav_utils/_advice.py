@@ -24,6 +24,14 @@ def some(names: Iterable[object], limit: int = 8) -> str:
     return ", ".join(listed[:limit]) + (f" and {len(listed) - limit} more" if len(listed) > limit else "")
 
 
+def no_judge(profile: str) -> str:
+    """That a profile has no judge, and how to get one."""
+    return (
+        f"the profile {profile} has no judge; use the profile paper with GEMINI_API_KEY set, "
+        "or omni with your own server (docs/judge.md)"
+    )
+
+
 def for_notebook(message: str) -> str:
     """`give --chunks FIRST,NEXT` becomes `give chunks="FIRST,NEXT"`. A whole quoted command stays as it is."""
 

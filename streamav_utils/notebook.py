@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from streamav_utils._advice import for_notebook, suggestion
+from streamav_utils._advice import for_notebook, no_judge, suggestion
 from streamav_utils._notebooks import assigned, forget_after_error
 from streamav_utils.cases import Track
 from streamav_utils.errors import InputError
@@ -80,7 +80,7 @@ def start(
 
     `source`, `cases`, `switch_at` and `chunks` take what `streamav score` does, and override the system's own.
     `metrics` holds names and `@metric` functions. `interval` is in seconds. A notebook about `judged`
-    metrics scores them by default even with the tiny judge, which otherwise runs only when they are named.
+    metrics is told how to get a judge, if the profile has none.
 
     If `source` holds several systems, `run.score()` scores them all into `out`. The run's rollouts and
     observations are those of `system`, by default the first.
@@ -88,7 +88,6 @@ def start(
     >>> run = start(source="videos", cases="prompts.txt", profile="laptop")  # doctest: +SKIP
     """
     from streamav_utils._engine import STORED_ONLY, Run, refuse_mixing
-    from streamav_utils._evaluators import default_metrics
     from streamav_utils._inputs import check_out
     from streamav_utils._notebooks import Together
     from streamav_utils.profiles import load_profile
@@ -99,8 +98,6 @@ def start(
     given = {"source": source, "cases": cases, "switch_at": switch_at, "chunks": chunks}
     chosen = _system(system, {name: value for name, value in given.items() if value not in (None, "")})
     settings = load_profile(profile or os.environ.get("STREAMAV_PROFILE") or chosen.profile or "paper")
-    if metrics is None and judged:
-        metrics = default_metrics(settings, weak_judge=True)
     interval = (chosen.interval or PAPER_INTERVAL_S) if interval is None else interval
     scorer = Scorer(settings, metrics, interval, cache)
     systems = _rollouts(chosen, every_system=bool(source))
@@ -118,6 +115,8 @@ def start(
         f"{', '.join(systems)}{' (a procedural toy)' if _is_toy(chosen) else ''}: {count} rollouts, "
         f"{scorer.profile.name} profile, {scorer.interval:g} s intervals. Results go to {folder}."
     )
+    if judged and not settings.judge:
+        print(f"The judged metrics are not scored, since {no_judge(settings.name)}.")
     return Together(shown, others) if others else shown
 
 

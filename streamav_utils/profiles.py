@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationInfo, field_validator
 
-from streamav_utils._disk import bundled
+from streamav_utils._disk import bundled, digest
 from streamav_utils._inputs import read_yaml, validate
 from streamav_utils.errors import InputError
 from streamav_utils.judge.settings import JudgeSettings
@@ -18,6 +18,21 @@ _BUILT_IN = {
     "VA": ("clip-vit-l-14", "clip-vit-b-32"),
     "SC": ("vbench-long", "dinov2-small"),
     "BC": ("vbench-long", "dinov2-small"),
+}
+# A constant, since the shipped profile and rubrics can be edited like any other file.
+_PAPER_IDENTITY = "6bc275bc5e62"
+# What stands for no judge in a protocol. Stored `laptop` results were hashed with it, and new scores join them.
+_NO_JUDGE = {
+    "backend": "transformers",
+    "model": "HuggingFaceTB/SmolVLM2-256M-Video-Instruct",
+    "revision": None,
+    "max_frames": 64,
+    "frames_per_interval": 2,
+    "image_size": 512,
+    "rubrics": "518adf0df680210a",
+    "repeats": 1,
+    "temperature": None,
+    "abilities": [True, False, False],
 }
 
 
@@ -87,8 +102,12 @@ class Profile(BaseModel):
                 key: Path(name).name if split_reference(name or "") else name for key, name in names
             },
             "precision": self.precision,
-            "judge": self.judge and self.judge.identity(),
+            "judge": self.judge.identity() if self.judge else _NO_JUDGE,
         }
+
+    def is_paper(self) -> bool:
+        """Whether its evaluators, judge and rubrics are those of `paper` as it was released."""
+        return digest(self.identity()).startswith(_PAPER_IDENTITY)
 
 
 def split_reference(text: str) -> tuple[Path, str] | None:
@@ -116,17 +135,10 @@ def load_profile(profile: str | Path | dict[str, Any] | Profile) -> Profile:
             f"no profile {str(profile)!r}: name a YAML file, or one of {', '.join(sorted(known))}"
         )
     loaded = validate(Profile, {"name": path.stem} | _read(path), str(path))
-    if loaded.name == "paper" and loaded.identity() != paper_profile().identity():
-        _say_once(
-            f"{path} differs from the shipped paper profile, so its scores are not the paper's protocol."
-        )
+    if loaded.name == "paper" and not loaded.is_paper():
+        _say_once(f"{path} or one of the judge's rubrics was edited, so scores are not the paper's protocol.")
         return loaded.model_copy(update={"name": "paper (edited)"})
     return loaded
-
-
-def paper_profile() -> Profile:
-    """The paper's protocol: the shipped `paper`, whatever copy the user has."""
-    return validate(Profile, {"name": "paper"} | read_yaml(_shipped()["paper"]), "paper")
 
 
 def _shipped() -> dict[str, Path]:

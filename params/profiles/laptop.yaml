@@ -1,4 +1,4 @@
-# Small open models that run on a CPU with no key. Scores are not comparable with the paper's.
+# Small open models that run on a CPU with no key, and no judge. Scores are not comparable with the paper's.
 precision: fast
 metrics: [TextAlign, UpdateSeen, UpdateDelay, QualityLoss, SpeechWER]
 evaluators:
@@ -8,9 +8,6 @@ evaluators:
   AVSync: onset-motion
   SC: dinov2-small
   BC: dinov2-small
-judge:
-  backend: transformers
-  model: HuggingFaceTB/SmolVLM2-256M-Video-Instruct
 longav:
   clip: clip-vit-b-32
   image_clip: clip-vit-b-32

@@ -7,10 +7,5 @@ evaluators:
   AVSync: onset-motion
   SC: dinov2-small
   BC: dinov2-small
-judge:
-  backend: transformers
-  model: HuggingFaceTB/SmolVLM2-256M-Video-Instruct
-  # Under the 512 that the model was trained on: three times as fast, and a worse judge.
-  image_size: 320
 longav:
   identity: dinov2-small

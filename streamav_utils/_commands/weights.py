@@ -1,16 +1,13 @@
 """Fetch a profile's model weights ahead of time, and check them on their authors' examples."""
 
 import argparse
-import shutil
 from pathlib import Path
 
 from streamav_utils import longav
 from streamav_utils._disk import Cache
 from streamav_utils._engine import Tools
-from streamav_utils._evaluators import EXAMPLES, default_metrics, select, self_check
+from streamav_utils._evaluators import EXAMPLES, select, self_check
 from streamav_utils.errors import InputError, Unscored
-from streamav_utils.judge import model_folder
-from streamav_utils.judge.settings import JudgeSettings
 from streamav_utils.models import Library, Weights, describe, models_for, needed_weights, status_lines
 from streamav_utils.profiles import load_profile
 
@@ -32,8 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     profile, cache = load_profile(args.profile), Cache()
-    # An offline machine may name a judged metric later, so a copy includes the tiny judge.
-    selection = select(args.metrics or default_metrics(profile, weak_judge=bool(args.to)), profile)
+    selection = select(args.metrics or None, profile)
     metrics = selection.names
     library, needed = Library(profile.weights, cache), needed_weights(profile, metrics, selection.models)
     for mode in longav.MODES if args.longav else ():
@@ -57,12 +53,6 @@ def run(args: argparse.Namespace) -> int:
         folder.mkdir(parents=True, exist_ok=True)
         files += [example for model in checked for example in EXAMPLES[model]]
     passed = [_fetch(library, weights, folder) for weights in files]
-    if (
-        profile.judge
-        and not profile.judge.remote
-        and any(selection.table[metric].judged for metric in metrics)
-    ):
-        passed.append(_fetch_judge(profile.judge, folder))
     for model in checked if args.self_check else ():
         try:
             outcome = self_check(Tools(profile, cache), model)
@@ -87,18 +77,4 @@ def _fetch(library: Library, weights: Weights, folder: Path | None) -> bool:
         return False
     if absent:
         print(f"{weights.file}: {describe(weights, library)}")
-    return True
-
-
-def _fetch_judge(judge: JudgeSettings, folder: Path | None) -> bool:
-    try:
-        path = model_folder(judge)
-    except Unscored as why:
-        print(why)
-        return False
-    if folder and not Path(judge.model).is_dir():
-        shutil.copytree(path, folder / "judge", dirs_exist_ok=True)
-        print(
-            f"The judge is in {folder.absolute() / 'judge'}: name that folder as the profile's judge.model."
-        )
     return True

@@ -36,12 +36,25 @@ Work = Sequence[tuple[Rollout, list[str]]]
 """Rollouts, each with the metrics to score on it."""
 
 
+def _protocol_in(store: Store, scorer: "Scorer") -> str:
+    """The scorer's protocol, or the folder's own digest of it: releases have hashed "no judge" in several ways."""
+    now = scorer.profile.model_dump(mode="json", include={"evaluators", "longav", "precision", "judge"})
+    for earlier in store.systems().values():
+        then = earlier["profile"]
+        if then["judge"] and then["judge"]["backend"] == "transformers":
+            then = then | {"judge": None}
+        same = now.items() <= then.items() and scorer._benchmark.parameters.items() <= earlier.items()
+        if same and not scorer.profile.judge:
+            return earlier["protocol"]
+    return scorer._benchmark.protocol
+
+
 def refuse_mixing(store: Store, scorer: "Scorer", rescored: Collection[str]) -> None:
     """A system may be scored again under other settings, but never in another mode or beside other systems."""
-    mode = scorer._benchmark.parameters.get("mode")
+    mode, protocol = scorer._benchmark.parameters.get("mode"), _protocol_in(store, scorer)
     for name, earlier in store.systems().items():
         stays = name not in rescored or earlier.get("mode") != mode
-        if stays and earlier["protocol"] != scorer._benchmark.protocol:
+        if stays and earlier["protocol"] != protocol:
             setting = f"{earlier['mode']} mode" if mode else f"interval {earlier['interval']:g} s"
             raise InputError(
                 f"{store.folder} holds {name}, scored under other settings (profile {earlier['profile']['name']}, "
@@ -154,7 +167,7 @@ class Run:
             "source": str((system.source or system.rollouts_folder).expanduser().absolute()),
             "profile": scorer.profile.model_dump(mode="json"),
             "metrics": scorer.metrics,
-            "protocol": benchmark.protocol,
+            "protocol": _protocol_in(self._store, scorer),
             "settings": benchmark.settings | revisions,
             "reads": {
                 name: [*benchmark.reads(m), f"definition of {name}"] for name, m in scorer.table.items()

@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from streamav_utils._disk import Ledger
 from streamav_utils._engine import Job, Tools
-from streamav_utils._evaluators.judged_questions import WHOLE_PROMPT, Criterion, question
+from streamav_utils._evaluators.judged_questions import Criterion, question
 from streamav_utils._inputs import case_record, parse_case
 from streamav_utils.cases import CHECKLIST_FIELDS, Case, Dependency, Modality, Update
 from streamav_utils.errors import NotApplicable
@@ -47,7 +47,7 @@ def criteria(job: Job, modality: str) -> tuple[list[Criterion], str]:
         if not case.prompt:
             raise NotApplicable("the video has no prompt; give --cases")
         if not settings_of(job.tools).can("writes"):
-            whole = Criterion(f"{letter}.{WHOLE_PROMPT}", WHOLE_PROMPT, modality, case.prompt)
+            whole = Criterion(f"{letter}.prompt", "prompt", modality, case.prompt)
             return [whole], "this judge cannot write a checklist, so the prompt is the one criterion"
         # A dry plan is priced as if every criterion applied.
         guess = {kind: dict.fromkeys(names, case.prompt[:120]) for kind, names in CHECKLIST_FIELDS.items()}

@@ -5,18 +5,14 @@ Each `earlier` schema is the first release's, with the reason first. It only fin
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 from streamav_utils._engine import Tools
 from streamav_utils.judge import (
     WORDS,
-    Rubric,
     choice,
     each_once,
     earlier_rubric,
-    explain,
-    load_rubrics,
     one_each,
     settings_of,
 )
@@ -25,10 +21,8 @@ from streamav_utils.judge.questions import (
     SCORE,
     TEXT,
     Clip,
-    Probe,
     Question,
     Schema,
-    Verdict,
     fields,
     nullable,
 )
@@ -44,7 +38,6 @@ FLAGS = {
     "PVC": ("generation_break", "deformation", "object_disappear"),
     "PAC": ("audio_break", "audio_artifact"),
 }
-WHOLE_PROMPT = "prompt"
 
 _RATING: Schema = {"type": "integer", "enum": [1, 2, 3, 4, 5]}
 
@@ -56,14 +49,10 @@ class Criterion(NamedTuple):
     question: str
 
 
-def rubric(tools: Tools, name: str) -> Rubric:
-    return tools.once("rubrics", lambda: load_rubrics(settings_of(tools).rubrics))[name]
-
-
 def question(
     tools: Tools, name: str, schema: Schema, *media: Clip, earlier: Schema | None = None, **rest: Any
 ) -> Question:
-    found = rubric(tools, name)
+    found = settings_of(tools).loaded_rubrics[name]
     if earlier:
         rest["earlier"] = (
             tools.once(("earlier rubric", name), lambda: earlier_rubric(name, found)).text,
@@ -83,7 +72,6 @@ def adherence(tools: Tools, name: str, clip: Clip, criteria: Sequence[Criterion]
     """VIF, AIF, or one end of VID or AID. The generation prompt is not sent."""
     ids = [criterion.criterion_id for criterion in criteria]
     answer = fields(id=WORDS, reason=WORDS, score=_RATING)
-    whole = rubric(tools, "VIF").probes[WHOLE_PROMPT]
     return question(
         tools,
         name,
@@ -92,11 +80,6 @@ def adherence(tools: Tools, name: str, clip: Clip, criteria: Sequence[Criterion]
         earlier=fields(answers=one_each("id", ids, reason=TEXT, score=SCORE)),
         context={"criteria": [criterion._asdict() for criterion in criteria]},
         check=each_once("answers", "id", ids),
-        probes={
-            id_: Probe(whole.replace("{prompt}", text) if dimension == WHOLE_PROMPT else text)
-            for id_, dimension, _, text in criteria
-        },
-        read=_read_answers,
     )
 
 
@@ -120,7 +103,6 @@ def response(tools: Tools, name: str, clip: Clip, update: str) -> Question:
         **dict.fromkeys(times, nullable(seconds)),
         fulfillment_score=SCORE,
     )
-    shown = rubric(tools, "VUF").probes["shown"].replace("{update}", update)
     return question(
         tools,
         name,
@@ -134,8 +116,6 @@ def response(tools: Tools, name: str, clip: Clip, update: str) -> Question:
             verdict["target_achievement_latency_s"],
             verdict["fulfillment_score"],
         ),
-        probes={"shown": Probe(shown, each_frame=True)},
-        read=partial(_read_response, name),
     )
 
 
@@ -163,7 +143,6 @@ def retention(tools: Tools, name: str, previous: Span, current: Span, update: st
 
 def dependency(tools: Tools, source: Clip, current: Clip, source_prompt: str, update: str) -> Question:
     """HDF, with whether its source was established."""
-    probes = rubric(tools, "HDF").probes
     return question(
         tools,
         "HDF",
@@ -177,45 +156,4 @@ def dependency(tools: Tools, source: Clip, current: Clip, source_prompt: str, up
         check=lambda verdict: check_dependency(
             verdict["source_state_established"], verdict["dependency_following_score"]
         ),
-        probes={
-            "established": Probe(probes["established"].replace("{source_prompt}", source_prompt), (0,)),
-            "followed": Probe(probes["followed"].replace("{update}", update)),
-        },
-        read=_read_dependency,
     )
-
-
-def _score(probability: float) -> float:
-    return 1 + 4 * probability
-
-
-def _read_answers(readings: dict[str, float]) -> Verdict:
-    return {
-        "answers": [
-            {"id": id_, "reason": f"P(yes) {probability:.2f}", "score": _score(probability)}
-            for id_, probability in readings.items()
-        ]
-    }
-
-
-def _read_response(name: str, readings: dict[str, list[list[float]]]) -> Verdict:
-    """Achieved at the first frame that more likely than not shows the update; a beginning cannot be told."""
-    frames = readings["shown"]
-    first_s = next((t // LATENCY_STEP_S * LATENCY_STEP_S for t, yes in frames if yes >= 0.5), None)
-    return {
-        "metric": name,
-        "evidence": explain({f"at {time_s:g} s": yes for time_s, yes in frames}),
-        "started": first_s is not None,
-        "onset_latency_s": first_s,
-        "target_achievement_latency_s": first_s,
-        "fulfillment_score": _score(max(yes for _, yes in frames)),
-    }
-
-
-def _read_dependency(readings: dict[str, float]) -> Verdict:
-    established = readings["established"] >= 0.5
-    return {
-        "reason": explain(readings),
-        "source_state_established": established,
-        "dependency_following_score": _score(readings["followed"]) if established else None,
-    }

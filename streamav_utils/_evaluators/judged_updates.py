@@ -142,7 +142,7 @@ def _adjusted_latency(window_s: float, verdict: Verdict) -> float:
 
 
 def _flags(name: str, verdict: Verdict) -> dict[str, bool]:
-    return {flag: verdict[flag] for flag in judged_questions.FLAGS[name] if flag in verdict}
+    return {flag: verdict[flag] for flag in judged_questions.FLAGS[name]}
 
 
 def _visual_continuity(samples: Value, verdict: Verdict) -> Score:

@@ -57,12 +57,9 @@ class Selection:
         return {name: pkgutil.resolve_name(f"{module}:{name}") for name, module in modules.items()} | self.own
 
 
-def default_metrics(
-    profile: Profile, table: Mapping[str, Metric] = METRICS, weak_judge: bool = False
-) -> list[str]:
-    """What is scored when nothing is named. The tiny judge's metrics are left out unless `weak_judge`."""
-    skips_judge = not weak_judge and profile.judge and not profile.judge.remote
-    names = [name for name in select_metrics(None, table) if not (skips_judge and table[name].judged)]
+def default_metrics(profile: Profile, table: Mapping[str, Metric] = METRICS) -> list[str]:
+    """What is scored when nothing is named. Without a judge, the judged metrics are left out."""
+    names = [name for name in select_metrics(None, table) if profile.judge or not table[name].judged]
     # A profile serves both benchmarks, and its list may hold the other's metrics.
     return names + [name for name in profile.metrics if name in table or name not in METRICS]
 

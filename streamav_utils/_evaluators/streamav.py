@@ -12,7 +12,7 @@ from streamav_utils.cases import Case
 from streamav_utils.metrics import case_scores, system_scores
 from streamav_utils.metrics.table import DIAGNOSTICS, METRICS, Metric
 from streamav_utils.observations import Evaluation
-from streamav_utils.profiles import Profile, paper_profile
+from streamav_utils.profiles import Profile
 from streamav_utils.store import Store
 from streamav_utils.timeline import PAPER_DURATION_S, PAPER_INTERVAL_S, TOLERANCE_S
 
@@ -34,7 +34,6 @@ _READS = {
 
 def streamav_bench(profile: Profile, interval: float) -> Benchmark:
     identity = profile.identity()
-    in_process = profile.judge and not profile.judge.remote
     return Benchmark(
         table=METRICS,
         plan=plan,
@@ -42,11 +41,11 @@ def streamav_bench(profile: Profile, interval: float) -> Benchmark:
         means=lambda observations: system_scores(case_scores(observations)),
         store=Store,
         protocol=digest([identity, interval])[:12],
-        is_paper=interval == PAPER_INTERVAL_S and identity == paper_profile().identity(),
+        is_paper=interval == PAPER_INTERVAL_S and profile.is_paper(),
         settings={
             "interval": interval,
             "precision": profile.precision,
-            "judge": [identity["judge"], profile.precision if in_process else None],
+            "judge": [identity["judge"], None if profile.judge else profile.precision],
             **{f"{name} evaluator": model for name, model in identity["evaluators"].items()},
         },
         reads=_reads,

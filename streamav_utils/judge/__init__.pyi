@@ -18,5 +18,4 @@ from ._checks import (
 )
 from ._consent import UNBUDGETED_USD as UNBUDGETED_USD, Consent as Consent, with_cap as with_cap
 from ._estimate import Estimate as Estimate, estimate as estimate, readiness as readiness
-from ._local import explain as explain, model_folder as model_folder
 from ._rubrics import Rubric as Rubric, earlier_rubric as earlier_rubric, load_rubrics as load_rubrics

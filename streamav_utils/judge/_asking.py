@@ -5,11 +5,11 @@ from functools import partial
 
 from filelock import FileLock
 
+from streamav_utils._advice import no_judge
 from streamav_utils._disk import Value, digest
 from streamav_utils._engine import Feature, Job, Tools, require_sound
 from streamav_utils.errors import Unavailable, Unscored
 from streamav_utils.judge._calls import FORMAT, Backend, Call, Caveat
-from streamav_utils.judge._local import LocalJudge
 from streamav_utils.judge._remote import RemoteJudge
 from streamav_utils.judge.questions import Clip, Question, Verdict
 from streamav_utils.judge.settings import JudgeSettings
@@ -17,14 +17,14 @@ from streamav_utils.judge.settings import JudgeSettings
 
 def settings_of(tools: Tools) -> JudgeSettings:
     if tools.profile.judge is None:
-        raise Unavailable(f"the profile {tools.profile.name} has no judge")
+        raise Unavailable(no_judge(tools.profile.name))
     return tools.profile.judge
 
 
 def backend(tools: Tools) -> Backend:
-    """The profile's judge. Making it loads no model and opens no connection."""
+    """The profile's judge. Making it opens no connection."""
     settings = settings_of(tools)
-    return tools.once("judge", lambda: (RemoteJudge if settings.remote else LocalJudge)(tools, settings))
+    return tools.once("judge", lambda: RemoteJudge(tools, settings))
 
 
 def evaluator(tools: Tools) -> str:
@@ -51,7 +51,7 @@ def ask(job: Job, question: Question, repeat: int = 0) -> Feature:
         {"judge": FORMAT, "repeat": repeat} | one for one in judge.identities(job, question)
     )
     # A call needs its feature's keys, so `dict` holds its place until then.
-    feature = Feature(identity, judge.taps(job, question), dict, remote=settings.remote, verdict=True)
+    feature = Feature(identity, judge.taps(job, question), dict, remote=True, verdict=True)
     keys = [feature.key(job.media, one) for one in (identity, *earlier)]
     call = Call(job, question, judge, repeat, *keys)
     if not job.dry:

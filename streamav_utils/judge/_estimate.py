@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from streamav_utils._advice import no_judge
 from streamav_utils._engine import Job, Planned, Tools
 from streamav_utils.errors import Stopped
 from streamav_utils.judge._asking import unwritten
@@ -62,9 +63,8 @@ class _Bill:
     texts: list[Question]
 
     def tokens(self, questions: list[Question]) -> tuple[int, int]:
-        billed = questions if self.settings.remote else []
-        tokens_in = sum(input_tokens(question, self.settings) for question in billed)
-        return round(tokens_in), round(len(billed) * self.settings.output_tokens_per_call)
+        tokens_in = sum(input_tokens(question, self.settings) for question in questions)
+        return round(tokens_in), round(len(questions) * self.settings.output_tokens_per_call)
 
     def usd(self, route: _Route) -> float:
         verdicts = self.settings.cost_usd(*self.tokens(self.verdicts), route)
@@ -93,7 +93,7 @@ class _Bill:
 
     def notes(self) -> list[str]:
         settings, route = self.settings, self.settings.route
-        if not (settings.remote and (self.verdicts or self.texts)):
+        if not (self.verdicts or self.texts):
             return []
         notes = [f"Time: {self.time(route)} (the profile's quotas; set your own)"] if self.days(route) else []
         if settings.backend == "gemini" and self.usd(route):
@@ -179,8 +179,8 @@ def readiness(tools: Tools) -> list[str]:
     """What would keep the judge from answering, one line each. Sends nothing and loads no model."""
     settings = tools.profile.judge
     if settings is None:
-        return [f"the profile {tools.profile.name} has no judge"]
-    problems = [key_problem(settings)] if settings.remote else []
+        return [no_judge(tools.profile.name)]
+    problems = [key_problem(settings)]
     try:
         paid_for(settings, tools.cache)
         if settings.max_cost_usd is not None:

@@ -66,7 +66,7 @@ def api_key(settings: JudgeSettings) -> str:
 def key_problem(settings: JudgeSettings) -> str | None:
     variable, key = key_variable(settings), api_key(settings)
     if variable and not key:
-        return f"the judge needs a key: set {variable}, or use --profile laptop"
+        return f"the judge needs a key: set {variable}"
     if not (key.isascii() and key.isprintable()):
         return f"{variable} holds characters that no key has; copy the key again"
     return None

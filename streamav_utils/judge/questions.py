@@ -61,28 +61,10 @@ class Image:
 
 
 @dataclass(frozen=True)
-class Probe:
-    """A yes/no question for a judge too small to write JSON; its reading is the probability of yes.
-
-    It is asked of all the media, or of those at the positions in `media`. With `each_frame` it is
-    asked of every frame alone, and the reading is a list of [seconds into the clip, probability].
-    """
-
-    text: str
-    media: tuple[int, ...] | None = None
-    each_frame: bool = False
-
-
-@dataclass(frozen=True)
 class Question:
     """One call. `context` is JSON, so that a prompt's text stays data.
 
     `check` raises `ValueError` for a verdict that fits `schema` and breaks a rule.
-
-    The small judge answers `probes` instead. Each is named after the field that it fills (`a.b`
-    where nested): a flag is true from a probability of 0.5, and a number runs from its minimum to
-    its maximum with the probability. Any other form needs `read`, which makes the verdict from the
-    readings by name.
 
     `earlier` is the rubric and schema that the first release asked this with, whose verdicts still serve.
     """
@@ -94,8 +76,6 @@ class Question:
     context: dict[str, Any] = field(default_factory=dict)
     check: Callable[[Verdict], None] | None = None
     temperature: float | None = None
-    probes: dict[str, Probe] = field(default_factory=dict)
-    read: Callable[[dict[str, Any]], Verdict] | None = None
     version: str = "1"
     earlier: tuple[str, Schema] | None = None
 

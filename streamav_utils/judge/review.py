@@ -29,16 +29,13 @@ def stored_scores(observations: pd.DataFrame, metric: str) -> dict[str, float]:
 
 
 def request_text(record: Mapping[str, Any]) -> str:
-    """A record's request, for reading: the media, then the instruction or the small judge's questions."""
+    """A record's request, for reading: the media, then the instruction."""
     request, lines = record["request"], []
     for item in request["media"]:
         if "span" in item:
-            times = ", ".join(f"{time_s:g}" for time_s in item.get("frames_s", ()))
-            shown = f"frames at {times} s" if times else f"{item['fps']:g} frames a second"
             lines.append("{kind} clip, {0:g} to {1:g} s".format(*item["span"], kind=item["kind"]))
-            lines[-1] += "" if item["kind"] == "A" else f": {shown}"
-    asked = [f"{name}: {probe['text']}" for name, probe in request.get("probes", {}).items()]
-    return "\n".join([*lines, "", *(asked or [request["system"]])])
+            lines[-1] += "" if item["kind"] == "A" else f": {item['fps']:g} frames a second"
+    return "\n".join([*lines, "", request.get("system", "")])
 
 
 def judge_variance(observations: pd.DataFrame) -> pd.DataFrame:

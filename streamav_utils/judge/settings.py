@@ -1,5 +1,6 @@
 """The `judge` section of a profile. docs/judge.md explains each setting."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
@@ -11,11 +12,12 @@ from pydantic import (
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
+    field_validator,
     model_validator,
 )
 
 from streamav_utils._disk import digest
-from streamav_utils.judge._rubrics import earlier_rubric, load_rubrics
+from streamav_utils.judge._rubrics import Rubric, earlier_rubric, load_rubrics
 
 _Route = Literal["standard", "flex", "batch"]
 
@@ -30,7 +32,7 @@ class _Vertex(BaseModel):
 class JudgeSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    backend: Literal["gemini", "openai", "transformers"]
+    backend: Literal["gemini", "openai"]
     model: str = Field(min_length=1)
     revision: str | None = None
     rubrics: Path | None = None
@@ -43,7 +45,6 @@ class JudgeSettings(BaseModel):
     hears: bool | None = None
     writes: bool | None = None
 
-    # Gemini and OpenAI-compatible servers.
     base_url: str | None = None
     api_key_env: str | None = None
     concurrency: PositiveInt = 4
@@ -72,11 +73,14 @@ class JudgeSettings(BaseModel):
     # OpenAI-compatible servers.
     video_as: Literal["video_url", "frames"] = "video_url"
     extra_body: dict[str, Any] = {}
-
-    # The in-process judge, and `video_as: frames`.
     max_frames: int = Field(64, ge=2)
-    frames_per_interval: PositiveInt = 2
-    image_size: int = Field(512, ge=64, multiple_of=64)
+
+    @field_validator("backend", mode="before")
+    @classmethod
+    def _not_removed(cls, backend: object) -> object:
+        if backend == "transformers":
+            raise ValueError("this judge was removed; delete `judge:` and the lines indented under it")
+        return backend
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -92,10 +96,6 @@ class JudgeSettings(BaseModel):
                 )
         if self.api_key_env and not (self.api_key_env.isidentifier() and self.api_key_env.isupper()):
             raise ValueError("api_key_env is the name of a variable, such as JUDGE_KEY, and not the key")
-        if self.backend == "transformers" and (self.hears or self.writes):
-            raise ValueError("the transformers back end can neither hear nor write")
-        if self.backend == "transformers" and self.repeats > 1:
-            raise ValueError("the transformers back end is deterministic, so repeats must be 1")
         if self.backend != "gemini" and (self.vertex or self.route != "standard"):
             raise ValueError("route and vertex are for the gemini back end")
         if self.vertex and self.route == "batch":
@@ -105,16 +105,17 @@ class JudgeSettings(BaseModel):
         priced = self.usd_per_million_input_tokens or self.usd_per_million_output_tokens
         if self.max_cost_usd is not None and not priced:
             raise ValueError("max_cost_usd needs usd_per_million_input_tokens and _output_tokens")
-        load_rubrics(self.rubrics)
+        _ = self.loaded_rubrics  # A bad folder is refused with the profile.
         return self
 
-    @property
-    def remote(self) -> bool:
-        return self.backend != "transformers"
+    @cached_property
+    def loaded_rubrics(self) -> dict[str, Rubric]:
+        """Read once, so that the text that is sent is the text that `identity` covers."""
+        return load_rubrics(self.rubrics)
 
     def can(self, ability: Literal["sees", "hears", "writes"]) -> bool:
         """A server may drop sound in silence, so only Gemini is taken to hear unless the profile says so."""
-        own = {"sees": True, "hears": self.backend == "gemini", "writes": self.remote}
+        own = {"sees": True, "hears": self.backend == "gemini", "writes": True}
         stated = getattr(self, ability)
         return own[ability] if stated is None else stated
 
@@ -155,19 +156,17 @@ class JudgeSettings(BaseModel):
             identity["revision"] = self.revision or str(self.base_url).rstrip("/")
             identity["max_frames"] = self._frame_limit
             identity["extra_body"] = self.extra_body
-        if self.backend == "transformers":
-            identity |= self.model_dump(include={"max_frames", "frames_per_interval", "image_size"})
         return identity
 
     def identity(self) -> dict[str, Any]:
         """The settings that can change a verdict.
 
-        Shipped rubrics are hashed as the first release worded them, so that new systems can join its results
+        Unedited rubrics are hashed as the first release worded them, so that new systems can join its results
         folders. The scores that rest on its verdicts are flagged instead.
         """
-        rubrics = load_rubrics(self.rubrics)
+        rubrics = {name: earlier_rubric(name, rubric) for name, rubric in self.loaded_rubrics.items()}
         return self._model_identity() | {
-            "rubrics": digest({name: earlier_rubric(name, rubric) for name, rubric in rubrics.items()})[:16],
+            "rubrics": digest(rubrics)[:16],
             "repeats": self.repeats,
             "temperature": self.temperature,
             "abilities": [self.can("sees"), self.can("hears"), self.can("writes")],

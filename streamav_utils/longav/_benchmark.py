@@ -23,13 +23,17 @@ from streamav_utils.longav._store import Store
 from streamav_utils.longav._table import ONLY_FOR, OURS, metric_table
 from streamav_utils.metrics.table import Metric
 from streamav_utils.observations import Evaluation
-from streamav_utils.profiles import Profile, paper_profile
+from streamav_utils.profiles import Profile
 from streamav_utils.timeline import Span, Timeline
+
+# A constant, since the shipped profile and rubrics can be edited like any other file.
+_PAPER_PROTOCOL = "official-b0e478728d2a"
 
 
 def longav_compass(tools: Tools, mode: str) -> Benchmark:
     table, settings = metric_table(mode), _settings(tools.profile)
     models = {name: value for name, value in settings.items() if name != "judge"}
+    protocol = f"{mode}-{digest([settings, rubrics(tools)])[:12]}"
     return Benchmark(
         table=table,
         plan=_plan,
@@ -37,8 +41,8 @@ def longav_compass(tools: Tools, mode: str) -> Benchmark:
         finish=partial(_finish, tools, mode),
         means=lambda observations: task_scores(case_scores(observations)),
         store=Store,
-        protocol=f"{mode}-{digest([settings, rubrics(tools)])[:12]}",
-        is_paper=mode == "official" and settings == _settings(paper_profile()),
+        protocol=protocol,
+        is_paper=protocol == _PAPER_PROTOCOL,
         settings={"judge": [settings["judge"], rubrics(tools)], "encoder": models},
         reads=partial(_reads, mode),
         parameters={"mode": mode, "interval": None},
@@ -48,7 +52,7 @@ def longav_compass(tools: Tools, mode: str) -> Benchmark:
 
 def _settings(profile: Profile) -> dict[str, Any]:
     """What can change a score. StreamAV-Bench's evaluators and rubrics cannot."""
-    judge = profile.judge and profile.judge.identity() | {"rubrics": profile.longav.rubrics is None}
+    judge = profile.identity()["judge"] | {"rubrics": profile.longav.rubrics is None}
     return profile.longav.model_dump(exclude={"rubrics"}) | {"precision": profile.precision, "judge": judge}
 
 
@@ -71,7 +75,7 @@ def _plan(job: Job, selection: Selection) -> list[Planned]:
 def _by_events(mode: str, job: Job) -> EventJob:
     events = script_of(job.rollout).events
     spans = scale_events([event.span for event in events], job.media.duration_s)
-    # The small judge takes its frames by interval: as many intervals as events, of equal length.
+    # A user's metric may read `clip.intervals`: as many as there are events, of equal length.
     edges = np.linspace(0, job.media.duration_s, len(events) + 1).tolist()
     timeline = Timeline(
         tuple(Span(*pair) for pair in pairwise(edges)),

@@ -25,11 +25,9 @@ from streamav_utils.judge.questions import (
     TEXT,
     Clip,
     Image,
-    Probe,
     Question,
     Schema,
     Still,
-    Verdict,
     fields,
 )
 from streamav_utils.longav import _signals
@@ -112,19 +110,8 @@ def fulfilment(job: EventJob, event: Event, span: Span) -> Asked:
     answering = replace(
         question(job.tools, "VQA", fields(answers=answers), clip, event=event.text, questions=listed),
         check=None if job.official else each_once("answers", "id", ids),
-        probes={asked.id: Probe(asked.question) for asked in questions},
-        read=_read_answers,
     )
     return Asked([answering], _SOURCE_NOTES.get(source, ""))
-
-
-def _read_answers(readings: dict[str, float]) -> Verdict:
-    """The small judge's probability of yes, in thirds."""
-    answers = [
-        {"id": name, "reason": f"P(yes) {p:.2f}", "answer": ANSWERS[min(int(3 * (1 - p)), 2)]}
-        for name, p in readings.items()
-    ]
-    return {"answers": answers}
 
 
 def visual_quality(job: EventJob, event: Event, span: Span) -> Asked:
@@ -135,10 +122,7 @@ def visual_quality(job: EventJob, event: Event, span: Span) -> Asked:
 def _of_whole(job: EventJob, name: str, items: list[str], **context: str) -> Asked:
     clip = _muted(job.timeline.whole, fps=3, max_width=480)
     story = {"description": job.script.prompt, "events": job.event_lines}
-    asked = question(job.tools, name, _ratings(*items), clip, **context, **story)
-    events = " ".join(event.text for event in job.script.events)
-    probes = {item: Probe(probe.text.replace("{events}", events)) for item, probe in asked.probes.items()}
-    return Asked([replace(asked, probes=probes)])
+    return Asked([question(job.tools, name, _ratings(*items), clip, **context, **story)])
 
 
 def continuity(job: EventJob) -> Asked:

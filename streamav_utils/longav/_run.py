@@ -10,14 +10,13 @@ from typing import Any
 import pandas as pd
 
 from streamav_utils import _engine
-from streamav_utils._evaluators import default_metrics
 from streamav_utils._inputs import Source, check_out
 from streamav_utils.errors import InputError, MediaError
 from streamav_utils.longav._cases import dataset_files, script_of
 from streamav_utils.longav._scorer import LongAVScorer
 from streamav_utils.longav._sources import NoCases, load_source
 from streamav_utils.longav._store import Store
-from streamav_utils.longav._table import TASKS, metric_table
+from streamav_utils.longav._table import TASKS
 from streamav_utils.longav.results import load_results
 from streamav_utils.profiles import load_profile
 from streamav_utils.rollouts import Rollout
@@ -107,8 +106,6 @@ def start(
             chosen = out = None
     usual = (chosen and chosen.profile) or ("paper" if found else "laptop")
     settings = load_profile(profile or os.environ.get("STREAMAV_PROFILE") or usual)
-    if metrics is None and not os.environ.get(_engine.STORED_ONLY):  # run by itself, it asks any judge
-        metrics = default_metrics(settings, metric_table(mode), weak_judge=True)
     scorer = LongAVScorer(settings, metrics, mode, cache)
     if found and origin:
         return Run(found, origin, scorer, Path(out or f"outputs/longav/{mode}").expanduser())

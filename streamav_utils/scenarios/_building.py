@@ -68,8 +68,7 @@ class Builder:
                 f"the {self._profile.name} profile's judge, {judge.model}, cannot write text; "
                 "use the paper profile, or one whose judge is Gemini or an OpenAI-compatible server"
             ]
-        # Scoring's advice, to fall back on the laptop profile, is of no use for writing.
-        return [line.partition(", or use")[0] for line in readiness(Tools(self._profile, self._cache))]
+        return readiness(Tools(self._profile, self._cache))
 
     def estimate(self) -> dict[str, float]:
         """`calls` for the whole set if every reply is valid, and a rough `cost_usd` at the profile's prices."""

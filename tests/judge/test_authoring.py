@@ -202,8 +202,6 @@ def test_limits_and_prices_leave_the_protocol_alone():
 @pytest.mark.parametrize(
     ("base", "judge", "said"),
     [
-        ("laptop", {"hears": True}, "neither hear nor write"),
-        ("laptop", {"repeats": 2}, "deterministic"),
         ("omni", {"max_cost_usd": 5}, "needs usd_per_million"),
         ("omni", {"base_url": "localhost:8000"}, "must start with http"),
         ("omni", {"base_url": "http://me:hunter2@localhost/v1"}, "api_key_env"),

@@ -59,7 +59,6 @@ def test_the_server_gets_the_official_fields_in_order(server, backend, video):
     [
         ("paper", "c4d4dd3e762550ae", "4c024b2189532393"),
         ("omni", "0f6359e3180511f9", "bf2e8d92b8097c1e"),
-        ("test", "caa52df31090b6d3", "42a3183ec5826f2f"),
     ],
 )
 def test_the_first_releases_keys_are_still_looked_up(video, profile, keys, identity):

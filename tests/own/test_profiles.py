@@ -7,12 +7,11 @@ from support.videos import moving_frames, write_video
 
 from streamav_utils import Scorer
 from streamav_utils._disk import bundled, digest
-from streamav_utils._evaluators import default_metrics
 from streamav_utils.cases import Case, Update
 from streamav_utils.errors import InputError
 from streamav_utils.longav import LongAVScorer
 from streamav_utils.metrics.consistency import slow_fast
-from streamav_utils.profiles import load_profile, paper_profile
+from streamav_utils.profiles import load_profile
 
 ENCODERS = """
 import numpy as np
@@ -59,7 +58,7 @@ def test_an_edited_paper_profile_is_not_the_protocol_unless_no_score_can_change(
     (project / "paper.yaml").write_text(shipped.replace("precision: official", "precision: fast"))
     assert not Scorer("paper", "NBC")._benchmark.is_paper
     assert not LongAVScorer("paper", "Trans")._benchmark.is_paper
-    assert (load_profile("paper").name, paper_profile().precision) == ("paper (edited)", "official")
+    assert load_profile("paper").name == "paper (edited)"
     assert "not the paper's protocol" in capsys.readouterr().err
 
 
@@ -69,17 +68,7 @@ def test_a_profiles_own_metrics_join_the_default_and_answer_to_their_names(proje
     assert Scorer("lab", "seven").score(mute)["value"].tolist() == [7]
 
 
-def test_the_tiny_judge_runs_only_when_named():
-    laptop = Scorer("laptop")
-    assert not any(laptop.table[name].judged for name in laptop.metrics)
-    assert Scorer("laptop", "VQ").metrics == ["VQ"]
-    assert "VUF" in default_metrics(laptop.profile, weak_judge=True)
-    assert "VUF" in Scorer("paper").metrics
-
-
-@pytest.mark.parametrize(
-    ("name", "protocol"), [("laptop", "5aaec920c5ab"), ("paper", "981147b1f9b6"), ("test", "236af635beb5")]
-)
+@pytest.mark.parametrize(("name", "protocol"), [("laptop", "5aaec920c5ab"), ("paper", "981147b1f9b6")])
 def test_shipped_profiles_keep_the_identity_that_stored_results_have(name, protocol):
     assert digest([load_profile(name).identity(), 30.0])[:12] == protocol
 

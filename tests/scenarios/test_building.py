@@ -174,10 +174,13 @@ def test_another_set_is_never_overwritten(server, out):
 
 @pytest.mark.parametrize(
     ("profile", "words"),
-    [("laptop", "cannot write text"), ({"name": "bare"}, "has no judge"), ("keyless", "set NO_SUCH_KEY$")],
+    [("laptop", "has no judge"), ("mute", "cannot write text"), ("keyless", "set NO_SUCH_KEY$")],
 )
 def test_a_profile_that_cannot_write_says_so_before_starting(server, out, profile, words):
-    profile = server.profile(api_key_env="NO_SUCH_KEY") if profile == "keyless" else profile
+    profile = {
+        "keyless": server.profile(api_key_env="NO_SUCH_KEY"),
+        "mute": server.profile(writes=False),
+    }.get(profile, profile)
     with pytest.raises(InputError, match=words):
         Builder(out, 1, profile=profile).run()
     assert not out.exists()

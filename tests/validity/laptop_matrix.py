@@ -1,7 +1,7 @@
 """The `laptop` result in docs/validity.md: `python tests/validity/laptop_matrix.py FOLDER [PART...]`.
 
 It needs ../shared/media, and resumes from the cache. To fit a CPU, each model sees its own modality's
-faults and one of the other's, and the judge sees fewer clips.
+faults and one of the other's.
 """
 
 import sys
@@ -31,26 +31,20 @@ def parts():
     )
     stick = real("stick", "footage/hitting_metal.mp4", "A drumstick hits a metal rail.")
     prompts = pd.read_csv(MEDIA / "prompts.csv").groupby("case_id")["prompt"].agg(list)
-    opening, update = prompts["office"]
     crane = real(
         "crane", "updates/Helios/rain.mp4", prompts["rain"][1], Update("P1", 19.25, prompts["rain"][2])
     )
-    office = real("office", "switch/recache/office.mp4", opening, Update("P1", 5, update))
     footage = [dog, stick, tennis]
     seen, heard = (
         [name for name, fault in validity.FAULTS.items() if fault.sense == s] for s in ("picture", "sound")
     )
     signals = [name for name in family(DIAGNOSTICS) if name != "IdentityDrift"]
-    at_updates = ["VUF", "PVUAR", "PVRL", "PVC", "VSR"]
-    donor = real("dog", dog.video_path, "", Update("P1", 3, ""))
     return {
         "signals": ([*signals, "NBC", "AVSync"], footage, 3, "all"),
         "dino": (["SC", "BC", "IdentityDrift"], footage, 3, [*seen, "hiss"]),
         "audiobox": (["PQ"], footage, 3, [*heard, "blur"]),
         "pictures": (["VA", "TextAlign", "QualityLoss"], footage, 3, seen),
         "sightings": (["UpdateDelay"], [crane], 1, ["late_update"]),
-        "judge": (["VQ", "VIF"], footage, 1, seen),
-        "updates": (at_updates, [office, donor], 1, ["cut", "late_update", "ignored_update"]),
     }
 
 
@@ -60,7 +54,7 @@ if __name__ == "__main__":
         if name in sys.argv[2:] or len(sys.argv) == 2:
             scorer = Scorer("laptop", metrics, 9 if name == "sightings" else 3)  # the crane takes 4 s to show
             trial = validity.Trial(rollouts, scorer, folder, faults=faults, clips=clips)
-            scores.append(trial.score().query("metric in @metrics or metric in ('SA-PVRL', 'PVC-Algorithm')"))
+            scores.append(trial.score().query("metric in @metrics"))
     responses = validity.responses(pd.concat(scores))
     matrix = validity.matrix(responses)
     responses.to_csv(folder / "responses.csv", index=False)
