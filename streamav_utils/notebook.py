@@ -90,14 +90,13 @@ def start(
     from streamav_utils._engine import STORED_ONLY, Run, refuse_mixing
     from streamav_utils._inputs import check_out
     from streamav_utils._notebooks import Together
-    from streamav_utils.profiles import load_profile
     from streamav_utils.scorer import Scorer
     from streamav_utils.store import Store
 
     check_parameters()
     given = {"source": source, "cases": cases, "switch_at": switch_at, "chunks": chunks}
     chosen = _system(system, {name: value for name, value in given.items() if value not in (None, "")})
-    settings = load_profile(profile or os.environ.get("STREAMAV_PROFILE") or chosen.profile or "paper")
+    settings = profile or os.environ.get("STREAMAV_PROFILE") or chosen.profile
     interval = (chosen.interval or PAPER_INTERVAL_S) if interval is None else interval
     scorer = Scorer(settings, metrics, interval, cache)
     systems = _rollouts(chosen, every_system=bool(source))

@@ -18,7 +18,6 @@ from streamav_utils.longav._sources import NoCases, load_source
 from streamav_utils.longav._store import Store
 from streamav_utils.longav._table import TASKS
 from streamav_utils.longav.results import load_results
-from streamav_utils.profiles import load_profile
 from streamav_utils.rollouts import Rollout
 from streamav_utils.store import Results
 from streamav_utils.systems import System, load_system
@@ -104,8 +103,8 @@ def start(
         except NoCases:
             warnings = [f"{chosen.name}'s `cases` is no LongAV-Compass dataset, so the toy systems are shown"]
             chosen = out = None
-    usual = (chosen and chosen.profile) or ("paper" if found else "laptop")
-    settings = load_profile(profile or os.environ.get("STREAMAV_PROFILE") or usual)
+    usual = (chosen and chosen.profile) or (None if found else "laptop")
+    settings = profile or os.environ.get("STREAMAV_PROFILE") or usual
     scorer = LongAVScorer(settings, metrics, mode, cache)
     if found and origin:
         return Run(found, origin, scorer, Path(out or f"outputs/longav/{mode}").expanduser())
