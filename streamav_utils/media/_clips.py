@@ -152,7 +152,8 @@ class _EncodedSound(Sink):
                 "aac", rate=rate, layout=layout, options={"aac_coder": "fast"}
             )
             # AAC holds at most 6 bits a sample, and its encoder labours when asked for nearly that.
-            self._stream.bit_rate = min(tap.bit_rate, 4 * rate * self._stream.channels)
+            encoder = self._stream.codec_context
+            encoder.bit_rate = min(tap.bit_rate, 4 * rate * encoder.channels)
         return container
 
     def add_sound(self, samples: np.ndarray) -> None:

@@ -1,7 +1,7 @@
 """What a file holds, from its packets: headers are often missing or wrong about the length."""
 
 import statistics
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
 from itertools import pairwise
 from pathlib import Path
@@ -100,14 +100,18 @@ def _scan_webp(path: Path) -> Value:
     return {"stream": 0, "width": picture.width, "height": picture.height, "origin_s": 0.0} | timing
 
 
+def _chosen(streams: list[Any], size: Callable[[Any], int]) -> Any:
+    """The stream that ffmpeg chooses: the default one, then the largest by the `size` of its codec."""
+    return max(streams, key=lambda s: (bool(s.disposition & Disposition.default), size(s.codec_context)))
+
+
 def _scan_video(path: Path) -> Value:
     with open_media(path) as container:
         pictures = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
-        if not pictures or pictures[0].codec_context is None:
+        if not (pictures := [stream for stream in pictures if stream.codec_context is not None]):
             raise MediaError(f"corrupt_media: {path.name} holds no video")
-        # As ffmpeg chooses: the default stream, then the largest.
-        stream = max(pictures, key=lambda s: (bool(s.disposition & Disposition.default), s.width * s.height))
-        _check_size(stream.width, stream.height)
+        stream = _chosen(pictures, lambda codec: codec.width * codec.height)
+        _check_size(stream.codec_context.width, stream.codec_context.height)
         tick, rate = float(stream.time_base or 0), float(stream.guessed_rate or stream.average_rate or 25)
         first: Any = None
         packets, end_s = [], 0.0
@@ -212,16 +216,18 @@ def _scan_audio(path: Path, origin_s: float, code: str = "corrupt_media") -> Aud
         streams = [stream for stream in container.streams.audio if stream.codec_context is not None]
         if not streams:
             return None
-        # As ffmpeg chooses: the default stream, then the most channels.
-        stream = max(streams, key=lambda s: (bool(s.disposition & Disposition.default), s.channels))
-        tick = float(stream.time_base or 0)
+        stream = _chosen(streams, lambda codec: codec.channels)
+        codec, tick = stream.codec_context, float(stream.time_base or 0)
         packets = (p for p in container.demux(stream) if p.size and not p.is_discard)
         spans = [(p.pts, p.pts + (p.duration or 0)) for p in packets if p.pts is not None]
-        if not spans or not stream.rate:
+        if not spans or not codec.rate:
             return None
-        start_s, end_s = spans[0][0] * tick - origin_s, max(end for _, end in spans) * tick - origin_s
-        audio = AudioInfo(stream.index, len(streams), stream.rate, stream.channels, start_s, end_s)
-        if not stream.codec_context.name.startswith(("pcm_f", "wavpack")):  # only floats can be NaN
+        end, stated = max(end for _, end in spans), (stream.start_time or 0) + (stream.duration or 0)
+        # From ffmpeg 9 on, the duration of an MP4's last packet includes its padding.
+        end = stated if spans[-1][0] < stated < end and "mp4" in container.format.name else end
+        start_s, end_s = spans[0][0] * tick - origin_s, end * tick - origin_s
+        audio = AudioInfo(stream.index, len(streams), codec.rate, codec.channels, start_s, end_s)
+        if not codec.name.startswith(("pcm_f", "wavpack")):  # only floats can be NaN
             return audio
     with open_media(path, code) as container:
         to_float, frames = av.AudioResampler(format="fltp"), decoded_frames(container, audio.stream)

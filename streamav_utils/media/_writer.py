@@ -71,8 +71,8 @@ class VideoWriter:
         self._encoding, self._scaler, self._file = encoding, VideoReformatter(), open_mp4(target)
         options = {"crf": str(encoding.crf), "preset": encoding.preset, "x264-params": encoding.x264}
         self._video = self._file.add_stream("libx264", Fraction(fps).limit_denominator(1001), options)
-        self._video.width, self._video.height = size
         codec = self._video.codec_context
+        codec.width, codec.height = size
         codec.thread_count = encoding.threads
         if encoding.threads > 1:
             codec.thread_type = "FRAME"
@@ -110,11 +110,11 @@ class VideoWriter:
             data = np.clip(np.rint(sound.T * 32768.0), -32768, 32767).astype(np.int16).reshape(1, -1)
         else:
             data = sound.clip(-1, 1).astype(np.float32)
-        audio = self._audio
+        audio = self._audio.codec_context
         frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(data), audio.format.name, audio.layout.name)
         frame.rate, frame.pts = audio.rate, self.samples
         self.samples += sound.shape[1]
-        self._file.mux(audio.encode(frame))
+        self._file.mux(self._audio.encode(frame))
 
     def close(self) -> None:
         with self._file:

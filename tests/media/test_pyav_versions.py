@@ -73,3 +73,9 @@ def test_a_burst_in_digital_silence_comes_through_aac(tmp_path, encode, channels
     ) as pool:  # nothing can interrupt an encoder that hangs, but a thread can be left behind
         heard = pool.apply_async(encode, (sound, tmp_path / "a.mp4")).get(timeout=120)
     assert np.corrcoef(heard[:, : 2 * RATE].ravel(), sound.ravel())[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("rate", [8000, 44100])
+def test_aac_sound_ends_where_it_was_cut_and_not_with_its_padding(tmp_path, rate):
+    video = write_video(tmp_path / "a.mp4", FRAMES, sound=tone(1.7, rate), rate=rate)
+    assert probe(video).audio.end_s == pytest.approx(1.7, abs=0.001)

@@ -36,11 +36,12 @@ def write_video(
     height, width = frames[0].shape[:2]
     with av.open(f"file:{path}", "w") as container:
         video = container.add_stream(codec, rate=Fraction(fps).limit_denominator(1001))
-        video.width, video.height = width, height
-        video.pix_fmt = "yuv444p" if width % 2 or height % 2 else "yuv420p"
-        video.options = {"crf": str(crf), "preset": "ultrafast", "threads": "1"}
+        encoder = video.codec_context
+        encoder.width, encoder.height = width, height
+        encoder.pix_fmt = "yuv444p" if width % 2 or height % 2 else "yuv420p"
+        encoder.options = {"crf": str(crf), "preset": "ultrafast", "threads": "1"}
         if times is not None:
-            video.codec_context.time_base = video.time_base = Fraction(1, 1000)
+            encoder.time_base = video.time_base = Fraction(1, 1000)
         if sound is not None:
             sound = np.atleast_2d(sound).astype(np.float32)
             layout = {1: "mono", 2: "stereo", 6: "5.1"}[len(sound)]
