@@ -16,6 +16,7 @@ _FLAGS = {
     "proxy": "read from a log, not timed",
     "partial_sound": "the sound covers only part of the video",
     "partial_video": "the video is cut short",
+    "value_range": "the frames may have been passed with the wrong value_range",
     "hdr": "the video is HDR, and was scored as SDR with its highlights clipped",
     "weak_judge": "from a tiny judge that is too weak to compare systems",
     "few_frames": "the judge saw fewer frames than the question needs",

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import warnings
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ _LAYOUTS = ("THWC", "TCHW", "CTHW")
 _MOST_CHANNELS = 8
 # A decoder overshoots its range a little. By more than this share of it, the stated range is wrong.
 _OVERSHOOT = 0.25
+_USUAL_RANGES = ((0, 1), (-1, 1), (0, 255))
 
 
 def from_arrays(
@@ -45,7 +47,9 @@ def from_arrays(
     """
     if not (isinstance(fps, Real) and 0 < fps < math.inf):
         raise InputError(f"frames need their rate: pass fps=16 or the like, not {fps!r}")
-    pixels = _pixels(_time_first(_indexable(frames), layout), value_range)
+    pixels, doubt = _pixels(_time_first(_indexable(frames), layout), value_range)
+    if doubt:  # a training loop that logs only the means would not see the flag
+        warnings.warn(doubt, stacklevel=2)
     count, height, width, _ = pixels.shape
     rate, duration_s = float(fps), round(count / float(fps), 6)
     if max(width, height) > MAX_SIDE or duration_s > MAX_DURATION_S:
@@ -69,6 +73,7 @@ def from_arrays(
         audio=audio,
         pixels=pixels,
         samples=samples,
+        range_doubt=doubt,
     )
 
 
@@ -120,10 +125,12 @@ def _time_first(frames: Any, layout: str | None) -> Any:
     return frames.permute(axes) if _is_tensor(frames) else frames.transpose(axes)
 
 
-def _pixels(frames: Any, value_range: tuple[float, float] | None) -> np.ndarray:
+def _pixels(frames: Any, value_range: tuple[float, float] | None) -> tuple[np.ndarray, str]:
+    """The frames in 8 bits, and any doubt about their range."""
     shape, kind = (*frames.shape[:3], 3), str(frames.dtype).removeprefix("torch.")
     if kind == "uint8" and (value_range is None or np.array_equal(value_range, (0, 255))):
-        return np.ascontiguousarray(np.broadcast_to(_on_cpu(frames), shape))
+        pixels = np.ascontiguousarray(np.broadcast_to(_on_cpu(frames), shape))
+        return pixels, _range_doubt(0, int(pixels.max()), 0, 255)
     least, most = float(frames.min()), float(frames.max())
     if not math.isfinite(least + most):
         raise MediaError("corrupt_media: the frames hold NaN or infinity")
@@ -133,17 +140,34 @@ def _pixels(frames: Any, value_range: tuple[float, float] | None) -> np.ndarray:
             f"{found}: say what black and white are, with value_range=(0, 1), (-1, 1) or (0, 255)"
         )
     black, white = map(float, value_range)
-    if max(black - least, most - white) > _OVERSHOOT * (white - black):
+    if not _fits(least, most, black, white):
         raise InputError(
             f"{found}, far outside value_range=({black:g}, {white:g}): pass their true range, or clamp them"
         )
-    if white >= 255 and 0 < most <= 1 + _OVERSHOOT:
+    # A video that is truly this dark has whole levels, or just one.
+    if white >= 255 and least < most <= 1 + _OVERSHOOT and (frames % 1).any():
         raise InputError(f"{found}, which is all black on a scale to {white:g}: pass their true value_range")
     pixels = np.empty(shape, np.uint8)
     for index, picture in enumerate(frames):
         scaled = (_on_cpu(picture).astype(np.float32) - black) * (255 / (white - black))
         pixels[index] = np.rint(scaled.clip(0, 255))
-    return pixels
+    return pixels, _range_doubt(least, most, black, white)
+
+
+def _fits(least: float, most: float, black: float, white: float) -> bool:
+    return max(black - least, most - white) <= _OVERSHOOT * (white - black)
+
+
+def _range_doubt(least: float, most: float, black: float, white: float) -> str:
+    """A sentence if the values also fit a much narrower usual range, as a very bright or dark video's do too."""
+    for low, high in _USUAL_RANGES:
+        narrower = high - low <= (white - black) / 2
+        if narrower and _fits(least, most, low, high) and not least == most == black:
+            return (
+                f"the frames were read as ({black:g}, {white:g}), and all their values fit ({low}, {high}): "
+                "unless the video is truly that bright or dark, value_range is wrong and so are the scores"
+            )
+    return ""
 
 
 def _sound(sound: Any, rate: int | None, video_s: float) -> tuple[np.ndarray, AudioInfo]:

@@ -46,7 +46,7 @@ class MediaInfo:
     - `corrections`: which of these change how it is read; see `reading_hash`.
 
     `file_states` tells whether the files were touched since they were hashed. Media made by `from_arrays`
-    has no file, and holds its `pixels` and `samples`.
+    has no file, and holds its `pixels`, its `samples` and any `range_doubt` about their black and white.
     """
 
     video_path: Path
@@ -71,6 +71,7 @@ class MediaInfo:
     file_states: tuple[tuple[int, ...], ...] = ()
     pixels: np.ndarray | None = field(default=None, repr=False)
     samples: np.ndarray | None = field(default=None, repr=False)
+    range_doubt: str = ""
 
     @property
     def reading_hash(self) -> str:
@@ -87,7 +88,7 @@ class MediaInfo:
 
     def suspicions(self) -> list[tuple[str, str]]:
         """A (flag, sentence) for each reason to doubt every score of this media."""
-        found = []
+        found = [("value_range", self.range_doubt)] if self.range_doubt else []
         if self.stated_s:
             lengths = f"its header says {self.stated_s:.1f} s, and {self.duration_s:.1f} s are there"
             found.append(("partial_video", f"the file is cut short: {lengths}"))
