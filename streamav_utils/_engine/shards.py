@@ -1,6 +1,7 @@
 """Scoring in several processes, on this machine or on Slurm, into one store and one cache."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -145,6 +146,8 @@ def _environment(cluster: Cluster, number: int, count: int) -> dict[str, str]:
 
 
 def _executor(cluster: Cluster, logs: Path) -> submitit.Executor:
+    if not hasattr(signal, "SIGUSR2"):  # submitit's jobs listen for it
+        raise InputError("shards need Linux or macOS; on Windows, leave out --cluster or use WSL")
     executor: submitit.Executor
     try:
         if cluster.executor == "local":
