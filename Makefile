@@ -2,18 +2,28 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
-UV_INSTALL := $(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --editable '.[test]'
+LOCK := requirements-lock.txt
+VERSIONS := --constraint $(LOCK)
+UPGRADE := --upgrade
 
-.PHONY: install demo lab test test-reference test-lowest lint notebooks bench
+.PHONY: install lock demo lab test test-reference test-lowest lint notebooks bench
 
 install: $(INSTALLED)
 
 # uv is several times faster. It does not read pip's settings, so pip takes over where only its mirror answers.
-$(INSTALLED): pyproject.toml
+$(INSTALLED): pyproject.toml $(LOCK)
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet uv
-	$(UV_INSTALL) $(RESOLUTION) || { [ -z "$(RESOLUTION)" ] && $(BIN)/python -m pip install --editable '.[test]'; }
+	$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode $(VERSIONS) --editable '.[test]' \
+		|| $(BIN)/python -m pip install $(VERSIONS) --editable '.[test]'
 	touch $@
+
+# Every Python gets the same versions where it can, so that the notebooks' stored values hold on all of them.
+# `make lock UPGRADE=` follows a change to pyproject.toml, and keeps the other pins. It needs no working lock.
+lock:
+	test -x $(BIN)/uv || { $(PYTHON) -m venv $(VENV) && $(BIN)/python -m pip install --quiet uv; }
+	$(BIN)/uv pip compile pyproject.toml --extra test --universal --python-version 3.11 --fork-strategy fewest \
+		--quiet --no-annotate --custom-compile-command 'make lock' --output-file $(LOCK) $(UPGRADE)
 
 demo: $(INSTALLED)
 	$(BIN)/streamav demo
@@ -29,7 +39,7 @@ test-reference: $(INSTALLED)
 	$(BIN)/pytest -q -m reference tests
 
 test-lowest:
-	$(MAKE) test VENV=.venv-lowest RESOLUTION=--resolution=lowest-direct
+	$(MAKE) test VENV=.venv-lowest VERSIONS=--resolution=lowest-direct
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

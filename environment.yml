@@ -7,4 +7,5 @@ dependencies:
   - python=3.11
   - pip
   - pip:
+      - --constraint requirements-lock.txt
       - --editable .[test]
