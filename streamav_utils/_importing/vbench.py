@@ -18,7 +18,14 @@ _CLIP_NUMBER = re.compile(r"(-Scene-\d+)?_(\d{3,}|full)$")
 _SAMPLE = re.compile(r"(.+)-(0|[1-9]\d?)", re.DOTALL)
 _SEED_FOLDER = re.compile(r"seed\W?_?\d+", re.IGNORECASE)
 _NOT_A_SYSTEM = re.compile(
-    r"\.*|vbench.*|(\w+_)?videos?|out(put)?s?|samples?|results?|generated|\w+_cilps", re.IGNORECASE
+    r"\.*|vbench.*|(\w+_)?videos?|out(put)?s?|samples?|(filter_)?results?|generated|\w+_cilps", re.IGNORECASE
+)
+# VBench keeps a model's videos in a folder for each prompt suite, and several dimensions share one.
+_SUITE = re.compile(
+    "(subject|background|overall)_consistency|(aesthetic|imaging)_quality|(appearance|temporal)_style|color|scene|"
+    "object_class|multiple_objects|spatial_relationship|human_action|temporal_flickering|motion_smoothness|"
+    "dynamic_degree|animal|architecture|food|human|lifestyle|plant|scenery|vehicles|(all|per)_(dimension|category)",
+    re.IGNORECASE,
 )
 _UNSCORED = -1
 _TOLERANCE = 1e-5
@@ -148,7 +155,7 @@ def _owners(
 def _system(video: PureWindowsPath, dimension: str, given: str | None) -> tuple[str, str | None]:
     """The system and seed that `streamav score` would read from a video's folders."""
     folders = [name for name in video.relative_to(video.anchor).parent.parts if name != dimension]
-    folders = [name for name in folders if not _NOT_A_SYSTEM.fullmatch(name)]
+    folders = [name for name in folders if not (_NOT_A_SYSTEM.fullmatch(name) or _SUITE.fullmatch(name))]
     below: list[str] = []
     while folders and (step_of(folders[-1]) is not None or _SEED_FOLDER.fullmatch(folders[-1])):
         below.insert(0, folders.pop())

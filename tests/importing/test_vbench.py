@@ -79,6 +79,8 @@ def test_long_videos_are_the_means_of_their_clips(read):
     [
         ("C:\\work\\Mine-2\\out\\vbench\\videos\\", "Mine-2", "0"),
         ("./sampled_videos/mine/color/", "mine", "0"),
+        ("./vbench_videos/mine/animal/", "mine", "0"),
+        ("/data/mine/temporal_flickering/filter_results/filtered_videos/", "mine", "0"),
         ("/runs/mine/step_500/seed3/", "mine@500", "3"),
     ],
 )
@@ -114,3 +116,22 @@ def test_samples_of_a_prompt_are_seeds_of_the_case_that_score_would_give(read, t
         "video_path": "/x/a cat-0.mp4",
     }
     assert whose(["a cat-0"], stored=[stored]) == [["c7", "4"]]
+
+
+def test_dimensions_that_share_a_folder_are_of_one_system(read):
+    """The folders are those of VBench's evaluate.sh."""
+    folders = {
+        **dict.fromkeys(
+            ["subject_consistency", "motion_smoothness", "dynamic_degree"], "subject_consistency"
+        ),
+        **dict.fromkeys(["scene", "background_consistency"], "scene"),
+        **dict.fromkeys(
+            ["overall_consistency", "aesthetic_quality", "imaging_quality"], "overall_consistency"
+        ),
+    }
+    videos = dict.fromkeys(["a cat-0", "a cat-1", "a dog-0"], 1)
+    rows, _ = read(
+        {name: [1, entries(videos, f"./vbench_videos/lavie/{folder}/")] for name, folder in folders.items()}
+    )
+    assert (set(rows["model_id"]), set(rows["metric"])) == ({"lavie"}, set(folders))
+    assert set(rows["case_id"]) == {"a cat", "a dog"}
