@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from streamav_utils._inputs import listed, respellings
 from streamav_utils._store import (
     CASE_TYPES,
     EVENT_COLUMNS,
@@ -93,6 +94,9 @@ def load_results(*folders: str | Path, kind: type[Store] = Store) -> Results:
                 f"{model_id!r} has the case {case_id!r} in more than one folder "
                 f"({', '.join(places.unique())}); score each run under its own system name or seed"
             )
+    for column, kind_of_name in (("model_id", "systems"), ("case_id", "cases")):
+        if pairs := respellings(cases[column].unique()):
+            print(f"warning: these count as two {kind_of_name}: {listed(pairs, 3)}", file=sys.stderr)
     table: dict[str, Metric] = {}
     for name, metric in (item for part in parts for item in part.table.items()):
         if table.setdefault(name, metric).direction != metric.direction:

@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from streamav_utils._importing.values import Found, Options, Value
-from streamav_utils._inputs import listed, loose_id, parse_number, read_table
+from streamav_utils._inputs import NO_VALUE, TOTAL, listed, loose_id, parse_number, plain_name, read_table
 from streamav_utils.errors import Status
 from streamav_utils.metrics.table import Metric
 
 COLUMNS = ("model_id", "case_id", "metric", "value")
 
-_NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—"}
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _DIRECTIONS = {
     **dict.fromkeys(["higher", "high", "up", "max", "↑"], "higher"),
@@ -44,6 +43,10 @@ def read_tables(paths: list[Path], options: Options, found: Found) -> None:
             try:
                 if empty := [column for column in COLUMNS[:3] if column not in row]:
                     raise ValueError(f"{empty[0]} is empty; fill it in, or delete the row")
+                if TOTAL.fullmatch(row["case_id"]) and row["case_id"] not in exact:
+                    raise ValueError(
+                        f"{row['case_id']!r} looks like a total; delete the row, or give --cases"
+                    )
                 number, direction = _number(row.get("value", "")), _direction(row.get("direction", ""))
                 metric = spelt("metric", row["metric"])
                 if number is not None and metric in options.table:
@@ -78,11 +81,11 @@ def read_tables(paths: list[Path], options: Options, found: Found) -> None:
 
 
 def _plain(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold().replace("’", "'").rstrip(".")
+    return plain_name(name).rstrip(".")
 
 
 def _number(text: str) -> float | None:
-    if text.casefold() in _NO_VALUE:
+    if text.casefold() in NO_VALUE:
         return None
     try:
         number = _TRUTHS[text.lower()] if text.lower() in _TRUTHS else parse_number(text.replace("−", "-"))

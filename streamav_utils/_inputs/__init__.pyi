@@ -4,10 +4,13 @@ from .case_records import (
     case_record as case_record,
     loose_id as loose_id,
     parse_case as parse_case,
+    plain_name as plain_name,
+    respellings as respellings,
 )
 from .folders import (
     check_out as check_out,
     is_results as is_results,
+    is_video as is_video,
     listed as listed,
     sound_beside as sound_beside,
     step_of as step_of,
@@ -23,6 +26,8 @@ from .sources import (
     with_missing as with_missing,
 )
 from .tables import (
+    NO_VALUE as NO_VALUE,
+    TOTAL as TOTAL,
     has_columns as has_columns,
     parse_number as parse_number,
     parse_seconds as parse_seconds,

@@ -12,7 +12,7 @@ from typing import Any
 from streamav_utils._disk import bundled
 from streamav_utils._inputs.case_records import VIDEO_SUFFIXES, loose_id, parse_case
 from streamav_utils._inputs.json_rows import read_json_rows
-from streamav_utils._inputs.tables import has_columns, parse_seconds, read_table, read_text
+from streamav_utils._inputs.tables import NO_VALUE, has_columns, parse_seconds, read_table, read_text
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError
 
@@ -20,6 +20,7 @@ OFFICIAL_DATASET = "StreamAVBench/StreamAVBench"
 
 _TRACK_FILES = ("progressive.json", "interactive.json")
 _TABLE_COLUMNS = ("case_id", "prompt")
+_TIME_COLUMNS = {"start_s", "duration_seconds"}
 _UPDATE_COLUMNS = {"update_modality", "visual_prompt", "audio_prompt", "temporal_dependency", "depends_on"}
 
 Records = Iterator[tuple[str, dict[str, Any]]]
@@ -173,9 +174,10 @@ def _dataset(folder: Path, problems: list[str]) -> Records:
 def _table(path: Path, problems: list[str]) -> Records:
     grouped: dict[str, list[_TimedRow]] = defaultdict(list)
     for line, cells in read_table(path, _TABLE_COLUMNS):
-        row: dict[str, Any] = dict(cells)
+        blank = {name for name in _UPDATE_COLUMNS | _TIME_COLUMNS if cells.get(name, "").lower() in NO_VALUE}
+        row: dict[str, Any] = {name: cell for name, cell in cells.items() if name not in blank}
         problems += [f"{path} line {line}: {name} is empty" for name in _TABLE_COLUMNS if name not in row]
-        for name in ("start_s", "duration_seconds"):
+        for name in sorted(_TIME_COLUMNS):
             try:
                 row |= {name: parse_seconds(row[name])} if name in row else {}
             except ValueError as error:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import Annotated, Any, get_args
 
 from pydantic import (
@@ -27,9 +28,26 @@ Text = Annotated[str, Field(min_length=1), AfterValidator(lambda text: unicodeda
 Seconds = Annotated[FiniteFloat, Field(gt=0)]
 
 
+def plain_name(name: str) -> str:
+    """A name without what keyboards and pasting change: letter case, width, kinds of space, dash and apostrophe."""
+    text = re.sub("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]", "", name)  # these are invisible
+    text = re.sub("[\u2010-\u2015\u2212]", "-", unicodedata.normalize("NFKC", text)).replace("’", "'")
+    return " ".join(text.casefold().split())
+
+
+def respellings(names: Iterable[str]) -> list[str]:
+    """Each pair of names that are one `plain_name`, in words."""
+    seen: dict[str, str] = {}
+    return [
+        f"{first!r} and {name!r} differ only in letter case or in the form of a character"
+        for name in dict.fromkeys(names)
+        if (first := seen.setdefault(plain_name(name), name)) != name
+    ]
+
+
 def loose_id(name: str) -> str:
-    """An id without what typing and spreadsheets change: letter case, accents' form, a suffix, leading zeros."""
-    stem, dot, suffix = unicodedata.normalize("NFKC", name).strip().casefold().rpartition(".")
+    """An id's `plain_name`, without a video's suffix or a number's leading zeros."""
+    stem, dot, suffix = plain_name(name).rpartition(".")
     plain = stem if dot + suffix in VIDEO_SUFFIXES else stem + dot + suffix
     return str(int(plain)) if plain.isascii() and plain.isdigit() else plain
 

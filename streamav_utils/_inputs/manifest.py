@@ -20,14 +20,12 @@ from pydantic import (
 from streamav_utils._inputs.case_records import Seconds, Text, TypedTrack
 from streamav_utils._inputs.json_rows import read_json_rows
 from streamav_utils._inputs.params import validate
-from streamav_utils._inputs.tables import column_name, parse_number, parse_seconds, read_table
+from streamav_utils._inputs.tables import NO_VALUE, column_name, parse_number, parse_seconds, read_table
 from streamav_utils.errors import InputError
 from streamav_utils.rollouts import ChunkLayout, Runtime
 
 _REQUIRED = ("model_id", "case_id", "video_path")
 _NEEDED_TIMING = {"generated_video_frames", "generation_time_seconds"}
-# How spreadsheets, pandas, R and people leave a number out.
-_NO_NUMBER = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "none", "null"}
 
 _NUMBER = BeforeValidator(lambda value: parse_number(value) if isinstance(value, str) else value)
 _TIME = BeforeValidator(lambda value: parse_seconds(value) if isinstance(value, str) else value)
@@ -140,7 +138,7 @@ def _drop_partial_timing(fields: dict[str, Any]) -> str | None:
 def _given(name: str, value: Any) -> bool:
     if isinstance(value, str):
         is_text = name in (*_REQUIRED, "prompt")
-        return value != "" if is_text else value.strip().lower() not in _NO_NUMBER
+        return value != "" if is_text else value.strip().lower() not in NO_VALUE
     return value is not None and not (isinstance(value, float) and math.isnan(value))
 
 

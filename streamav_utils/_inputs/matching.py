@@ -10,7 +10,7 @@ from functools import cached_property
 from operator import itemgetter
 
 from streamav_utils._inputs.case_files import CaseSet
-from streamav_utils._inputs.case_records import loose_id
+from streamav_utils._inputs.case_records import loose_id, plain_name
 from streamav_utils._inputs.folders import listed, mute_name
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError
@@ -24,8 +24,8 @@ _SHORTEST_CUT_BYTES = 99
 
 _SPELLINGS: tuple[Callable[[str], str], ...] = (
     str.strip,
-    lambda text: text.strip().casefold(),
-    lambda text: re.sub(r"[\W_]+", "", text.casefold()),  # file names lose or replace / : ? and spaces
+    plain_name,
+    lambda text: re.sub(r"[\W_]+", "", plain_name(text)),  # file names lose or replace / : ? and spaces
 )
 """From the exact spelling to the loosest. The first under which a name matches decides."""
 

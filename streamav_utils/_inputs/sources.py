@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from streamav_utils._inputs.case_files import CaseSet, load_cases
-from streamav_utils._inputs.case_records import VIDEO_SUFFIXES, loose_id
+from streamav_utils._inputs.case_records import VIDEO_SUFFIXES, loose_id, respellings
 from streamav_utils._inputs.folders import is_results, is_video, listed, read_folder, step_of, video_entry
 from streamav_utils._inputs.manifest import Entry, read_manifest
 from streamav_utils._inputs.matching import Matcher
@@ -69,9 +69,11 @@ def load_rollouts(
     if not manifests:
         entries = _videos(path, given, problems, warnings)
         rollouts = with_missing(_join(entries, given, problems, warnings, skip_hidden=path.is_dir()))
-        warnings += _respelt_cases(rollouts)
+    warnings += _respelt_cases(with_missing(rollouts))
     rollouts = _with_steps(rollouts)
-    problems += duplicates(rollouts) + _respelt_systems(rollouts)
+    problems += duplicates(rollouts)
+    for pair in respellings(rollout.model_id for rollout in rollouts):
+        problems.append(f"the systems {pair}; spell one system one way, or rename one")
     if problems or not rollouts:
         raise InputError(*dict.fromkeys(problems or [f"{listed([path])} holds no videos", *warnings]))
     if chunks:
@@ -219,15 +221,6 @@ def duplicates(rollouts: list[Rollout]) -> list[str]:
         for rollout in rollouts
         if (first := seen.setdefault((rollout.model_id, rollout.case.case_id, rollout.seed), rollout))
         is not rollout
-    ]
-
-
-def _respelt_systems(rollouts: list[Rollout]) -> list[str]:
-    seen: dict[str, str] = {}
-    return [
-        f"the systems {first!r} and {name!r} differ only in letter case; spell one system one way, or rename one"
-        for name in dict.fromkeys(rollout.model_id for rollout in rollouts)
-        if (first := seen.setdefault(name.casefold(), name)) != name
     ]
 
 

@@ -15,6 +15,13 @@ from streamav_utils.errors import InputError
 MAX_ROWS = 1_000_000
 MAX_TEXT_BYTES = 256 * 2**20
 
+NO_VALUE = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "none", "null"}
+"""How spreadsheets, pandas, R and people leave a cell out, in lower case."""
+TOTAL = re.compile(r"((grand |sub-? ?)?totals?|sum|mean|average|avg|overall):?", re.IGNORECASE)
+
+_MARKDOWN = re.compile(r"(```|~~~)\w*|:?---+:?|")
+_UNIT = re.compile(r"\(\D*\)|\[\D*\]|s|secs?|seconds|frames|fps|score|text|%|-|", re.IGNORECASE)
+_GROUPED = re.compile(r"([+-]?[1-9]\d{0,2}([.,'’])(?:\d{2,3}\2)*\d{3})((?!\2)[.,]\d+)?")
 _SEPARATORS = ",;\t|"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -39,7 +46,8 @@ def read_table(path: Path, required: Collection[str]) -> list[tuple[int, dict[st
     """Each row's line number and its non-empty cells by `column_name`.
 
     The header is the first row that holds the required columns under one of the usual separators,
-    so titles above it are passed over, as are empty rows and repeats of the header.
+    so titles above it are passed over. So are empty rows, repeats of the header, Markdown's fences and rules,
+    a row of units under the header, and a row of totals that leaves a required column empty.
     """
     text = read_text(path)
     found = _find_header(text, required)
@@ -55,20 +63,24 @@ def read_table(path: Path, required: Collection[str]) -> list[tuple[int, dict[st
     reader = csv.reader(
         io.StringIO("\n".join(lines)), delimiter=separator, skipinitialspace=True, strict=True
     )
-    rows, problems = [], []
+    rows: list[tuple[int, dict[str, str]]] = []
+    problems = []
     try:
         for cells in reader:
             line, cells = skipped + reader.line_num, [cell.strip() for cell in cells]
-            if not any(cells) or list(map(column_name, cells)) == header:
+            row = {name: cell for name, cell in zip(header, cells, strict=False) if name and cell}
+            if all(map(_MARKDOWN.fullmatch, cells)) or list(map(column_name, cells)) == header:
+                continue
+            if set(required) - set(row) and (
+                TOTAL.fullmatch(next(filter(None, cells))) or (not rows and all(map(_UNIT.fullmatch, cells)))
+            ):
                 continue
             # The first column may have no heading, as pandas' index has none.
             if any(cell and not name for cell, name in zip_longest(cells[1:], header[1:])):
                 problems.append(
                     f"{path} line {line}: more cells than columns; quote text that holds {separator!r}"
                 )
-            rows.append(
-                (line, {name: cell for name, cell in zip(header, cells, strict=False) if name and cell})
-            )
+            rows.append((line, row))
             if len(rows) > MAX_ROWS:
                 raise InputError(f"{path}: more than {MAX_ROWS:,} rows")
     except csv.Error as error:
@@ -93,9 +105,11 @@ def _find_header(text: str, required: Collection[str]) -> tuple[int, str, list[s
 
 
 def parse_number(text: str) -> float:
-    """A number with a decimal point or comma, and spaces between thousands. `1,234` could be either, and is refused."""
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text.strip()):
+    """A number like `1,340.25`, `1.340,25` or `1 340,25`. `1,340` could be read two ways, and is refused."""
+    if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text.strip()):
         raise ValueError("a comma before three digits is ambiguous; write 1234 or 1.234")
+    if (found := _GROUPED.fullmatch(text.strip())) and (found[3] or text.count(".") != 1):
+        text = text.replace(found[2], "")
     try:
         return float(re.sub(r"(?<=\d)\s(?=\d{3}\b)", "", text).replace(",", "."))
     except ValueError:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from streamav_utils._inputs import parse_number, read_table
+from streamav_utils._inputs import parse_number, plain_name, read_table
 from streamav_utils.analysis.agreement import correlate, win_rates
 from streamav_utils.errors import InputError
 
@@ -28,7 +28,10 @@ def read_ratings(path: str | Path, scored: pd.DataFrame) -> pd.DataFrame:
     path, known = Path(path).expanduser(), set(zip(scored["case_id"], scored["model_id"], strict=True))
     ratings, problems = [], []
     seen: dict[tuple[str, ...], int] = {}
+    raters: dict[str, str] = {}
     for line, cells in read_table(path, _WHOSE):
+        rater = cells.get("rater", "")
+        cells["rater"] = raters.setdefault(plain_name(rater), rater)
         where, whose = f"{path} line {line}", tuple(cells.get(name, "") for name in _WHOSE)
         if not all(whose):
             problems.append(f"{where}: {_WHOSE[whose.index('')]} is empty")

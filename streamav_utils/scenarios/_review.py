@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from streamav_utils._inputs import read_table, write_csv
+from streamav_utils._inputs import plain_name, read_table, write_csv
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError
 from streamav_utils.scenarios._checks import ERROR, check
@@ -44,7 +44,7 @@ def review(folder: str | Path) -> pd.DataFrame:
     rows, disputes = [], {}
     for key, shown in material.items():
         answers = {name: sheets[name].get(key, {}) for name in _SHEETS}
-        names = [" ".join(row["reviewer"].casefold().split()) for row in answers.values() if "verdict" in row]
+        names = [plain_name(row["reviewer"]) for row in answers.values() if "verdict" in row]
         if len(set(names)) < len(names):
             problems.append(f"{folder / 'review'}: one person gave two verdicts on {shown['case_id']}")
         first, second, final = (row.get("verdict", "") for row in answers.values())
