@@ -11,7 +11,13 @@ from streamav_utils._disk import Ledger
 from streamav_utils.analysis import rating_design, rating_page
 from streamav_utils.analysis._text import some
 from streamav_utils.analysis.outputs import Section
-from streamav_utils.analysis.ratings import _all_files, load_ratings, rating_files, simulate_ratings
+from streamav_utils.analysis.ratings import (
+    _all_files,
+    load_ratings,
+    rating_files,
+    simulate_ratings,
+    tasks_within,
+)
 from streamav_utils.analysis.report import write_report
 from streamav_utils.analysis.study import Study
 from streamav_utils.errors import InputError
@@ -108,7 +114,8 @@ def prepare(
         votes = load_ratings(returned, tasks)
     elif simulated:
         votes = simulate_ratings(study, tasks, seed=seed)
-    _show_design(section, tasks)
+    chosen = tasks_within(study, tasks)
+    _show_design(section, chosen)
     if build_page and len(tasks):
         page = rating_page.write_rating_page(study, tasks, folder)
         known = sorted({*map(str, _study_folders(section.out)), str(folder.resolve())})
@@ -117,7 +124,7 @@ def prepare(
             f"The rating page is {page}. Send raters its folder, and keep key.json from them. "
             f"Put the files that they return in {folder / 'ratings'}."
         )
-    return HumanStudy(study, section, tasks, votes)
+    return HumanStudy(study, section, chosen, votes[votes["task"].isin(chosen["task"])])
 
 
 def _returned(folder: Path) -> list[Path]:

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import numpy as np
 import pandas as pd
 
-from streamav_utils._inputs import read_table
+from streamav_utils._inputs import plain_name, read_table
 from streamav_utils.analysis import agreement
 from streamav_utils.analysis.published import published_alignment
 from streamav_utils.analysis.study import Study
@@ -41,8 +41,8 @@ def load_ratings(paths: Sequence[str | Path] | str | Path, tasks: pd.DataFrame) 
     files = [file for place in places for file in _files(Path(place).expanduser())]
     for where, row in _rows(files, problems):
         task, choice = row.get("task", "").lower(), _SPELLINGS.get(row["choice"].lower())
-        name = unicodedata.normalize("NFC", unquote(row.get("rater", "")))
-        rater = raters.setdefault(name.casefold(), name)
+        name = unicodedata.normalize("NFC", unquote(row.get("rater", ""))).strip()
+        rater = raters.setdefault(plain_name(name), name)
         if not rater:
             problems.append(f"{where}: no rater is named")
         elif task not in known:
@@ -145,9 +145,15 @@ def _better_is_higher(scores: pd.DataFrame, table: Mapping[str, Metric]) -> pd.S
     return scores["value"] * scores["metric"].map(signs).astype(float)
 
 
+def tasks_within(study: Study, tasks: pd.DataFrame) -> pd.DataFrame:
+    """The comparisons between two of the study's systems, on the metrics that it was narrowed to, if it was."""
+    chosen = tasks["metric"].isin(study.metrics) | (not study.named_metrics)
+    return tasks[chosen & tasks["left"].isin(study.systems) & tasks["right"].isin(study.systems)]
+
+
 def win_rates_and_scores(study: Study, tasks: pd.DataFrame, ratings: pd.DataFrame) -> pd.DataFrame:
     """Each system's majority-vote `win_rate` beside its benchmark `value` over all of its cases."""
-    rates = agreement.win_rates(tasks.merge(agreement.majority_vote(ratings)))
+    rates = agreement.win_rates(tasks_within(study, tasks).merge(agreement.majority_vote(ratings)))
     return rates.merge(system_scores(study.scores), how="left", on=["metric", "model_id"])
 
 

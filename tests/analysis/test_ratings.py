@@ -6,9 +6,10 @@ import pandas as pd
 import pytest
 from support.studies import made_up
 
-from streamav_utils.analysis import breakdowns, rating_design, ratings
-from streamav_utils.analysis.study import Study
+from streamav_utils.analysis import breakdowns, human_study, rating_design, ratings
+from streamav_utils.analysis.study import Study, load_study
 from streamav_utils.errors import InputError
+from streamav_utils.store import write_tables
 
 TASKS = pd.DataFrame({"task": ["t1e5", "t002"]})
 PAGE = "rater,task,choice\r\nZo%C3%AB,t1e5,left\r\nZo%C3%AB,t002,tie\r\n"
@@ -105,3 +106,31 @@ def test_a_key_is_kept_and_never_replaced_by_another(tmp_path):
     (tmp_path / "key.json").write_text("{")
     with pytest.raises(InputError, match="not a rating key"):
         rating_design.load_key(tmp_path)
+
+
+@pytest.mark.parametrize("other", ["Al\u00a0Lee", "Al%C2%A0Lee", "Ａｌ Ｌｅｅ", "al  lee\u200b"])
+def test_a_raters_name_is_one_however_it_was_typed(tmp_path, other):
+    answers = load(tmp_path, f"rater,task,choice\nAl Lee,t1e5,left\n{other},t1e5,left\n{other},t002,tie\n")
+    assert answers == [["Al Lee", "t1e5", "left"], ["Al Lee", "t002", "tie"]]
+
+
+@pytest.mark.parametrize(
+    ("systems", "expected"),
+    [("a,b,c", {"a": 1, "b": 0.5, "c": 0}), ("b,c", {"b": 1, "c": 0}), ("a,b", {"a": 1, "b": 0}), ("a", {})],
+)
+def test_only_comparisons_between_the_chosen_systems_count(tmp_path, systems, expected):
+    write_tables(tmp_path, *made_up(3, 4, metrics=["VQ", "AQ"], names="abc"))
+    tasks = design(load_study([tmp_path]))
+    rating_design.save_key(tmp_path / "human-study", tasks)
+    choices = (tasks["left"] < tasks["right"]).map({True: "left", False: "right"})
+    tasks.assign(rater="simulated", choice=choices).to_csv(tmp_path / "votes.csv", index=False)
+    study = load_study([tmp_path], systems, "VQ")
+    human = human_study.prepare(study, ratings=tmp_path / "votes.csv")
+    rates = ratings.win_rates_and_scores(study, human.tasks, human.votes)
+    assert list(rates[["model_id", "win_rate"]].sort_values("model_id").itertuples(False)) == [
+        *expected.items()
+    ]
+    correlations = ratings.alignment(rates, human.tasks, human.votes)
+    games = 4 * len(expected) * (len(expected) - 1) // 2
+    assert (correlations["rated"].sum(), correlations["tasks"].sum()) == (games, games)
+    human.report(rates, correlations)
