@@ -87,7 +87,7 @@ def start(
 
     >>> run = start(source="videos", cases="prompts.txt", profile="laptop")  # doctest: +SKIP
     """
-    from streamav_utils._engine import STORED_ONLY, Run, refuse_mixing
+    from streamav_utils._engine import STORED_ONLY, Run, follow_source, refuse_mixing
     from streamav_utils._inputs import check_out
     from streamav_utils._notebooks import Together
     from streamav_utils.scorer import Scorer
@@ -103,10 +103,12 @@ def start(
     folder = Path(out).expanduser() if out else _default_out(chosen)
     if chosen.source:
         check_out(chosen.source, folder)
+    store = Store(folder)
     if not os.environ.get(STORED_ONLY):
-        refuse_mixing(Store(folder), scorer, list(systems))
+        refuse_mixing(store, scorer, list(systems))
+        follow_source(store, chosen.source or chosen.rollouts_folder, systems, scorer._tools.cache)
     shown, *others = (
-        Run(chosen.model_copy(update={"name": name}), rollouts, scorer, folder)
+        Run(chosen.model_copy(update={"name": name}), rollouts, scorer, folder, store)
         for name, rollouts in systems.items()
     )
     count = sum(map(len, systems.values()))

@@ -15,7 +15,7 @@ from streamav_utils._commands.options import (
     add_source,
     chosen_profile,
 )
-from streamav_utils._engine import Job, Planned, refuse_mixing, resume
+from streamav_utils._engine import Job, Planned, follow_source, refuse_mixing, resume
 from streamav_utils._inputs import Source, check_out, load_rollouts
 from streamav_utils.errors import MediaError
 from streamav_utils.judge import readiness
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     source = load_rollouts(args.source, args.cases, args.switch_at, args.chunks)
     if args.out:
         check_out(args.source, args.out)
-    plans = survey(scorer, source, args.out)
+    plans = survey(scorer, source, args.source, args.out)
     verdicts = []
     for name, rollouts in source.by_system().items():
         found = _obstacles(scorer, rollouts, [job for job, _ in plans if job.rollout.model_id == name])
@@ -65,12 +65,13 @@ def plans_of(
             yield scorer._plan(rollout, names)
 
 
-def survey(scorer: Scorer, source: Source, out: Path | None) -> Plans:
+def survey(scorer: Scorer, source: Source, origin: Path, out: Path | None) -> Plans:
     """Print each file's case, what would fail or go unscored, the judge's cost and the models, for either benchmark."""
     rollouts, plans, problems, warnings = source.rollouts, [], [], list(source.warnings)
     if out and (out / "run.json").exists():
         store = scorer._benchmark.store(out)
         refuse_mixing(store, scorer, source.by_system())
+        follow_source(store, origin, source.by_system(), scorer._tools.cache)
         rollouts = resume(store, scorer, rollouts)
     unscored: dict[str, dict[str, None]] = {}
     for rollout in rollouts:

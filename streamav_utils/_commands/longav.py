@@ -79,7 +79,7 @@ def _build_case(args: argparse.Namespace) -> int:
 
 
 def _dry_run(args: argparse.Namespace, scorer: LongAVScorer, source: Source) -> int:
-    return check.verdict(source, check.survey(scorer, source, args.out))
+    return check.verdict(source, check.survey(scorer, source, args.source, args.out))
 
 
 def _score(args: argparse.Namespace, scorer: LongAVScorer, source: Source) -> int:

@@ -22,7 +22,7 @@ from streamav_utils._commands.scoring import (
     warn_of_late_switches,
 )
 from streamav_utils._commands.summary import print_summary
-from streamav_utils._engine import Run, Work, case_order, publish, refuse_mixing, score_runs
+from streamav_utils._engine import Run, Work, case_order, follow_source, publish, refuse_mixing, score_runs
 from streamav_utils._inputs import check_out, load_rollouts
 from streamav_utils.errors import InputError
 from streamav_utils.rollouts import Rollout
@@ -48,6 +48,7 @@ def run(args: argparse.Namespace, simulate_raters: bool = False) -> int:
     if args.baseline not in (None, *systems, *store.systems()):
         raise InputError(f"no system {args.baseline!r}: choose from {', '.join(systems | store.systems())}")
     refuse_mixing(store, scorer, systems)
+    follow_source(store, args.source, systems, scorer._tools.cache)
     warn(*source.warnings)
     inputs = {name: getattr(args, name) for name in ("source", "cases", "switch_at", "chunks")}
     runs = [Run(System(name=name, **inputs), own, scorer, args.out, store) for name, own in systems.items()]

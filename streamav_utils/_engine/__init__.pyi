@@ -6,6 +6,7 @@ from .execution import (
     observation as observation,
 )
 from .order import case_order as case_order
+from .origins import follow_source as follow_source
 from .planning import (
     Feature as Feature,
     Job as Job,

@@ -4,9 +4,11 @@ from .records import (
     CASE_TYPES as CASE_TYPES,
     EVENT_COLUMNS as EVENT_COLUMNS,
     WHOSE as WHOSE,
+    Record as Record,
     observations_of as observations_of,
     read_json as read_json,
     read_record as read_record,
+    read_records as read_records,
     read_series as read_series,
     rollout_file as rollout_file,
 )

@@ -78,6 +78,7 @@ class Store:
         self._unpublished = self.folder / "records" / ".unpublished"
         self._history = History(self.folder)
         self._earlier = self._history.entries()
+        self.leaving: list[Record] = []
 
     def _facts(self) -> Row:
         return tables.read_facts(self.folder, self.benchmark)
@@ -93,20 +94,20 @@ class Store:
         return self._facts()["systems"]
 
     def begin(self, rollouts: list[Rollout], parameters: dict[str, Any]) -> None:
-        """Record one system's parameters, and retire its other rollouts where this run supersedes them.
-
-        That is where they have left its `source`, or were scored under another `protocol`.
-        """
+        """Record one system's parameters. Retire what is `leaving`, and its rollouts under another `protocol`."""
         name, present = rollouts[0].model_id, {self._file("records", rollout) for rollout in rollouts}
         with self._lock:
             facts = self._facts()
+            for record in filter(None, (read_record(old.file(self.folder)) for old in self.leaving)):
+                self._retire(record, "the video has left the source")
+            for system in {record.case["model_id"] for record in self.leaving}:
+                if all(record.imported_from for record in read_records(self.folder, system)):
+                    facts["systems"].pop(system, None)
+            self.leaving = []
             for record in read_records(self.folder, name):
-                if record.imported_from or record.file(self.folder) in present:
-                    continue
-                if record.case["protocol"] != parameters["protocol"]:
+                stays = record.imported_from or record.file(self.folder) in present
+                if not stays and record.case["protocol"] != parameters["protocol"]:
                     self._retire(record, "scored under other settings, and not in this run")
-                elif record.source and record.source == parameters["source"]:
-                    self._retire(record, "the video has left the source")
             if facts["format_version"] == 1:
                 self._unpublished.touch()
             facts["metrics"] |= parameters.get("definitions", {})

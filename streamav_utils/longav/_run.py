@@ -36,6 +36,7 @@ class Run:
         self.scorer, self.out, self.toy = scorer, out, toy
         store, systems = Store(out), source.by_system()
         _engine.refuse_mixing(store, scorer, systems)
+        _engine.follow_source(store, origin, systems, scorer._tools.cache)
         self._runs = [
             _engine.Run(System(name=name, source=origin), own, scorer, out, store)
             for name, own in systems.items()

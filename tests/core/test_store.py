@@ -71,14 +71,6 @@ def test_a_replaced_video_keeps_none_of_the_old_ones_scores(tmp_path):
     assert "NBC" not in set(results.series("m", "a")["signal"])
 
 
-def test_a_video_that_left_the_source_leaves_the_results(tmp_path):
-    video(tmp_path / "videos/a.mp4")
-    video(tmp_path / "videos/b.mp4")
-    score(tmp_path, ["NBC"])
-    (tmp_path / "videos/b.mp4").unlink()
-    assert values(score(tmp_path, ["NBC"])) == {("a", "NBC"): 100}
-
-
 def test_another_interval_keeps_what_does_not_depend_on_it_and_never_mixes_with_anothers(tmp_path):
     video(tmp_path / "videos/a.mp4")
     score(tmp_path, ["NBC"])

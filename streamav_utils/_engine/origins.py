@@ -1,0 +1,104 @@
+"""How a source relates to the ones that a results folder was scored from."""
+
+import os
+import sys
+from collections import defaultdict
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from streamav_utils._disk import Cache
+from streamav_utils._inputs import is_video
+from streamav_utils._store import Record, Store, read_records
+from streamav_utils.errors import InputError, MediaError
+from streamav_utils.media import probe
+from streamav_utils.rollouts import Rollout
+
+
+def follow_source(store: Store, source: Path, systems: dict[str, list[Rollout]], probed: Cache) -> None:
+    """Mark the stored rollouts that have left a source, and refuse other videos under a stored system's name.
+
+    A source is known by its real path or, once it has been moved or copied, by its videos' content.
+    """
+    source = source.expanduser().resolve()
+    stored: dict[tuple[str, str], list[Record]] = defaultdict(list)
+    for record in read_records(store.folder):
+        if record.source:
+            stored[record.source, record.case["model_id"]].append(record)
+
+    @cache
+    def folders_by_content(name: str) -> dict[str, Path]:
+        found = {}
+        for rollout in systems[name]:
+            if path := rollout.video_path:
+                with suppress(MediaError):
+                    found[probe(path, rollout.audio_path, probed).content_hash] = path.parent.resolve()
+        return found
+
+    def folder_now(record: Record) -> Path | None:
+        return folders_by_content(record.case["model_id"]).get(record.case["content_hash"])
+
+    same = {origin for origin, _ in stored if Path(origin).resolve() == source}
+    for (origin, name), records in stored.items():
+        if origin not in same and name in systems and not Path(origin).exists():
+            same |= {origin for r in _filmed(records) if folder_now(r) == _moved(r, source).parent.resolve()}
+    for (origin, name), records in stored.items():
+        if name not in systems:
+            if origin in same and not any(_moved(record, source).exists() for record in _filmed(records)):
+                store.leaving += records
+            elif origin in same and source.is_file():
+                _warn(f"{name} is not in this run, but its videos are still there, so its scores stay")
+            continue
+        listed = {(r.case.case_id, r.seed): r.video_path for r in systems[name]}
+        folders = {path.parent.resolve() for path in listed.values() if path}
+        inside = [r for r in _filmed(records) if _video(r).parent.resolve().is_relative_to(source)]
+        beside = inside or any(_video(record).parent.resolve() in folders for record in _filmed(records))
+        copied = not (origin in same or beside) and any(map(folder_now, records))
+        unlisted = [record for record in records if _whose(record) not in listed]
+        if origin in same or (copied and not is_video(source)):
+            # A renamed video's old case is still expected if another system has it.
+            renamed = [r for r in _filmed(records) if not listed.get(_whose(r), True) and folder_now(r)]
+            store.leaving += unlisted + renamed
+            continue
+        # Further cases may come from elsewhere, unless the name is only that of the source's folder.
+        namesake = not beside and (is_video(source) or source.name == name)
+        rival = not inside and any(_is_rivalled(record, listed) for record in _filmed(records))
+        if (namesake or rival) and not any(map(folder_now, records)) and any(map(Record.scored, records)):
+            raise InputError(
+                f"{store.folder} holds a system {name!r} from {origin}, and {source} has other videos under "
+                "that name; rename the system to compare the two, or choose another out folder"
+            )
+        store.leaving += [record for record in unlisted if record in inside]
+        if kept := sum(record not in inside for record in _filmed(unlisted)):
+            _warn(
+                f"{name} also has {kept} stored video(s) from {origin}, which the tables and findings count"
+            )
+
+
+def _warn(text: str) -> None:
+    print(f"warning: {text}", file=sys.stderr)
+
+
+def _whose(record: Record) -> tuple[str, str]:
+    return record.case["case_id"], record.case["seed"]
+
+
+def _is_rivalled(record: Record, listed: dict[tuple[str, str], Path | None]) -> bool:
+    """Whether the source has another file for a stored case."""
+    path = listed.get(_whose(record))
+    return path is not None and path.resolve() != _video(record).resolve()
+
+
+def _filmed(records: list[Record]) -> list[Record]:
+    return [record for record in records if record.case["video_path"]]
+
+
+def _video(record: Record) -> Path:
+    return Path(os.path.normpath(record.case["video_path"]))
+
+
+def _moved(record: Record, source: Path) -> Path:
+    """Where a stored video would be, had its source been moved to `source` with it."""
+    old, video = Path(os.path.normpath(record.source)), _video(record)
+    old, new = (old.parent, source.parent) if source.is_file() else (old, source)
+    return new / video.relative_to(old) if video.is_relative_to(old) else video
