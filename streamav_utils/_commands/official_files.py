@@ -15,7 +15,7 @@ from streamav_utils.analysis.simulation import SIMULATED
 from streamav_utils.cases import Case
 from streamav_utils.errors import MediaError, Status
 from streamav_utils.media import open_media
-from streamav_utils.metrics import case_scores, leaderboard
+from streamav_utils.metrics import case_scores, leaderboard, system_scores
 from streamav_utils.metrics.table import OFFICIAL
 from streamav_utils.timeline import PAPER_DURATION_S, TOLERANCE_S
 
@@ -163,7 +163,7 @@ def write_export(
     folder: Path, cases: pd.DataFrame, observations: pd.DataFrame, provenance: dict[str, Any]
 ) -> None:
     """Write the four files. `provenance` joins the deviations."""
-    board = leaderboard(case_scores(observations)).sort_values("model_id")
+    board = leaderboard(system_scores(case_scores(observations))).sort_values("model_id")
     models = board.astype(object).where(board.notna(), None).to_dict("records")
     run_id = f"streamav-utils-{digest(models)[:12]}"
     public = {

@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from streamav_utils._advice import some
 from streamav_utils._engine import Run
 from streamav_utils.errors import Status
 from streamav_utils.metrics.table import DIAGNOSTICS, FOLLOWING, OWN, SUPPLEMENTARY, Metric
+from streamav_utils.store import load_results
 
 _LINES_SHOWN = 20
 _ARROWS = {"higher": " ↑", "lower": " ↓", None: ""}
@@ -25,8 +27,13 @@ def print_summary(runs: Sequence[Run], ours: Sequence[str] = (DIAGNOSTICS, FOLLO
     # UpdateSeen is 1 wherever it is scored, so its mean says nothing. The findings count the updates.
     hidden = {"UpdateSeen", *(() if named else SUPPLEMENTARY)}
     flagged = computed[(computed["flag"] != "") & ~computed["metric"].isin(hidden)]
-    means = scorer._benchmark.means(observations)
-    _print_means(means[~means["metric"].isin(hidden)], flagged, scorer.table, ours)
+    # The folder's other systems limit what is shared, here as in its tables and findings.
+    stored = load_results(runs[0].out, kind=scorer._benchmark.store)
+    means = scorer._benchmark.means(stored.cases, stored.observations)
+    asked = means["model_id"].isin(observations["model_id"]) & means["metric"].isin(observations["metric"])
+    means = means[asked & ~means["metric"].isin(hidden)]
+    _print_means(means, flagged, scorer.table, ours)
+    _print_notes(means)
     _print_flags(flagged)
     if observations["sample"].any():
         sampled = observations.loc[observations["sample"], "metric"].unique()
@@ -56,6 +63,7 @@ def _print_means(
     cells = [
         f"{f'{row.value:.3f}' if row.scored else '-'} ({row.scored}/{row.expected})"
         + "*" * ((row.model_id, row.metric) in marked)
+        + "‡" * (row.scored and not row.compared)
         for row in means.itertuples()
     ]
     means = means.assign(cell=cells, track=means.get("track", ""))
@@ -67,6 +75,12 @@ def _print_means(
                 block = wide.loc[chosen].rename(index=lambda name: name + _ARROWS[table[name].direction])
                 print(f"\n{title}{track and f', {track}'}: mean (cases scored/expected)")
                 print(block.rename_axis(index=None, columns=None).fillna("").to_string())
+
+
+def _print_notes(means: pd.DataFrame) -> None:
+    groups = means[means["note"] != ""].groupby("note", sort=False)
+    lines = [f"{some(rows['metric'])} of {some(rows['model_id'])}: {note}" for note, rows in groups]
+    _print_lines("Warning, the systems differ (‡ marks means that cannot be compared)", lines)
 
 
 def _print_flags(flagged: pd.DataFrame) -> None:

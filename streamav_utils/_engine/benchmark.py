@@ -23,8 +23,8 @@ class Benchmark:
     """Its evaluators: the observations to make for a job and a `Selection`."""
     finish: Callable[[Evaluation], Evaluation]
     """Sets `paper_protocol` on the observations that would be comparable under the paper's settings."""
-    means: Callable[[pd.DataFrame], pd.DataFrame]
-    """From observations to each system's means, with a `track` column where tracks are not pooled."""
+    means: Callable[[pd.DataFrame, pd.DataFrame], pd.DataFrame]
+    """From cases and observations to the rows of coverage.csv, with a `track` where tracks are not pooled."""
     store: type[Store]
 
     protocol: str

@@ -9,7 +9,7 @@ from streamav_utils._engine import Benchmark, Tools
 from streamav_utils._evaluators.judged_cases import load_written_cases, save_written_cases
 from streamav_utils._evaluators.planner import plan
 from streamav_utils.cases import Case
-from streamav_utils.metrics import case_scores, system_scores
+from streamav_utils.metrics import comparable
 from streamav_utils.metrics.table import DIAGNOSTICS, METRICS, Metric
 from streamav_utils.observations import Evaluation
 from streamav_utils.profiles import Profile
@@ -38,7 +38,7 @@ def streamav_bench(profile: Profile, interval: float) -> Benchmark:
         table=METRICS,
         plan=plan,
         finish=_mark_protocol,
-        means=lambda observations: system_scores(case_scores(observations)),
+        means=lambda cases, observations: comparable(cases, observations).means(),
         store=Store,
         protocol=digest([identity, interval])[:12],
         is_paper=interval == PAPER_INTERVAL_S and profile.is_paper(),

@@ -32,7 +32,7 @@ from streamav_utils._store.records import (
 )
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError
-from streamav_utils.metrics import case_scores, find_events, leaderboard, searched, system_scores
+from streamav_utils.metrics import case_scores, comparable, find_events, leaderboard, searched
 from streamav_utils.metrics.table import METRICS, Metric
 from streamav_utils.observations import Evaluation, observation_table, typed_table, with_all_columns
 from streamav_utils.rollouts import Rollout
@@ -49,13 +49,13 @@ def write_tables(
 ) -> None:
     """Write a results folder's tables. `events` is None where no rollout was searched for them."""
     folder = Path(folder)
-    scores = case_scores(observations)
     tables.refuse_foreign_files(folder)
     tables.write_facts(folder, tables.read_facts(folder, Store.benchmark))
-    marks = with_all_columns(observations).assign(flagged=lambda rows: rows["flag"] != "")
-    marks = marks.groupby(["model_id", "metric"])[["flagged", "sample"]].any()
-    coverage = system_scores(scores).join(marks, on=["model_id", "metric"])
-    shown = {"case_scores": scores, "leaderboard": leaderboard(scores), "coverage": coverage}
+    coverage = comparable(cases, observations).means()
+    # The leaderboard has no room for a mark, so it holds only the means that need none.
+    full = coverage["value"].where(coverage["compared"] & ~coverage["sample"])
+    board = leaderboard(coverage.assign(value=full))
+    shown = {"case_scores": case_scores(observations), "leaderboard": board, "coverage": coverage}
     tables.write_files(folder, {"cases": cases, "observations": observations}, shown)
     tables.write_events(folder, events)
 

@@ -143,11 +143,12 @@ def rank_intervals(
     """Each system's `rank` by its mean (1 is best), and the `best_rank` and `worst_rank` that it may hold.
 
     The range leaves out exactly those rivals that `pairs`, by default `compare_pairs`' table, calls better
-    or worse. So all of a metric's ranges hold the true ranks at least 95% of the time. Where systems have
-    different cases, the rank of a mean can lie outside its range.
+    or worse. So all of a metric's ranges hold the true ranks at least 95% of the time. Where a pair was tested on
+    more cases than the means have, the rank of a mean can lie outside its range.
     """
     pairs = compare_pairs(scores, directions) if pairs is None else pairs
-    settled = pairs.groupby(["metric", "model_id", "verdict"]).size().to_dict()
+    rivals = scores[["model_id", "metric"]].drop_duplicates().rename(columns={"model_id": "rival"})
+    settled = pairs.merge(rivals).groupby(["metric", "model_id", "verdict"]).size().to_dict()
     rows = []
     for metric, matrix in _better_is_higher(scores, directions):
         ranks = matrix.mean().round(12).rank(ascending=False, method="min")

@@ -1,6 +1,9 @@
 """An account of what a study scored, what it did not, and what limits its conclusions."""
 
 import json
+import math
+from collections import defaultdict
+from collections.abc import Iterator
 from datetime import date
 
 import pandas as pd
@@ -8,8 +11,9 @@ import pandas as pd
 from streamav_utils._disk import bundled
 from streamav_utils.analysis._text import some
 from streamav_utils.analysis._wording import counted, listed, scale
-from streamav_utils.analysis.study import _SUPERSEDED, Study
+from streamav_utils.analysis.study import Study
 from streamav_utils.errors import Status
+from streamav_utils.metrics import SUPERSEDED, case_scores, on_track, seconds_text
 
 _FEW_CASES = 10
 
@@ -56,25 +60,36 @@ def cautions(study: Study) -> list[str]:
             "A frozen video wins subject and background consistency (SC, BC). "
             "Score Motion too, to see whether that happened here."
         )
-    if cases.groupby("model_id")["case_id"].nunique().min() < cases["case_id"].nunique():
-        notes.append(
-            "The systems do not all have the same cases. Trust the paired comparisons over the means."
-        )
-    versions = cases.groupby("case_id")[["prompt", "track"]].nunique().max(axis=1)
-    if differing := list(versions.index[versions > 1]):
-        notes.append(
-            f"The prompts differ between rollouts of {some(differing)}, which are paired all the same."
-        )
-    if cases.assign(seconds=cases["scored_s"].round()).groupby("case_id")["seconds"].nunique().max() > 1:
-        notes.append("Rollouts of the same case differ in length, and a longer one has more time to drift.")
-    if len(old := study.observations.loc[study.observations["reason"] == _SUPERSEDED, "model_id"]):
-        notes.append(f"The audio-video offset (AVSync) of {some(old)} is left out: {_SUPERSEDED}.")
+    if len(old := study.shared.paired.loc[study.shared.paired["reason"] == SUPERSEDED, "model_id"]):
+        notes.append(f"The audio-video offset (AVSync) of {some(old)} is left out: {SUPERSEDED}.")
     failed = study.observations["status"].isin([Status.GENERATION_FAILURE, Status.EVALUATOR_FAILURE])
     if count := len(study.observations.loc[failed, ["model_id", "case_id", "seed"]].drop_duplicates()):
         notes.append(
             f"{count} of {len(cases)} rollouts had a failure. Failed values are left out, not set to zero."
         )
     return notes
+
+
+def differences(study: Study) -> Iterator[str]:
+    """Sentences on how the systems' videos differ, and so on what was compared."""
+    shared = study.shared
+    if len(cut := shared.cases.loc[shared.cases["until_s"] < math.inf, "case_id"].unique()):
+        uneven = study.cases[study.cases["case_id"].isin(cut)].dropna(subset="scored_s")
+        lengths = (f"{name} {seconds_text(own)}" for name, own in uneven.groupby("model_id")["scored_s"])
+        yield (
+            f"The videos of {counted(len(cut), 'case')} differ in length ({some(lengths)}). They are compared "
+            "over the time that they share, and not by measures of a whole video."
+        )
+    if shared.other_prompts:
+        yield f"The prompts of {some(shared.other_prompts)} differ. Only videos of the same prompts are compared."
+    kept = study.compared(study.computed).groupby("metric")["case_id"].nunique()
+    own = on_track(study.observations[study.observations["status"] == Status.COMPUTED])
+    by_counts = defaultdict(list)
+    for name, total in own.groupby("metric", sort=False)["case_id"].nunique().items():
+        if kept.get(name, total) < total:
+            by_counts[f"{kept[name]} of {total}"].append(name)
+    if told := [f"{counts} for {listed(names, 4)}" for counts, names in by_counts.items()]:
+        yield f"Means are over the cases that the systems share: {some(told, 4)}."
 
 
 def _runs(study: Study) -> list[dict]:
@@ -103,7 +118,7 @@ def samples(study: Study) -> list[str]:
     """Sentences on the metrics that the judge scored for only some of the cases."""
     rows, notes = study.observations, []
     if len(stopped := rows.loc[rows["stopped"], "metric"]):
-        judged = study.scores[study.scores["metric"].isin(stopped)]
+        judged = case_scores(rows[rows["metric"].isin(stopped)])
         done = judged.dropna(subset="value").groupby("model_id")["case_id"].agg(set)
         own = [done.get(name, set()) for name in judged["model_id"].unique()]
         shared, reached = set.intersection(*own), set.union(*own)
@@ -119,7 +134,7 @@ def samples(study: Study) -> list[str]:
                 "so its results are a fair, paired sample."
             )
         elif reached:
-            note += " The systems were not judged together, so trust the paired comparisons over the means."
+            note += " The systems were not judged together, so they may share few cases."
         notes.append(f"{note} Score again to finish.")
     if len(sampled := rows.loc[rows["sample"], "metric"]):
         notes.append(
@@ -131,7 +146,7 @@ def samples(study: Study) -> list[str]:
 
 def unscored_reasons(study: Study) -> pd.DataFrame:
     """Why observations have no value, failures first."""
-    missing = study.observations[study.observations["status"] != Status.COMPUTED]
+    missing = study.shared.observations[study.shared.observations["status"] != Status.COMPUTED]
     table = _tally(missing, ["status", "reason"])
     severity = [
         Status.GENERATION_FAILURE,

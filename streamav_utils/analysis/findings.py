@@ -5,6 +5,7 @@ This imports no plotting library, so that a command can print the findings witho
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import product
 
 import pandas as pd
 
@@ -15,11 +16,11 @@ from streamav_utils.analysis.comparison import ALPHA, fewest_cases
 from streamav_utils.analysis.published import leaders
 from streamav_utils.analysis.sequential import OPEN
 from streamav_utils.analysis.study import Study
-from streamav_utils.analysis.survival import first_failures
 from streamav_utils.errors import Status
-from streamav_utils.metrics import LASTING_S, describe, system_scores
+from streamav_utils.metrics import LASTING_S, describe, seconds_text, system_scores
 from streamav_utils.metrics.following import UNSEEN
 from streamav_utils.metrics.table import OFFICIAL, SUPPLEMENTARY
+from streamav_utils.timeline import TOLERANCE_S
 
 # Past these numbers, a list of every system or pair would bury the answer.
 _MOST_SYSTEMS, _MOST_KINDS, _MOST_FOR_ALL_PAIRS, _MOST_MEASURES = 6, 3, 4, 12
@@ -50,7 +51,8 @@ def by_topic(study: Study, baseline: str | None = None) -> dict[str, list[str]]:
         baseline = study.system(baseline)
         pairs = pairs[pairs["rival"] == baseline]
     topics = {
-        "What breaks": [*_breaks(study), *_unusable(study)],
+        "What is compared": list(coverage.differences(study)),
+        "What breaks": [*_breaks(study), *_unshared_breaks(study), *_unusable(study)],
         "Prompt updates": list(_updates(study)),
         "Which differences are real": [*_real(study, pairs, baseline), *_unsettled(study, pairs, baseline)],
         "Who leads, by mean score": list(_leads(study)),
@@ -64,7 +66,7 @@ def by_topic(study: Study, baseline: str | None = None) -> dict[str, list[str]]:
 
 
 def _breaks(study: Study) -> Iterator[str]:
-    first = first_failures(study.cases, study.all_observations, study.events)
+    first, events = study.first_failures, study.shared_events
     if first.empty or study.simulated:
         return
     searched = first.groupby("model_id")["case_id"].nunique()
@@ -75,9 +77,9 @@ def _breaks(study: Study) -> Iterator[str]:
     )
     failed["share"] = failed["cases"] / searched[failed.index]
     worst_first = list(failed.sort_values(["share", "from_s"], ascending=[False, True]).index)
-    lasting = study.events["lasting"].eq(True)
+    lasting = events["lasting"]
     for system in worst_first[:_MOST_SYSTEMS]:
-        how = _kinds(study.events[lasting & (study.events["model_id"] == system)])
+        how = _kinds(events[lasting & (events["model_id"] == system)])
         yield f"{system} breaks in {failed['cases'][system]} of {counted(searched[system], 'case')}: {how}."
     if rest := worst_first[_MOST_SYSTEMS:]:
         counts = (f"{name} ({failed['cases'][name]} of {searched[name]})" for name in rest)
@@ -86,8 +88,10 @@ def _breaks(study: Study) -> Iterator[str]:
         fewest, most = searched[held].min(), searched[held].max()
         cases = f"{fewest} to " * int(fewest < most) + counted(most, "case")
         verb = "holds" if len(held) == 1 else "hold"
+        if study.cases["scored_s"].max() - study.cases["scored_s"].min() > TOLERANCE_S:
+            verb += f" for {seconds_text(first.loc[first['model_id'].isin(held), 'time_s'])}"
         yield f"{listed(held, _MOST_SYSTEMS)} {verb}: no failure that lasts {LASTING_S:g} s was found in {cases}."
-    brief = study.events[~lasting].groupby("model_id")
+    brief = events[~lasting].groupby("model_id")
     faults = [
         f"{system} in {rows['case_id'].nunique()} of {counted(searched.get(system, 0), 'case')} "
         f"({listed(rows['kind'].value_counts().index.str.replace('_', ' '), _MOST_KINDS)})"
@@ -95,6 +99,15 @@ def _breaks(study: Study) -> Iterator[str]:
     ]
     if faults:
         yield f"Briefer faults were found for {listed(faults, _MOST_SYSTEMS)}."
+
+
+def _unshared_breaks(study: Study) -> Iterator[str]:
+    """Breaks that other systems had no chance to show are facts about those videos, and no comparison."""
+    lasting = study.events[study.events["lasting"].eq(True)]
+    rest = lasting.drop(study.shared_events.query("lasting").index)
+    for system, own in list(rest.groupby("model_id"))[:_MOST_SYSTEMS]:
+        cases = counted(own["case_id"].nunique(), "case")
+        yield f"Beyond the cases and time that are compared, {system} has a failure in {cases}: {_kinds(own)}."
 
 
 def _kinds(events: pd.DataFrame) -> str:
@@ -112,7 +125,7 @@ def _kinds(events: pd.DataFrame) -> str:
 
 def _updates(study: Study) -> Iterator[str]:
     """How many updates were seen, and how soon. An unseen one is nobody's failure."""
-    rows = study.observations[study.observations["metric"].isin(["UpdateSeen", "UpdateDelay"])]
+    rows = study.shared.within(study.observations.query("metric in ('UpdateSeen', 'UpdateDelay')"))
     sought = rows[rows["value"].notna() | (rows["reason"] == UNSEEN)]
     if sought.empty:
         return
@@ -252,14 +265,24 @@ def _gaps(study: Study, pairs: pd.DataFrame) -> str:
 
 
 def _leads(study: Study) -> Iterator[str]:
+    """A best mean is named only where it beats each other system by more than the noise between cases.
+
+    That it must pass every one of those tests makes up for their number, so they are not corrected.
+    """
     means = system_scores(study.ranked_scores).dropna(subset="value")
     means = means[means["metric"].map(study.directions).notna()]
     means = means[means.groupby("metric")["value"].transform("size") > 1]
     varies = means["value"].round(12).groupby(means["metric"]).transform("nunique") > 1
     best = dict(iter(leaders(means[varies], study.table).groupby("metric")))
     by_leaders: dict[tuple[str, ...], dict[str, str]] = {}
+    ahead = study.pairs[(study.pairs["gain"] > 0) & (study.pairs["p"] <= ALPHA)]
+    beaten, unclear = set(ahead[["model_id", "rival", "metric"]].itertuples(index=False, name=None)), []
     for name in (name for name in study.metrics if name in best):
         systems, metric = tuple(best[name]["model_id"]), study.table[name]
+        rivals = set(means.loc[means["metric"] == name, "model_id"]) - set(systems)
+        if not beaten.issuperset(product(systems, rivals, [name])):
+            unclear.append(name)
+            continue
         value = cell_text(best[name]["value"].iloc[0]) + FLAGGED * any(
             (one, name) in study.flags for one in systems
         )
@@ -268,5 +291,7 @@ def _leads(study: Study) -> Iterator[str]:
         verb = "has" if len(systems) == 1 else "share"
         which = _among(study, metrics, means["metric"])
         yield f"{listed(systems, _MOST_SYSTEMS)} {verb} the best mean on {which}."
+    if unclear:
+        yield f"The cases show no clear leader on {_among(study, _named(study, unclear), means['metric'])}."
     if len(level := means.loc[~varies, "metric"]):
         yield f"All systems have the same mean on {_among(study, _named(study, level), means['metric'])}."

@@ -43,7 +43,7 @@ def points(study: Study, track: str = "progressive") -> pd.DataFrame:
     That is `intervals` for a metric with two scored intervals. Otherwise it is `curve`: the stored curve,
     averaged over equal steps, at most 30 in the longest rollout, with `time_s` at each step's end.
     """
-    scored = trajectories(study.observations, track)
+    scored = trajectories(study.shared.observations, track)
     counts = scored.groupby([*_ROLLOUT, "metric"])["value"].count().groupby("metric").max()
     scored = scored[scored["metric"].isin(counts.index[counts > 1])].assign(basis="intervals")
     wanted = [*study.metrics, *([] if study.named_metrics else study.events["metric"])]
@@ -58,9 +58,11 @@ def _curves(study: Study, track: str, wanted: set[str]) -> list[pd.DataFrame]:
     # A built-in diagnostic's curve has its name in snake case.
     built_in = {name.lower(): name for name in wanted if name in METRICS}
     found = defaultdict(list)
-    cases = study.cases[(study.cases["track"] == track) | (track == "both")]
-    for rollout in cases[_ROLLOUT].itertuples(index=False):
-        for signal, rows in study.results.series(*rollout).dropna().groupby("signal"):
+    cases = study.shared.cases.dropna(subset="scored_s")
+    cases = cases[(cases["track"] == track) | (track == "both")]
+    for *rollout, until_s in cases[[*_ROLLOUT, "until_s"]].itertuples(index=False):
+        series = study.results.series(*rollout).dropna()
+        for signal, rows in series[series["time_s"] < until_s].groupby("signal"):
             name = signal if signal in wanted else built_in.get(signal.replace("_", ""))
             if name and len(rows) > 1:
                 found[name].append((rollout, rows["time_s"].to_numpy(), rows["value"].to_numpy(float)))
@@ -68,7 +70,7 @@ def _curves(study: Study, track: str, wanted: set[str]) -> list[pd.DataFrame]:
     return [_in_steps(found[name]).assign(metric=name, basis="curve") for name in names]
 
 
-def _in_steps(curves: list[tuple[tuple, np.ndarray, np.ndarray]]) -> pd.DataFrame:
+def _in_steps(curves: list[tuple[list, np.ndarray, np.ndarray]]) -> pd.DataFrame:
     """A step is a multiple of half a second, and no shorter than the gaps of the sparsest curve."""
     gap_s = max(max(np.median(np.diff(times)), times.max() / _STEPS) for _, times, _ in curves)
     step_s = max(math.ceil(round(2 * gap_s, 2)), 1) / 2
@@ -83,7 +85,8 @@ def _in_steps(curves: list[tuple[tuple, np.ndarray, np.ndarray]]) -> pd.DataFram
 
 def why_no_points(study: Study, track: str) -> str:
     """The cause, when `points` is empty."""
-    rows = study.observations[(study.observations["track"] == track) | (track == "both")]
+    rows = study.shared.observations
+    rows = rows[(rows["track"] == track) | (track == "both")]
     rows = rows[rows["metric"].isin(trajectories(rows, "both")["metric"])]
     unscored = rows[rows["status"] != Status.COMPUTED]
     if rows.empty:

@@ -152,9 +152,9 @@ def tasks_within(study: Study, tasks: pd.DataFrame) -> pd.DataFrame:
 
 
 def win_rates_and_scores(study: Study, tasks: pd.DataFrame, ratings: pd.DataFrame) -> pd.DataFrame:
-    """Each system's majority-vote `win_rate` beside its benchmark `value` over all of its cases."""
+    """Each system's majority-vote `win_rate` beside its benchmark `value` over the shared cases."""
     rates = agreement.win_rates(tasks_within(study, tasks).merge(agreement.majority_vote(ratings)))
-    return rates.merge(system_scores(study.scores), how="left", on=["metric", "model_id"])
+    return rates.merge(system_scores(study.compared(study.scores)), how="left", on=["metric", "model_id"])
 
 
 def alignment(

@@ -43,7 +43,9 @@ class ComplexityPage:
         self.by_case = scoreboard.rows_of(
             breakdowns.labelled_scores(study.scores, self.labels, track), metrics
         )
-        self.by_update = scoreboard.rows_of(breakdowns.labelled_updates(study.observations, updates), metrics)
+        self.by_update = scoreboard.rows_of(
+            breakdowns.labelled_updates(study.shared.observations, updates), metrics
+        )
         factors = {
             "update": (self.by_update, self.kinds),
             "case": (self.by_case, self.complexity + self.semantic),

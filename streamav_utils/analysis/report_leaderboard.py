@@ -29,9 +29,11 @@ class LeaderboardPage:
         self.baseline = study.default_baseline if baseline is None else study.system(baseline)
         self.summary = scoreboard.summarise(study)
         self.comparisons = scoreboard.against(study, self.baseline)
+        self._compared = study.compared(self.summary)
         self._named_baseline = baseline
         self._zero = scoreboard._all_zero(self.summary)
-        self._shown = [name for name in study.metrics if name not in self._zero]
+        # UpdateSeen is 1 wherever it is scored. The findings count the updates.
+        self._shown = [name for name in study.metrics if name not in (*self._zero, "UpdateSeen")]
         wanted = [name for name in self._shown if study.named_metrics or name not in SUPPLEMENTARY]
         self._drawn = scoreboard.headline_metrics(wanted, everything=True)
         self._columns = scoreboard.chosen_columns(study, columns, self._drawn)
@@ -53,7 +55,7 @@ class LeaderboardPage:
         first = official if len(self._drawn) > _PANELS_IN_ONE_FIGURE else self._drawn
         figures = {"leaderboard": first, "leaderboard_others": [n for n in self._drawn if n not in first]}
         for name, metrics in figures.items():
-            rows = scoreboard.rows_of(self.summary, metrics)
+            rows = scoreboard.rows_of(self._compared, metrics)
             caption = "Means with 95% bootstrap intervals over cases. Arrows point to the better end."
             section.figure(name, plots.interval_panels(rows, study.colours, metrics=study.table), caption)
         if self._shown:
@@ -121,7 +123,7 @@ class LeaderboardPage:
         if len(testable):
             section.heading(f"Against the baseline, {baseline}")
         within = "all measures at once" if study.correction == "table" else "each measure"
-        motion = scoreboard.motion_ratios(study.scores, baseline)
+        motion = scoreboard.motion_ratios(study.paired_scores, baseline)
         section.table(
             "verdicts",
             scoreboard.verdicts(paired, motion),
@@ -168,7 +170,7 @@ class LeaderboardPage:
 
     def seeds_and_checkpoints(self) -> None:
         study, section = self.study, self._section
-        checkpoints = scoreboard.by_step(study, scoreboard.rows_of(self.summary, self._drawn))
+        checkpoints = scoreboard.by_step(study, scoreboard.rows_of(self._compared, self._drawn))
         section.heading("Checkpoints")
         section.figure(
             "checkpoints",
@@ -184,12 +186,12 @@ class LeaderboardPage:
         section.heading("Scores that must be read in pairs")
         section.figure(
             "achievement_latency",
-            plots.trade_offs(self.summary, [("PVUAR", "PVRL"), ("PAUAR", "PARL")], study.colours),
+            plots.trade_offs(self._compared, [("PVUAR", "PVRL"), ("PAUAR", "PARL")], study.colours),
             "Latency counts only the updates that were achieved. The lower right is best.",
         )
         section.figure(
             "quality_drift",
-            plots.trade_offs(self.summary, [*drifts, ("VIF", "VID"), ("AIF", "AID")], study.colours),
+            plots.trade_offs(self._compared, [*drifts, ("VIF", "VID"), ("AIF", "AID")], study.colours),
             "A system that starts badly has little room to drift. Lower right is best; for offset, lower left.",
         )
         for title, names in scoreboard.appendix_tables(study.metrics).items():

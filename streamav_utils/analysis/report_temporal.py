@@ -36,7 +36,9 @@ class TemporalPage:
         self.trends = self._ordered(trends.merge(self.points[["metric", "basis"]].drop_duplicates()))
         by_interval = self.points[self.points["basis"] == "intervals"]
         self.mixed = self._ordered(temporal.mixed_slopes(by_interval, self.definitions))
-        self._horizons = temporal.horizon_scores(study.cases, study.observations, horizons, study.table)
+        self._horizons = temporal.horizon_scores(
+            study.shared.cases, study.shared.observations, horizons, study.table
+        )
         self._zero = scoreboard._all_zero(self.points)
         self._section = study.section(out, "temporal", "Over time", order=10, plain_figures=plain_figures)
 
@@ -52,7 +54,7 @@ class TemporalPage:
         varied = means[~means["metric"].isin(self._zero)]
         one_of_two_tracks = self.track != "both" and study.cases["track"].nunique() > 1
         cases = f"the {self.track} cases" if one_of_two_tracks else "the cases"
-        lasting = study.events[study.events["lasting"].eq(True)].drop_duplicates([*_KEY, "case_id", "seed"])
+        lasting = study.shared_events.query("lasting").drop_duplicates([*_KEY, "case_id", "seed"])
         failures = lasting.loc[lasting["metric"].isin(varied["metric"]), "metric"]
         if len(failures):
             commonest = failures.mode()[0]
@@ -115,7 +117,9 @@ class TemporalPage:
 
     def drift(self) -> None:
         study = self.study
-        drift = self._ordered(temporal.signed_drift(study.observations, study.table)).dropna(subset="value")
+        drift = self._ordered(temporal.signed_drift(study.shared.observations, study.table)).dropna(
+            subset="value"
+        )
         self._section.heading("Signed and absolute drift")
         self._section.table(
             "signed_drift",

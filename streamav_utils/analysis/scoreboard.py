@@ -16,7 +16,7 @@ from streamav_utils.analysis.published import leaders
 from streamav_utils.analysis.sequential import OPEN
 from streamav_utils.analysis.study import Study
 from streamav_utils.errors import InputError, Status
-from streamav_utils.metrics import on_track, rollout_scores, system_scores
+from streamav_utils.metrics import UNSHARED, on_track, rollout_scores, system_scores
 from streamav_utils.metrics.table import METRICS, OFFICIAL, SUPPLEMENTARY, Metric, select_metrics
 
 _KEY = ["model_id", "metric"]
@@ -85,14 +85,15 @@ def summarise(study: Study) -> pd.DataFrame:
 
 def _answered(study: Study) -> pd.Series:
     audible = study.cases.loc[study.cases["has_audio"].eq(True), ["model_id", "case_id", "seed"]]
-    rows = study.observations[study.observations["metric"] == "AVSync"].merge(audible)
+    rows = study.shared.observations.query("metric == 'AVSync'").merge(audible)
+    rows = rows[~rows["reason"].eq(UNSHARED).groupby([rows["model_id"], rows["case_id"]]).transform("any")]
     rows = rows[rows["status"].isin([Status.COMPUTED, Status.NOT_APPLICABLE])]
     return rows.assign(answered=rows["status"] == Status.COMPUTED).groupby(_KEY)["answered"].mean()
 
 
 def against(study: Study, baseline: str) -> pd.DataFrame:
     """`comparison.compare`'s table for a study, with the verdicts of `study.pairs`."""
-    paired = compare(study.ranked_scores, baseline, study.directions, study.correction)
+    paired = compare(study.paired_scores, baseline, study.directions, study.correction)
     if len(study.sampled):
         pairs = study.pairs[study.pairs["rival"] == baseline]
         sampled = pairs[pairs["metric"].isin(study.sampled["metric"])]
@@ -283,7 +284,8 @@ def verdicts(
 def seed_spread(study: Study) -> pd.DataFrame:
     """The pooled standard deviation between a case's seeds, beside that between cases."""
     repeated = study.cases.loc[study.cases.duplicated(["model_id", "case_id"]), "model_id"]
-    rollouts = rollout_scores(on_track(study.observations[study.observations["model_id"].isin(repeated)]))
+    rows = study.shared.observations
+    rollouts = rollout_scores(on_track(rows[rows["model_id"].isin(repeated)]))
     by_case = rollouts.groupby([*_KEY, "case_id"])["value"].agg(["mean", "var", "count"])
     by_case = by_case[by_case["count"] > 1]
     freedom = by_case["count"] - 1

@@ -197,7 +197,7 @@ def sampled_comparisons(study: "Study") -> pd.DataFrame:
 
     Empty when nothing was judged under `--until-settled`, or the samples have been completed since.
     """
-    observations, tables = study.observations, []
+    observations, tables = study.shared.paired, []
     sampled = set(observations.loc[observations["sample"], ["model_id", "metric"]].itertuples(False, None))
     for plan in filter(None, map(load_plan, study.folders)):
         table = settle(plan, observations, study.table).assign(baseline=plan.baseline)

@@ -14,15 +14,16 @@ from streamav_utils.analysis.comparison import _both_sides, compare_pairs
 from streamav_utils.analysis.outputs import Section, system_colours
 from streamav_utils.analysis.sequential import sampled_comparisons
 from streamav_utils.analysis.simulation import SIMULATED, simulate_results
+from streamav_utils.analysis.survival import first_failures
 from streamav_utils.errors import InputError, Status
-from streamav_utils.metrics import case_scores, on_track
+from streamav_utils.metrics import LASTING_S, Comparable, case_scores, comparable, on_track, setting
 from streamav_utils.metrics.following import UNSEEN
 from streamav_utils.metrics.table import METRICS, Metric, select_metrics
 from streamav_utils.observations import with_all_columns
 from streamav_utils.store import Results, load_results
 
 _OFFICIAL_PER_TRACK = {"interactive": 160, "progressive": 160}
-_SUPERSEDED = "scored by an earlier method that guessed; score this system again"
+_SHARED = "Systems are compared only on the cases and time that they share."
 
 _GUESSES = ("weak_judge", "ambiguous")
 _KEY = ["model_id", "metric"]
@@ -33,7 +34,9 @@ _EVENT_COLUMNS = ["model_id", "case_id", "seed", "kind", "start_s", "end_s", "me
 class Study:
     """Stored `cases` and `observations` under one protocol, with one evaluator for each metric.
 
-    `load_study` makes one. `table` defines the metrics: built-in, users' own and imported. `results` gives
+    `load_study` makes one. Whatever sets systems side by side starts from `shared`.
+
+    `table` defines the metrics: built-in, users' own and imported. `results` gives
     the curves and events. `named_metrics` says that the user chose the metrics, and `selection` is a
     sentence on what was left out. `correction` is that of `comparison.compare_pairs`.
     """
@@ -49,34 +52,50 @@ class Study:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "observations", with_all_columns(self.observations))
-        if problems := self._mixed_protocols() or self._mixed_evaluators():
-            raise InputError(*problems)
+        if self.shared.conflicts:
+            raise InputError(*dict.fromkeys(self.shared.conflicts.values()))
+
+    @cached_property
+    def shared(self) -> Comparable:
+        return comparable(self.cases, self.observations)
 
     @cached_property
     def computed(self) -> pd.DataFrame:
         """The observations that have a value, and count towards the means."""
-        counted = on_track(self.observations)
+        counted = on_track(self.shared.observations)
         return counted[counted["status"] == Status.COMPUTED]
 
-    @cached_property
+    @property
     def scores(self) -> pd.DataFrame:
-        """One row for each system, case and metric, with seeds averaged."""
-        return on_track(case_scores(self.observations))
+        """One row for each system, case and metric, with seeds averaged. What is not shared has no value."""
+        return self.shared.scores
 
     @cached_property
     def flags(self) -> dict[tuple[str, str], str]:
         """The flags, joined by commas, of each (system, metric) whose mean includes a flagged value."""
         flagged = self.computed.loc[self.computed["flag"] != "", [*_KEY, "flag"]].drop_duplicates()
+        if apart := [(*key, "unshared") for key in sorted(self.shared.apart)]:
+            flagged = pd.concat([flagged, pd.DataFrame(apart, columns=flagged.columns)])
         return flagged.groupby(_KEY, sort=False)["flag"].agg(",".join).to_dict()
 
     @cached_property
     def ranked_scores(self) -> pd.DataFrame:
-        """The `scores` that may be ranked and tested: not a weak judge's, nor means that include guesses.
+        """The `scores` whose means may be ranked."""
+        return self.compared(self._testable(self.scores))
 
-        Nor a metric's that was judged until settled, since a test of a fixed number of cases then errs too often.
-        """
+    @cached_property
+    def paired_scores(self) -> pd.DataFrame:
+        """The case scores that may be tested. Two systems are tested on every case that those two share."""
+        return self._testable(on_track(case_scores(self.shared.paired)))
+
+    def compared(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table of `model_id` and `metric`, without the means that share too little with the others'."""
+        return table[~pd.MultiIndex.from_frame(table[_KEY]).isin(self.shared.apart)]
+
+    def _testable(self, scores: pd.DataFrame) -> pd.DataFrame:
+        """Without guesses, or a metric judged until settled, on which a fixed-sample test errs too often."""
         sampled = self.observations.loc[self.observations["sample"], "metric"]
-        return self._believed(self.scores[~self.scores["metric"].isin(sampled)])
+        return self._believed(scores[~scores["metric"].isin(sampled)])
 
     @cached_property
     def sampled(self) -> pd.DataFrame:
@@ -85,7 +104,7 @@ class Study:
 
     def _believed(self, table: pd.DataFrame) -> pd.DataFrame:
         """Without each system's metrics that include a guess."""
-        guessed = self.computed.loc[self.computed["flag"].isin(_GUESSES), _KEY]
+        guessed = self.observations.loc[self.observations["flag"].isin(_GUESSES), _KEY]
         return table[~pd.MultiIndex.from_frame(table[_KEY]).isin(pd.MultiIndex.from_frame(guessed))]
 
     @property
@@ -101,7 +120,7 @@ class Study:
     @cached_property
     def pairs(self) -> pd.DataFrame:
         """Every system against every other. All ranks, verdicts and findings come from this table."""
-        pairs = compare_pairs(self.ranked_scores, self.directions, self.correction)
+        pairs = compare_pairs(self.paired_scores, self.directions, self.correction)
         if self.sampled.empty:
             return pairs
         sampled = self.sampled.rename(columns={"baseline": "rival"}).drop(columns=["margin", "round"])
@@ -115,6 +134,21 @@ class Study:
         # Earlier releases made events of the updates that they saw late or not at all. Most were false.
         events = self.results.events.query("metric not in ('UpdateSeen', 'UpdateDelay')")
         return events[events["model_id"].isin(self.systems)]
+
+    @cached_property
+    def shared_events(self) -> pd.DataFrame:
+        """The `events` as they would be had every system made only the shared cases and time."""
+        events = self.shared.within(self.events)
+        return events.assign(
+            end_s=events["end_s"].clip(upper=events["until_s"]),
+            lasting=events["lasting"].eq(True) & (events["until_s"] - events["start_s"] >= LASTING_S),
+        )
+
+    @cached_property
+    def first_failures(self) -> pd.DataFrame:
+        """`survival.first_failures` over the shared cases and time."""
+        cases = self.shared.cases.dropna(subset="scored_s")
+        return first_failures(cases, self.all_observations, self.shared_events)
 
     @property
     def all_observations(self) -> pd.DataFrame:
@@ -134,7 +168,7 @@ class Study:
 
     @cached_property
     def evaluators(self) -> dict[str, str]:
-        return dict(self._evaluated_by[["metric", "evaluator"]].to_numpy())
+        return dict(self.computed[["metric", "evaluator"]].drop_duplicates().to_numpy())
 
     @cached_property
     def colours(self) -> dict[str, str]:
@@ -148,15 +182,15 @@ class Study:
 
     @property
     def official_cases(self) -> bool:
-        """Whether the cases have the official set's ids and size. Their text is not checked."""
-        cases = self.cases.drop_duplicates("case_id")
+        """Whether the cases in the means have the official set's ids and size. Their text is not checked."""
+        cases = self.computed.drop_duplicates("case_id")
         counts = cases["track"].value_counts().to_dict()
         return counts == _OFFICIAL_PER_TRACK and bool(cases["case_id"].str.fullmatch(r"[PI]-\d{4}").all())
 
     @property
     def setting(self) -> str:
         """The profile, length and interval in words."""
-        return _setting(self.cases)
+        return setting(self.cases)
 
     @cached_property
     def label(self) -> str:
@@ -186,7 +220,7 @@ class Study:
             name,
             title,
             order=order,
-            label=self.label,
+            label=f"{self.label} {_SHARED}".strip() if self.shared.reduced else self.label,
             results=self.folders,
             evaluators=None if self.simulated else self.evaluators,
             metrics=self.table,
@@ -203,33 +237,6 @@ class Study:
     def system(self, name: object) -> str:
         """A system's name as a user typed it, checked."""
         return _known_systems([name], self.systems)[0]
-
-    @cached_property
-    def _evaluated_by(self) -> pd.DataFrame:
-        return self.computed[["metric", "evaluator", "model_id"]].drop_duplicates()
-
-    def _mixed_protocols(self) -> list[str]:
-        groups = [rows for name, rows in self.cases.groupby("protocol") if name]
-        if len(groups) < 2:
-            return []
-        described = "; ".join(f"{some(rows['model_id'])} ({_setting(rows)})" for rows in groups)
-        return [
-            f"cannot pool results scored under different profile settings or intervals: {described}. "
-            "Score them alike, or choose with --systems"
-        ]
-
-    def _mixed_evaluators(self) -> list[str]:
-        problems = []
-        for metric, rows in self._evaluated_by.groupby("metric", sort=False):
-            if rows["evaluator"].nunique() > 1:
-                uses = "; ".join(
-                    f"{name} ({some(used['model_id'])})" for name, used in rows.groupby("evaluator")
-                )
-                problems.append(
-                    f"cannot pool {metric} from different evaluators: {uses}. "
-                    "Score them alike, or choose with --systems or --metrics"
-                )
-        return problems
 
 
 def load_study(
@@ -264,20 +271,16 @@ def load_study(
     if metrics is not None and not kept.all():
         filters.append(f"the measures {some(wanted)}")
     selection = f"Filtered to {' and '.join(filters)}; the results hold more." if filters else ""
-    observations = _without_superseded(observations[kept])
+    observations = _without_missed_updates(observations[kept])
     return Study(cases, observations, paths, metrics is not None, table, results, selection, correction)
 
 
-def _without_superseded(observations: pd.DataFrame) -> pd.DataFrame:
-    """Unscore earlier releases' guesses: UpdateSeen's zeros, and AVSync beside that from the present method."""
+def _without_missed_updates(observations: pd.DataFrame) -> pd.DataFrame:
+    """Unscore UpdateSeen's zeros, which were earlier releases' guesses."""
     observations, outcome = observations.copy(), ["value", "status", "reason"]
     unseen = (observations["metric"] == "UpdateSeen") & (observations["value"] == 0)
     unseen |= observations["reason"] == "the update was not seen"
     observations.loc[unseen, outcome] = np.nan, Status.NOT_APPLICABLE.value, UNSEEN
-    guessed = (
-        observations["evaluator"].eq("onset-motion") & observations["evaluator"].eq("region-bands").any()
-    )
-    observations.loc[guessed, outcome] = np.nan, Status.UNAVAILABLE.value, _SUPERSEDED
     return observations
 
 
@@ -292,13 +295,3 @@ def _known_systems(names: Iterable[object], present: list[str]) -> list[str]:
     if problems:
         raise InputError(*problems)
     return typed
-
-
-def _setting(cases: pd.DataFrame) -> str:
-    intervals = some(f"{seconds:g}" for seconds in cases["interval_s"].dropna().unique())
-    lengths = cases["scored_s"].dropna().round()
-    scored = "–".join(dict.fromkeys(f"{seconds:g}" for seconds in (lengths.min(), lengths.max())))
-    length = f"{scored} s of video in " if len(lengths) else ""
-    if not intervals:
-        return "imported results"
-    return f"{some(cases.dropna(subset='interval_s')['profile'].unique())} profile, {length}{intervals} s intervals"

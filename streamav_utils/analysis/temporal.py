@@ -13,6 +13,7 @@ from streamav_utils.analysis.breakdowns import check_track, update_table
 from streamav_utils.errors import InputError, Status
 from streamav_utils.metrics import case_scores
 from streamav_utils.metrics.table import METRICS, Metric
+from streamav_utils.timeline import TOLERANCE_S
 
 INTERVAL_METRICS = [metric.drift_of for metric in METRICS.values() if metric.drift_of]
 UPDATE_METRICS = ["VUF", "AUF", "PVUAR", "PAUAR", "PVRL", "PARL", "VSR", "ASR"]
@@ -207,7 +208,9 @@ def horizon_scores(
     responses = observations[observations["metric"].isin(UPDATE_METRICS)].merge(updates)
     for track, rollouts in cases.dropna(subset="scored_s").groupby("track"):
         for horizon in _horizons(rollouts, horizons):
-            long_enough = rollouts.loc[rollouts["scored_s"] >= horizon, ["model_id", "case_id", "seed"]]
+            long_enough = rollouts.loc[
+                rollouts["scored_s"] >= horizon - TOLERANCE_S, ["model_id", "case_id", "seed"]
+            ]
             if track == "progressive":
                 scores = _drift(points[points["time_s"] <= horizon].merge(long_enough))
             else:

@@ -36,7 +36,7 @@ _HEADINGS = {
 class FailureReport:
     """Shows each table and figure in the notebook, and saves it under `out`.
 
-    The failure modes and survival curves count every event of the study's systems, as `events.csv` does.
+    The failure modes and survival curves count the events in the cases and time that the systems share.
     A filtered study's outputs say that they are, and without an `out` they go to the subfolder `filtered`.
     """
 
@@ -60,7 +60,7 @@ class FailureReport:
             known = explorer.table.get(self._metric)
             self._measure = f"{known.title} ({self._metric})" if known else self._metric
         self._ranking = explorer.rank(self._metric, baseline=baseline, with_baseline=True)
-        self._first = survival.first_failures(study.cases, study.all_observations, study.events)
+        self._first = study.first_failures
 
     @cached_property
     def _worst_first(self) -> pd.DataFrame:
@@ -161,7 +161,7 @@ class FailureReport:
 
     def failure_modes(self) -> None:
         """For each system and failure mode, the rollouts that it affects and its events."""
-        events = self._study.events.reindex(columns=["failure_mode", *ROLLOUT])
+        events = self._study.shared_events.reindex(columns=["failure_mode", *ROLLOUT])
         searched = self._first.groupby("model_id").size().rename("rollouts")
         present = set(events["failure_mode"])
         found = [mode for mode in dict.fromkeys([*FAILURE_MODES, *sorted(present)]) if mode in present]
@@ -185,7 +185,9 @@ class FailureReport:
         self._note_unsearched()
 
     def _note_unsearched(self) -> None:
-        cases = self._study.cases[ROLLOUT]
+        cases = self._study.cases
+        shared = self._study.shared.cases["scored_s"].notna().to_numpy()
+        cases = cases.loc[shared | cases["scored_s"].isna(), ROLLOUT]
         left_out = cases.merge(self._first, how="left").query("failed.isna()")[ROLLOUT]
         reasons = left_out.merge(self._explorer._unusable, how="left")["reason"]
         if reasons.notna().any() or 0 < len(left_out) < len(cases):

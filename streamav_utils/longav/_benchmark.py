@@ -17,7 +17,7 @@ from streamav_utils.longav import _embedded, _judged, _signals
 from streamav_utils.longav._cases import script_of
 from streamav_utils.longav._formulas import scale_events
 from streamav_utils.longav._job import EventJob
-from streamav_utils.longav._means import case_scores, rounded, task_scores
+from streamav_utils.longav._means import rounded, shared_scores, task_scores
 from streamav_utils.longav._questions import rubrics, written_questions
 from streamav_utils.longav._store import Store
 from streamav_utils.longav._table import ONLY_FOR, OURS, metric_table
@@ -39,7 +39,7 @@ def longav_compass(tools: Tools, mode: str) -> Benchmark:
         plan=_plan,
         timeline=partial(_by_events, mode),
         finish=partial(_finish, tools, mode),
-        means=lambda observations: task_scores(case_scores(observations)),
+        means=lambda cases, observations: task_scores(shared_scores(cases, observations)),
         store=Store,
         protocol=protocol,
         is_paper=protocol == _PAPER_PROTOCOL,

@@ -67,12 +67,25 @@ def case_scores(observations: pd.DataFrame) -> pd.DataFrame:
     return in_order(metrics.case_scores(rollout_scores(observations)), "model_id", "track", "case_id")
 
 
+def shared_scores(cases: pd.DataFrame, observations: pd.DataFrame) -> pd.DataFrame:
+    """`case_scores` with a value only where a task's systems all have one, and `compared` and a `note`.
+
+    Lengths do not matter, since the script's events are scaled to fit each video.
+    """
+    keys = [*_ROLLOUT, "metric"]
+    evaluators = observations.dropna(subset="value").groupby(keys)["evaluator"].first()
+    rows = rollout_scores(observations).join(evaluators, on=keys).assign(part="whole", end_s=math.nan)
+    by_task = [own for _, own in rows.groupby("track")] or [rows]
+    tasks = (metrics.comparable(cases, own, timed=False) for own in by_task)
+    return in_order(pd.concat(task.noted(task.scores) for task in tasks), "model_id", "track", "case_id")
+
+
 def task_scores(scores: pd.DataFrame) -> pd.DataFrame:
     """Each system's mean of `case_scores` within a task, with the cases `scored` and `expected`."""
-    grouped = scores.groupby(["track", "model_id", "metric"], sort=False)["value"]
-    return in_order(
-        grouped.agg(value="mean", scored="count", expected="size").reset_index(), "track", "model_id"
-    )
+    grouped = scores.groupby(["track", "model_id", "metric"], sort=False)
+    means = grouped["value"].agg(value="mean", scored="count", expected="size")
+    notes = grouped[list(scores.columns.intersection(["compared", "note"]))].first()
+    return in_order(means.join(notes).reset_index(), "track", "model_id")
 
 
 def in_order(table: pd.DataFrame, *first: str) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import pandas as pd
 from streamav_utils import store
 from streamav_utils._store import write_files
 from streamav_utils.longav import _official_csv
-from streamav_utils.longav._means import case_scores, task_scores
+from streamav_utils.longav._means import case_scores, shared_scores, task_scores
 from streamav_utils.longav._table import metric_table
 
 
@@ -17,8 +17,8 @@ def write_tables(
     cases = cases.assign(mode=[protocol.partition("-")[0] for protocol in cases["protocol"]])
     modes = dict(zip(cases["model_id"], cases["mode"], strict=True))
     scores = case_scores(observations)
-    means = task_scores(scores)
-    wide = means.pivot(index=["model_id", "track"], columns="metric", values="value")
+    means = task_scores(shared_scores(cases, observations))
+    wide = means[means["compared"]].pivot(index=["model_id", "track"], columns="metric", values="value")
     board = means[["model_id", "track"]].drop_duplicates()
     board = board.join(wide.reindex(columns=list(metric_table())), on=["model_id", "track"])
     observations, scores, means, board = (

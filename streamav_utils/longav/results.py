@@ -11,7 +11,7 @@ from streamav_utils import store
 from streamav_utils.analysis import some
 from streamav_utils.analysis.bootstrap import mean_intervals, within_range
 from streamav_utils.errors import InputError
-from streamav_utils.longav._means import case_scores, in_order, rollout_scores, task_scores
+from streamav_utils.longav._means import case_scores, in_order, rollout_scores, shared_scores, task_scores
 from streamav_utils.longav._store import Store
 from streamav_utils.longav._table import OURS, metric_table
 from streamav_utils.metrics.table import METRICS
@@ -24,6 +24,7 @@ __all__ = [
     "leaderboard",
     "load_results",
     "rollout_scores",
+    "shared_scores",
     "task_scores",
     "title",
 ]
@@ -49,8 +50,9 @@ def leaderboard(scores: pd.DataFrame, decimals: int = 2) -> pd.DataFrame:
     means = task_scores(scores)
     means = in_order(means[means.groupby(["track", "metric"])["scored"].transform("sum") > 0], "track")
     cells = [
-        f"{f'{value:.{decimals}f}' if scored else '-'} ({scored}/{expected})"
-        for value, scored, expected in zip(means["value"], means["scored"], means["expected"], strict=True)
+        f"{f'{row.value:.{decimals}f}' if row.scored else '-'} ({row.scored}/{row.expected})"
+        + "‡" * (not getattr(row, "compared", True))
+        for row in means.itertuples()
     ]
     table = means.assign(cell=cells).pivot(index=["track", "metric"], columns="model_id", values="cell")
     rows = means[["track", "metric"]].drop_duplicates()

@@ -37,6 +37,14 @@ from ._events import (
     find_events as find_events,
     searched as searched,
 )
+from ._pooling import (
+    SUPERSEDED as SUPERSEDED,
+    UNSHARED as UNSHARED,
+    Comparable as Comparable,
+    comparable as comparable,
+    seconds_text as seconds_text,
+    setting as setting,
+)
 from ._region_sync import (
     Match as Match,
     match as match,

@@ -56,9 +56,9 @@ def system_scores(cases: pd.DataFrame) -> pd.DataFrame:
     return scores.sort_values(["model_id", "place"], kind="stable", ignore_index=True).drop(columns="place")
 
 
-def leaderboard(cases: pd.DataFrame) -> pd.DataFrame:
-    """`model_id`, then the 32 metrics in the official order; NaN where unscored."""
-    wide = system_scores(cases).pivot(index="model_id", columns="metric", values="value")
+def leaderboard(means: pd.DataFrame) -> pd.DataFrame:
+    """`system_scores` as `model_id`, then the 32 metrics in the official order; NaN where unscored."""
+    wide = means.pivot(index="model_id", columns="metric", values="value")
     return wide.reindex(columns=list(OFFICIAL)).rename_axis(columns=None).reset_index()
 
 

@@ -20,7 +20,7 @@ def test_a_cell_holds_the_mean_interval_coverage_and_ranks():
         "System": ["a", "b"],
         "Audio-video offset\nAVSync ↓, 0 to 2 seconds": [
             "0.500\n[0.500, 0.500]\n2/3 cases, rank 1–2",
-            "0.250\n[0.250, 0.250]\n3/3 cases, rank 1–2",
+            "0.250\n[0.250, 0.250]\n2/3 cases, rank 1–2",
         ],
     }
     assert list(layout["bold"]["AVSync"]) == [False, True]

@@ -58,7 +58,7 @@ def test_failed_cases_stay_in_the_denominator_of_coverage_only():
 
 
 def test_the_leaderboard_has_the_official_columns_and_no_zeros_for_unscored():
-    board = leaderboard(case_scores(observations(("a", "0", 5))))
+    board = leaderboard(system_scores(case_scores(observations(("a", "0", 5)))))
     official = (
         "model_id VA VQ PQ AQ AVAlign AVSync NBC FPS TTFC VIF AIF VID AID VA-D VQ-D PQ-D AQ-D SC BC AVAlign-D "
         "AVSync-D VUF AUF PVC PAC PVUAR PAUAR PVRL PARL VSR ASR HDF"

@@ -154,3 +154,14 @@ def test_bad_ratings_name_their_lines(tmp_path):
     assert all(
         f"line {cause}" in problem for cause, problem in zip(causes, refusal.value.problems, strict=True)
     )
+
+
+def test_a_tasks_means_are_over_the_cases_that_its_systems_share_whatever_their_lengths():
+    scored = [("A", "c", "T2AV", 4), ("A", "d", "T2AV", 1), ("B", "c", "T2AV", 3), ("A", "e", "I2AV", 5)]
+    table = pd.DataFrame(scored, columns=["model_id", "case_id", "track", "value"])
+    observations = observed(*table.assign(metric="VQ", evaluator="judge").to_dict("records"))
+    cases = table.assign(seed="0", prompt="p", updates="[]", protocol="official", scored_s=[60, 60, 45, 60])
+    assert results.leaderboard(results.shared_scores(cases, observations)).to_numpy().tolist() == [
+        ["T2AV", "VQ", "4.00 (1/2)", "3.00 (1/1)"],
+        ["I2AV", "VQ", "5.00 (1/1)", ""],
+    ]
