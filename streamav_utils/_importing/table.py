@@ -1,6 +1,5 @@
 """A plain table of `model_id, case_id, metric, value`, from any evaluator."""
 
-import math
 import re
 import unicodedata
 from pathlib import Path
@@ -47,14 +46,14 @@ def read_tables(paths: list[Path], options: Options, found: Found) -> None:
                     raise ValueError(
                         f"{row['case_id']!r} looks like a total; delete the row, or give --cases"
                     )
-                number, direction = _number(row.get("value", "")), _direction(row.get("direction", ""))
-                metric = spelt("metric", row["metric"])
+                metric, direction = spelt("metric", row["metric"]), _direction(row.get("direction", ""))
+                directions.setdefault(metric, {}).update({direction: where} if direction else {})
+                number = _number(row.get("value", ""))
                 if number is not None and metric in options.table:
                     _check_range(number, options.table[metric])
             except ValueError as error:
                 found.problems.append(f"{where}: {error}")
                 continue
-            directions.setdefault(metric, {}).update({direction: where} if direction else {})
             case_id, tool = row["case_id"], options.evaluator or row.get("evaluator", "table")
             found.values.append(
                 Value(
@@ -88,12 +87,9 @@ def _number(text: str) -> float | None:
     if text.casefold() in NO_VALUE:
         return None
     try:
-        number = _TRUTHS[text.lower()] if text.lower() in _TRUTHS else parse_number(text.replace("−", "-"))
+        return _TRUTHS[text.lower()] if text.lower() in _TRUTHS else parse_number(text)
     except ValueError as error:
         raise ValueError(f"the value {text!r} cannot be read: {error}") from None
-    if not math.isfinite(number):
-        raise ValueError(f"the value {text!r} is not finite; leave the cell empty")
-    return number
 
 
 def _direction(text: str) -> str:

@@ -173,6 +173,7 @@ def _dataset(folder: Path, problems: list[str]) -> Records:
 
 def _table(path: Path, problems: list[str]) -> Records:
     grouped: dict[str, list[_TimedRow]] = defaultdict(list)
+    unreadable = set()
     for line, cells in read_table(path, _TABLE_COLUMNS):
         blank = {name for name in _UPDATE_COLUMNS | _TIME_COLUMNS if cells.get(name, "").lower() in NO_VALUE}
         row: dict[str, Any] = {name: cell for name, cell in cells.items() if name not in blank}
@@ -182,7 +183,7 @@ def _table(path: Path, problems: list[str]) -> Records:
                 row |= {name: parse_seconds(row[name])} if name in row else {}
             except ValueError as error:
                 problems.append(f"{path} line {line}: {name} is {row.pop(name)!r}: {error}")
-                row.pop("case_id", None)
+                unreadable.add(loose_id(row.pop("case_id", "")))
         if all(name in row for name in _TABLE_COLUMNS):
             case_id = unicodedata.normalize("NFC", row.pop("case_id"))
             grouped[case_id].append((row.pop("start_s", 0.0), line, row))
@@ -190,6 +191,8 @@ def _table(path: Path, problems: list[str]) -> Records:
     for case_id, rows in grouped.items():
         (start_s, line, first), *later = sorted(rows, key=lambda row: row[:2])
         where = f"{path} line {line} (case {case_id})"
+        if start_s != 0 and loose_id(case_id) in unreadable:
+            continue  # The row that could not be read may be its first.
         if start_s != 0:
             close = difflib.get_close_matches(case_id, set(grouped) - {case_id}, n=1, cutoff=0.85)
             hint = f"; or is {case_id!r} the case {close[0]!r}?" if close else ""

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Collection
 from itertools import zip_longest
@@ -111,9 +112,12 @@ def parse_number(text: str) -> float:
     if (found := _GROUPED.fullmatch(text.strip())) and (found[3] or text.count(".") != 1):
         text = text.replace(found[2], "")
     try:
-        return float(re.sub(r"(?<=\d)\s(?=\d{3}\b)", "", text).replace(",", "."))
+        number = float(re.sub(r"(?<=\d)\s(?=\d{3}\b)", "", text).replace(",", ".").replace("−", "-"))
     except ValueError:
         raise ValueError("not a number") from None
+    if not math.isfinite(number):
+        raise ValueError("not finite")
+    return number
 
 
 def parse_seconds(text: str) -> float:

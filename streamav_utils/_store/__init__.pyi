@@ -18,7 +18,6 @@ from .tables import (
     definitions as definitions,
     join_imported as join_imported,
     read_facts as read_facts,
-    write_facts as write_facts,
     write_files as write_files,
     write_own_csv as write_own_csv,
 )

@@ -105,3 +105,13 @@ def test_a_missing_start_opens_a_case_and_is_named_for_a_switch(tmp_path, blank)
     assert (case.prompt, case.updates[0].start_s) == ("Night.", 3)
     with pytest.raises(InputError, match="line 3.*give each switch its start_s"):
         load_cases(written(tmp_path / "cases.csv", table.replace("a,3", f"a,{blank}")))
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "inf", "about 3"])
+def test_an_unreadable_number_is_the_only_problem_named(tmp_path, cell):
+    cases = written(tmp_path / "cases.csv", f"case_id,start_s,prompt\na,{cell},Night.\na,3,Dawn.\n")
+    for read in (lambda: load_cases(cases), lambda: imported(tmp_path, TABLE.replace("1340.25", cell))):
+        with pytest.raises(InputError) as refusal:
+            read()
+        (problem,) = refusal.value.problems
+        assert "line 2" in problem and repr(cell) in problem
