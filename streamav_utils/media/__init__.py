@@ -2,21 +2,4 @@
 
 import lazy_loader
 
-__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
-
-__all__ = [
-    "AudioInfo",
-    "BoundaryStream",
-    "BoundaryWindow",
-    "FrameChange",
-    "Frame",
-    "Frames",
-    "MediaInfo",
-    "Sink",
-    "Sound",
-    "Tap",
-    "decode",
-    "from_arrays",
-    "probe",
-    "read",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,6 +1,5 @@
 """Taps that reduce each frame to its brightness and its change from the one before."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -35,7 +34,7 @@ class BoundaryWindow(Tap):
             middles = (np.arange(max(1, int(len(frames) / step + 0.5))) + 0.5) * step
             frames = frames[np.ceil(middles).astype(int).clip(max=len(frames)) - 1]
         times = self.span.start_s + np.arange(len(frames)) / SAMPLE_FPS
-        return _ChangeSink(frames, times, _JpegRoundTrip(media))
+        return _ChangeSink(frames, times, media)
 
 
 @dataclass(frozen=True)
@@ -46,25 +45,14 @@ class BoundaryStream(Tap):
 
     def open(self, media: MediaInfo) -> Sink:
         times = np.arange(self.span.start_s, min(self.span.end_s, media.duration_s) - 1e-6, 1 / SAMPLE_FPS)
-        return _ChangeSink(media.nearest(times), times, _JpegRoundTrip(media))
-
-
-@dataclass(frozen=True)
-class FrameChange(Tap):
-    """`times`, `luma` and `change` for every frame of a span, with no JPEG step."""
-
-    span: Span
-
-    def open(self, media: MediaInfo) -> Sink:
-        frames, size = media.within(self.span), media.scaled(width=_WIDTH)
-        return _ChangeSink(frames, media.frame_times[frames], lambda frame: frame.grey(size, "AREA"))
+        return _ChangeSink(media.nearest(times), times, media)
 
 
 class _ChangeSink(Sink):
-    def __init__(self, frames: np.ndarray, times: np.ndarray, shrink: Callable[[Frame], np.ndarray]) -> None:
+    def __init__(self, frames: np.ndarray, times: np.ndarray, media: MediaInfo) -> None:
         self.frames = frames
         self._times = times
-        self._shrink = shrink
+        self._shrink = _JpegRoundTrip(media)
         self._previous: np.ndarray | None = None
         self._luma: list[float] = []
         self._change: list[float] = []

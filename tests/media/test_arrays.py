@@ -11,7 +11,6 @@ from support.videos import ffmpeg, moving_frames, tone
 from streamav_utils.errors import InputError, MediaError
 from streamav_utils.media import (
     BoundaryStream,
-    FrameChange,
     Frames,
     Picture,
     PictureSignals,
@@ -39,7 +38,7 @@ def test_every_tap_gives_what_it_gives_for_a_lossless_file(tmp_path, codec):
     source = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", "96x64", "-r", 16, "-i", tmp_path / "a.rgb"]
     ffmpeg(*source, "-c:v", *codec.split(), tmp_path / "a.mkv")
     taps = [Frames(range(32)), Frames((3,), (48, 32)), Views((0, 9), None), Views((4,), View(224, "bicubic"))]
-    taps += [tap(WHOLE) for tap in (BoundaryStream, FrameChange, PictureSignals, SoundSignals, Picture)]
+    taps += [tap(WHOLE) for tap in (BoundaryStream, PictureSignals, SoundSignals, Picture)]
     taps += [Sound(Span(0.3, 1.7)), Soundtrack(WHOLE, "wav")]
     in_memory = read(from_arrays(FRAMES, 16, SOUND, 16000), *taps)
     for tap, got, expected in zip(
