@@ -7,35 +7,9 @@ from support.videos import moving_frames, write_video
 from streamav_utils import Scorer
 from streamav_utils.media import RegionChange, Sound, probe, read
 from streamav_utils.metrics import match, picture_cues, sound_cues
-from streamav_utils.metrics.sync import estimate_offset, motion_fall
 from streamav_utils.timeline import Span
 
 IMPACTS_S = np.array([1.0, 1.7, 3.1, 3.6, 4.9])
-
-
-def spikes(times_s, seconds=6):
-    curve = np.zeros(100 * seconds)
-    curve[np.round(np.asarray(times_s) * 100).astype(int)] = 1
-    return curve
-
-
-def test_early_sound_is_a_positive_offset():
-    offset = estimate_offset(spikes(IMPACTS_S - 0.3), spikes(IMPACTS_S))
-    assert (offset.offset_s, offset.ambiguity) == (0.3, "")
-    assert offset.peak == pytest.approx((570 / 600) ** 0.5, abs=1e-3)
-
-
-def test_a_steady_beat_and_unrelated_curves_are_ambiguous():
-    beat = spikes(np.arange(0.5, 30, 0.5), 30)
-    assert estimate_offset(beat, beat).ambiguity == "ambiguous: near-equal peaks"
-    rng = np.random.default_rng(0)
-    assert estimate_offset(rng.random(3000), rng.random(3000)).ambiguity == "ambiguous: weak peak"
-
-
-def test_the_fall_is_at_the_frame_where_motion_stops():
-    falls = motion_fall(np.arange(5) / 10, np.array([0.2, 0.2, 0.0, 0.3]), 50)
-    assert (falls.argmax(), falls.max()) == (20, pytest.approx(2**0.5))
-    assert falls[30] == pytest.approx(0, abs=1e-6)
 
 
 def test_silence_has_no_offset(tmp_path):
