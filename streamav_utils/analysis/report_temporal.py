@@ -101,7 +101,7 @@ class TemporalPage:
     def slope_intervals(self) -> None:
         section, fitted = self._section, self.mixed.dropna(subset="value")
         directed = [name for name, metric in self.definitions.items() if metric.direction]
-        slopes = self._trend("slope").dropna(subset="low")
+        slopes = self.study.compared(self._trend("slope")).dropna(subset="low")
         slopes = slopes[slopes["metric"].isin(directed)]
         titles = {name: slope_title(self.definitions[name]) for name in slopes["metric"].unique()}
         section.figure(

@@ -14,7 +14,7 @@ from streamav_utils.analysis.outputs import system_colours
 from streamav_utils.errors import InputError, Status
 from streamav_utils.explorer._ranking import ROLLOUT, failed_seconds, taxonomy_index, worst_first
 from streamav_utils.explorer._view import View, find_media, whole_span
-from streamav_utils.metrics import FAILURE_MODES, rollout_scores, searched
+from streamav_utils.metrics import FAILURE_MODES, comparable, rollout_scores, searched
 from streamav_utils.metrics.table import METRICS, Metric
 from streamav_utils.observations import with_all_columns
 from streamav_utils.rollouts import split_step
@@ -145,7 +145,8 @@ class Explorer:
             table = table.merge(self._values(_known("metric", metric, self.metrics)), how="left")
             table["reason"] = table["reason"].fillna(f"{metric} was not scored")
         baseline = baseline if baseline is None else _known("system", baseline, self.systems)
-        table = worst_first(table.drop(columns="failed_s"), self._direction(metric) != "lower", baseline)
+        higher_is_better = self._direction(metric) != "lower"
+        table = worst_first(table.drop(columns="failed_s"), higher_is_better, baseline, self._alike)
         if not with_baseline:
             table = table[table["model_id"] != baseline]
         if system is not None:
@@ -156,6 +157,13 @@ class Explorer:
             levels = self.taxonomy[_known("taxonomy factor", factor, self.taxonomy)]
             table = table[table["case_id"].isin(levels[_known(factor, level, levels)])]
         return table.reset_index(drop=True)
+
+    @cached_property
+    def _alike(self) -> np.ndarray:
+        shared = comparable(self.cases, self.observations[:0])
+        return (
+            np.isinf(shared.cases["until_s"]) & ~shared.cases["case_id"].isin(shared.other_prompts)
+        ).to_numpy()
 
     def _direction(self, metric: str | None) -> str | None:
         if metric is None:

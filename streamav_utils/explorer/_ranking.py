@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 
+import numpy as np
 import pandas as pd
 
 ROLLOUT = ["model_id", "case_id", "seed"]
@@ -20,16 +21,19 @@ def failed_seconds(events: pd.DataFrame) -> pd.DataFrame:
     return totals.agg(events="size", failed_s="sum").reset_index()
 
 
-def worst_first(table: pd.DataFrame, higher_is_better: bool, baseline: str | None) -> pd.DataFrame:
+def worst_first(
+    table: pd.DataFrame, higher_is_better: bool, baseline: str | None, alike: np.ndarray
+) -> pd.DataFrame:
     """Sort by `value`, or by `drop`: how much worse it is than the baseline's mean over the case's seeds.
 
+    Only rollouts that are `alike` in prompts and length have a drop.
     Equal drops are ordered by value, so the baseline's failures come before rollouts that merely match it.
     """
     sign = -1 if higher_is_better else 1
     badness = own_badness = sign * table["value"]
     if baseline is not None:
-        own = table["model_id"] == baseline
-        reference = table["case_id"].map(table[own].groupby("case_id")["value"].mean())
+        own = (table["model_id"] == baseline) & alike
+        reference = table["case_id"].map(table[own].groupby("case_id")["value"].mean()).where(alike)
         badness = sign * (table["value"] - reference) + 0.0
         table = table.assign(baseline=reference, drop=badness)
     keys = {"badness": badness.round(9), "own_badness": own_badness.round(9)}

@@ -11,6 +11,7 @@ from streamav_utils.analysis import scoreboard
 from streamav_utils.analysis.findings import by_topic, findings
 from streamav_utils.analysis.study import Study, load_study
 from streamav_utils.errors import InputError
+from streamav_utils.explorer import Explorer
 from streamav_utils.metrics import case_scores, comparable, system_scores
 from streamav_utils.store import write_tables
 
@@ -155,6 +156,13 @@ def test_a_break_after_the_shared_time_is_a_fact_and_no_comparison(tmp_path, uns
     assert late.startswith("Beyond the cases and time that are compared, long has a failure in 3 cases")
     assert not study.first_failures["failed"].any() and set(study.first_failures["time_s"]) == {30}
     assert "long breaks in 3 of 8" in findings(load_study([tmp_path], "long"))[0]
+
+
+def test_a_longer_rollout_is_not_called_worse_than_a_shorter_baseline(tmp_path):
+    others = whole("long", 0.4, 60, "Black"), whole("same", 0.25, 30, "Black")
+    saved(tmp_path, tables(whole("base", 0, 30, "Black"), *others))
+    drops = Explorer(tmp_path).rank("Black", baseline="base").groupby("model_id")["drop"].max()
+    assert np.isnan(drops["long"]) and drops["same"] == 0.25
 
 
 def test_slopes_are_over_the_shared_time(tmp_path, unsaved_figures):
