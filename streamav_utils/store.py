@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from streamav_utils._store import (
     write_tables,
 )
 from streamav_utils.errors import InputError
-from streamav_utils.metrics import all_events
+from streamav_utils.metrics import SHARED_PICTURE, all_events, mark_shared, shared_pictures
 from streamav_utils.metrics.table import METRICS, Metric
 from streamav_utils.observations import with_all_columns
 
@@ -52,6 +53,20 @@ class Results:
     events: pd.DataFrame
     table: dict[str, Metric] = field(default_factory=METRICS.copy)
     imported: pd.DataFrame = field(default_factory=lambda: observations_of([]))
+
+    @cached_property
+    def shared_pictures(self) -> pd.DataFrame:
+        """A row for each rollout and each other `system` that has the same picture."""
+        return shared_pictures(self.cases, self.observations, self.events)
+
+    @cached_property
+    def failures(self) -> pd.DataFrame:
+        """The `events` that count against a system."""
+        events = mark_shared(self.events, self.shared_pictures)
+        facts = events.reindex(columns=["metric", "failure_mode"])
+        # Stored results may hold events of updates that were not seen, most of which are false.
+        guessed = facts["metric"].isin(["UpdateSeen", "UpdateDelay"])
+        return events[~guessed & (facts["failure_mode"] != SHARED_PICTURE)]
 
     def _file(self, kind: str, model_id: str, case_id: str, seed: str) -> Path:
         cases = self.cases

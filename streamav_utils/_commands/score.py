@@ -59,7 +59,7 @@ def run(args: argparse.Namespace, simulate_raters: bool = False) -> int:
     if not args.no_report:
         errors += _run_notebooks(runs, args, simulate_raters)
     incomplete |= print_summary(runs)
-    errors += _print_findings(args.out, args.baseline)
+    errors += _print_findings(args.out, args.baseline, scorer.metrics if args.metrics else None)
     return conclude(args, incomplete, errors)
 
 
@@ -108,12 +108,12 @@ def _run_notebooks(runs: Sequence[Run], args: argparse.Namespace, simulate_rater
             return [*errors, error]
 
 
-def _print_findings(out: Path, baseline: str | None) -> list[Exception]:
+def _print_findings(out: Path, baseline: str | None, metrics: list[str] | None) -> list[Exception]:
     from streamav_utils.analysis.findings import as_text
     from streamav_utils.analysis.study import load_study
 
     try:
-        print(f"\n{as_text(load_study([out]), baseline)}")
+        print(f"\n{as_text(load_study([out], metrics=metrics), baseline)}")
     except InputError as error:
         return [error]
     return []

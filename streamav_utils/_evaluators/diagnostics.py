@@ -15,6 +15,7 @@ from streamav_utils.errors import NotApplicable, Unavailable, Unscored
 from streamav_utils.media import PictureSignals, SoundSignals, Tap, Views
 from streamav_utils.metrics import (
     IDENTITY,
+    OUTLINE,
     Event,
     Finding,
     Schedule,
@@ -22,6 +23,8 @@ from streamav_utils.metrics import (
     diagnose_drift,
     diagnose_picture,
     diagnose_sound,
+    layouts,
+    outline,
 )
 from streamav_utils.metrics.table import DIAGNOSTICS, family
 from streamav_utils.models import handle, models_for
@@ -36,11 +39,6 @@ _AT_UPDATE_S = 1.0
 
 
 def plan(job: Job) -> Iterator[Planned]:
-    """Any diagnostic brings the events of all that need no model, but for DetailLoss, which must be named.
-
-    They cost next to nothing once the video is decoded, and a rollout's first failure should not
-    depend on which of them was named.
-    """
     if not job.wants(*_PICTURE, *_SOUND, _IDENTITY):
         return
     whole, schedule = job.timeline.whole, _schedule(job)
@@ -55,18 +53,13 @@ def plan(job: Job) -> Iterator[Planned]:
         sources |= dict.fromkeys(_SOUND, _feature(SoundSignals(whole), diagnose_sound, schedule))
     except Unscored as why:
         yield from (unscored(name, whole, _EVALUATOR, why) for name in _SOUND)
-    unnamed = [name for name in sources if not job.wants(name) and name != _DETAIL]
-
-    def features(name: str) -> tuple[Feature, ...]:
-        return tuple({id(sources[one]): sources[one] for one in (name, *unnamed)}.values())
-
-    for name in sources:
-        yield Planned(name, "whole", whole, _EVALUATOR, features(name), partial(_score, name, unnamed))
+    for name, feature in sources.items():
+        yield Planned(name, "whole", whole, _EVALUATOR, (feature,), partial(_score, job, name))
     if job.wants(_IDENTITY):
-        yield _plan_identity(job, schedule, unnamed, features("Black"))
+        yield _plan_identity(job, schedule, picture)
 
 
-def _plan_identity(job: Job, schedule: Schedule, unnamed: list[str], signals: tuple[Feature, ...]) -> Planned:
+def _plan_identity(job: Job, schedule: Schedule, picture: Feature) -> Planned:
     """From the DINOv2 class tokens that the profile's SC makes, so it costs nothing beside SC."""
     whole, profile = job.timeline.whole, job.tools.profile
     encoders = models_for(profile, _IDENTITY)
@@ -80,19 +73,18 @@ def _plan_identity(job: Job, schedule: Schedule, unnamed: list[str], signals: tu
     embedded = [feature for feature in subject.features if feature.identity["model"] == encoders[0].name]
     times = job.media.frame_times[np.concatenate([cast(Views, one.taps[0]).indices for one in embedded])]
 
-    def score(*values: Value) -> Score:
-        found, pieces = values[: len(signals)], values[len(signals) :]
+    def score(signals: Value, *pieces: Value) -> Score:
         tokens = np.concatenate(
             [piece["class_token" if "class_token" in piece else "embeddings"] for piece in pieces]
         )
-        blanks = [event for name in ("Black", "Flashes") for event in found[0][name]["events"]]
+        blanks = [event for name in ("Black", "Flashes") for event in signals[name]["events"]]
         # Stored times are rounded to the millisecond.
         blank = covered(times + 1e-3, [Event(*map(event.get, Event._fields)) for event in blanks])
         unit = tokens / np.linalg.norm(tokens, axis=1, keepdims=True)
         finding = diagnose_drift(IDENTITY, times, unit, blank, schedule)
-        return _score(_IDENTITY, unnamed, _stored({_IDENTITY: finding}, schedule), *found)
+        return _score(job, _IDENTITY, signals | _stored({_IDENTITY: finding}, schedule))
 
-    return Planned(_IDENTITY, "whole", whole, evaluator, (*signals, *embedded), score)
+    return Planned(_IDENTITY, "whole", whole, evaluator, (picture, *embedded), score)
 
 
 def _schedule(job: Job) -> Schedule:
@@ -107,7 +99,12 @@ def _feature(
     tap: Tap, diagnose: Callable[[Any, Schedule], dict[str, Finding]], schedule: Schedule
 ) -> Feature:
     identity = {"feature": "diagnostics", "revision": _REVISION} | asdict(schedule)
-    return Feature(identity, (tap,), lambda signals: _stored(diagnose(signals, schedule), schedule))
+
+    def compute(signals: Any) -> Value:
+        value = _stored(diagnose(signals, schedule), schedule)
+        return value | {"layouts": layouts(signals)} if isinstance(tap, PictureSignals) else value
+
+    return Feature(identity, (tap,), compute)
 
 
 def _stored(findings: dict[str, Finding], schedule: Schedule) -> Value:
@@ -131,15 +128,18 @@ def _record(metric: str, event: Event, schedule: Schedule) -> dict[str, Any]:
     return event._asdict() | numbers | {"metric": metric, "at_update": at_update}
 
 
-def _score(name: str, unnamed: list[str], *values: Value) -> Score:
-    stored = {key: item for value in values for key, item in value.items()}
+def _score(job: Job, name: str, stored: Value) -> Score:
     own = stored[name]
     if own["value"] is None:
         raise NotApplicable(own["remark"])
-    carried = [stored[metric] for metric in (name, *unnamed)]
-    return Score(
-        own["value"],
-        own["remark"],
-        own["detail"] | {"events": [event for finding in carried for event in finding["events"]]},
-        {signal: tuple(stored[signal]) for finding in carried for signal in finding["signals"]},
+    # A drift's last sample stands for a whole step, which the video may not last.
+    events = [event | {"end_s": min(event["end_s"], job.timeline.whole.end_s)} for event in own["events"]]
+    # The outline is long, so only one of a rollout's rows holds it.
+    valued = (
+        one
+        for one in (*_PICTURE, _IDENTITY)
+        if job.wants(one) and stored.get(one, {}).get("value") is not None
     )
+    kept = {OUTLINE: outline(stored)} if name == next(valued, None) else {}
+    curves = {signal: tuple(stored[signal]) for signal in own["signals"]}
+    return Score(own["value"], own["remark"], own["detail"] | {"events": events} | kept, curves)

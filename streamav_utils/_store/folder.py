@@ -17,6 +17,7 @@ from streamav_utils._store import staleness, tables
 from streamav_utils._store.history import History, changes
 from streamav_utils._store.records import (
     CASE_TYPES,
+    EVENT_COLUMNS,
     WHOSE,
     Record,
     Row,
@@ -32,7 +33,15 @@ from streamav_utils._store.records import (
 )
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError
-from streamav_utils.metrics import case_scores, comparable, find_events, leaderboard, searched
+from streamav_utils.metrics import (
+    case_scores,
+    comparable,
+    find_events,
+    leaderboard,
+    mark_shared,
+    searched,
+    shared_pictures,
+)
 from streamav_utils.metrics.table import METRICS, Metric
 from streamav_utils.observations import Evaluation, observation_table, typed_table, with_all_columns
 from streamav_utils.rollouts import Rollout
@@ -237,7 +246,9 @@ class Store:
                         record.events = _events(record, read_series(record.file(self.folder, "series")))
                 looked = [record for record in records if record.events is not None]
                 events = [{name: r.case[name] for name in WHOSE} | e for r in looked for e in r.events or ()]
-                self.writer(self.folder, cases, observations, pd.DataFrame(events) if looked else None)
+                found = pd.DataFrame(events) if events else pd.DataFrame(columns=EVENT_COLUMNS)
+                found = mark_shared(found, shared_pictures(cases, observations, found))
+                self.writer(self.folder, cases, observations, found if looked else None)
                 if len(imported):
                     tables.write_files(self.folder, {"imported": imported}, {})
                 self._unpublished.unlink(missing_ok=True)

@@ -17,14 +17,22 @@ from streamav_utils.analysis.published import leaders
 from streamav_utils.analysis.sequential import OPEN
 from streamav_utils.analysis.study import Study
 from streamav_utils.errors import Status
-from streamav_utils.metrics import LASTING_S, describe, seconds_text, system_scores
+from streamav_utils.metrics import (
+    LASTING_S,
+    PICTURE_METRICS,
+    describe,
+    searching_metrics,
+    seconds_text,
+    system_scores,
+)
 from streamav_utils.metrics.following import UNSEEN
-from streamav_utils.metrics.table import OFFICIAL, SUPPLEMENTARY
+from streamav_utils.metrics.table import DIAGNOSTICS, METRICS, OFFICIAL, SUPPLEMENTARY, family
 from streamav_utils.timeline import TOLERANCE_S
 
 # Past these numbers, a list of every system or pair would bury the answer.
 _MOST_SYSTEMS, _MOST_KINDS, _MOST_FOR_ALL_PAIRS, _MOST_MEASURES = 6, 3, 4, 12
 _BENCHMARK = OFFICIAL | SUPPLEMENTARY
+_USUAL_SEARCH = {name for name in family(DIAGNOSTICS) if METRICS[name].by_default}
 _ALL = "every other system"
 
 
@@ -51,7 +59,7 @@ def by_topic(study: Study, baseline: str | None = None) -> dict[str, list[str]]:
         baseline = study.system(baseline)
         pairs = pairs[pairs["rival"] == baseline]
     topics = {
-        "What is compared": list(coverage.differences(study)),
+        "What is compared": [*coverage.differences(study), *_shared_pictures(study)],
         "What breaks": [*_breaks(study), *_unshared_breaks(study), *_unusable(study)],
         "Prompt updates": list(_updates(study)),
         "Which differences are real": [*_real(study, pairs, baseline), *_unsettled(study, pairs, baseline)],
@@ -63,6 +71,25 @@ def by_topic(study: Study, baseline: str | None = None) -> dict[str, list[str]]:
     }
     kept = {title: list(filter(None, sentences)) for title, sentences in topics.items()}
     return {title: sentences for title, sentences in kept.items() if sentences}
+
+
+def _shared_pictures(study: Study) -> Iterator[str]:
+    """Which systems have one picture, as when they add sound to the same video, and what happens in it."""
+    if study.results is None:
+        return
+    cases_by_systems: dict[tuple[str, ...], set[str]] = {}
+    for (system, case_id), rows in study.shared_pictures.groupby(["model_id", "case_id"]):
+        cases_by_systems.setdefault(tuple(sorted({system, *rows["system"]})), set()).add(case_id)
+    events = study.results.events.reindex(columns=[*study.events.columns]).drop(study.results.failures.index)
+    events = events[events["metric"].isin(PICTURE_METRICS.intersection(study.metrics))]
+    events = events[events["end_s"] - events["start_s"] >= LASTING_S]
+    for systems, cases in list(cases_by_systems.items())[:_MOST_SYSTEMS]:
+        seen = events[events["model_id"].isin(systems) & events["case_id"].isin(cases)]
+        yield (
+            f"{listed(systems, _MOST_SYSTEMS)} share the same picture in {counted(len(cases), 'case')}, and differ "
+            "there only in their sound, if at all. What happens in that picture is nobody's failure"
+            + (f": {_kinds(seen)}." if len(seen) else ".")
+        )
 
 
 def _breaks(study: Study) -> Iterator[str]:
@@ -90,6 +117,8 @@ def _breaks(study: Study) -> Iterator[str]:
         verb = "holds" if len(held) == 1 else "hold"
         if study.cases["scored_s"].max() - study.cases["scored_s"].min() > TOLERANCE_S:
             verb += f" for {seconds_text(first.loc[first['model_id'].isin(held), 'time_s'])}"
+        if not _USUAL_SEARCH.issubset(study.observations["metric"].unique()):
+            cases += f" by {listed([name for name in study.metrics if name in searching_metrics(events)], 4)} alone"
         yield f"{listed(held, _MOST_SYSTEMS)} {verb}: no failure that lasts {LASTING_S:g} s was found in {cases}."
     brief = events[~lasting].groupby("model_id")
     faults = [

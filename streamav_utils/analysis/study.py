@@ -16,7 +16,15 @@ from streamav_utils.analysis.sequential import sampled_comparisons
 from streamav_utils.analysis.simulation import SIMULATED, simulate_results
 from streamav_utils.analysis.survival import first_failures
 from streamav_utils.errors import InputError, Status
-from streamav_utils.metrics import LASTING_S, Comparable, case_scores, comparable, on_track, setting
+from streamav_utils.metrics import (
+    LASTING_S,
+    PICTURE_METRICS,
+    Comparable,
+    case_scores,
+    comparable,
+    on_track,
+    setting,
+)
 from streamav_utils.metrics.following import UNSEEN
 from streamav_utils.metrics.table import METRICS, Metric, select_metrics
 from streamav_utils.observations import with_all_columns
@@ -93,9 +101,13 @@ class Study:
         return table[~pd.MultiIndex.from_frame(table[_KEY]).isin(self.shared.apart)]
 
     def _testable(self, scores: pd.DataFrame) -> pd.DataFrame:
-        """Without guesses, or a metric judged until settled, on which a fixed-sample test errs too often."""
+        """Without guesses, the measures of a picture that all were given, or a metric judged until settled.
+
+        On the last, a fixed-sample test errs too often.
+        """
+        given = scores["metric"].isin(PICTURE_METRICS) & scores["case_id"].isin(self.given_pictures)
         sampled = self.observations.loc[self.observations["sample"], "metric"]
-        return self._believed(scores[~scores["metric"].isin(sampled)])
+        return self._believed(scores[~scores["metric"].isin(sampled) & ~given])
 
     @cached_property
     def sampled(self) -> pd.DataFrame:
@@ -128,12 +140,28 @@ class Study:
 
     @cached_property
     def events(self) -> pd.DataFrame:
-        """These systems' rows of `events.csv`, whichever metrics were chosen."""
-        if self.results is None or self.results.events.empty:
+        """The events that count against these systems, and that the chosen metrics found."""
+        if self.results is None or (events := self.results.failures).empty:
             return pd.DataFrame(columns=_EVENT_COLUMNS)
-        # Earlier releases made events of the updates that they saw late or not at all. Most were false.
-        events = self.results.events.query("metric not in ('UpdateSeen', 'UpdateDelay')")
-        return events[events["model_id"].isin(self.systems)]
+        chosen = events["metric"].isin(self.observations["metric"]) | (not self.named_metrics)
+        return events[events["model_id"].isin(self.systems) & chosen]
+
+    @cached_property
+    def shared_pictures(self) -> pd.DataFrame:
+        """A row for each of these systems' rollouts and each other `system` that has the same picture."""
+        if self.results is None:
+            return pd.DataFrame(columns=["model_id", "case_id", "seed", "system"])
+        return self.results.shared_pictures.query("model_id in @self.systems")
+
+    @cached_property
+    def given_pictures(self) -> set[str]:
+        """The cases in which all these systems have one picture, so that only their sound can be compared."""
+        sharing = self.shared_pictures.query("system in @self.systems").groupby("case_id")
+        systems = self.cases.dropna(subset="scored_s").groupby("case_id")["model_id"].nunique()
+        pairs = {case_id: len(own.drop_duplicates(["model_id", "system"])) for case_id, own in sharing}
+        return {
+            case_id for case_id, count in pairs.items() if count == systems[case_id] * (systems[case_id] - 1)
+        }
 
     @cached_property
     def shared_events(self) -> pd.DataFrame:
@@ -148,12 +176,7 @@ class Study:
     def first_failures(self) -> pd.DataFrame:
         """`survival.first_failures` over the shared cases and time."""
         cases = self.shared.cases.dropna(subset="scored_s")
-        return first_failures(cases, self.all_observations, self.shared_events)
-
-    @property
-    def all_observations(self) -> pd.DataFrame:
-        """With the metrics that were not chosen, which the events also come from."""
-        return self.observations if self.results is None else self.results.observations
+        return first_failures(cases, self.observations, self.shared_events)
 
     @cached_property
     def systems(self) -> list[str]:

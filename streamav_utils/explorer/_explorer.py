@@ -65,7 +65,7 @@ class Explorer:
         self.table = results.table if table is METRICS else table
 
         blank = {"failure_mode": "", "metric": "", "note": "", "lasting": False}
-        events = results.events.reindex(columns=list(_EVENT_TYPES)).fillna(blank).astype(_EVENT_TYPES)
+        events = results.failures.reindex(columns=list(_EVENT_TYPES)).fillna(blank).astype(_EVENT_TYPES)
         cases, observations = results.cases, with_all_columns(results.observations)
         filters = []
         if systems is not None:

@@ -1,6 +1,7 @@
 """The report's section on failures. Notebook 13 calls one method for each of its questions."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -79,6 +80,7 @@ class FailureReport:
         """Frames of one case from every system; by default, of the worst rollout's case."""
         explorer = self._explorer
         worst = self._worst_first if len(self._worst_first) else self._ranking.dropna(subset="value")
+        worst = worst[~worst["case_id"].isin(self._study.given_pictures)]  # their rows would all be alike
         if case_id is None and (worst.empty or len(explorer.systems) < 2):
             return
         case_id, seed = (case_id, None) if case_id else worst.iloc[0][["case_id", "seed"]]
@@ -137,15 +139,19 @@ class FailureReport:
         length_s = min(max(event["end_s"] + 1, start_s + 4), view.duration_s) - start_s
         speed = min(max(round(length_s / _CLIP_S), 1), _FASTEST) if event["kind"] in _SLOW_KINDS else 1
         span = Span(start_s, start_s + min(length_s, speed * _CLIP_S))
-        shown = {one.case["model_id"]: one.media for one in (view, other) if one and one.media}
-        try:
-            clip = report_clip(list(shown.values()), list(shown), span, speed, view._cache)
-        except MediaError:  # the timeline that follows names the cause
-            return
+        clips = {name: ([view, other], caption)}
         if other:
-            held = "held" if _held(other, event) else "also failed then"
-            caption += f" Beside it is {other.case['model_id']}, which {held}."
-        self.section.video(name, clip, caption + f" It plays {speed} times as fast." * (speed > 1))
+            rival = f"{other.case['model_id']}, which {'held' if _held(other, event) else 'also failed then'}"
+            clips = {name: ([view, other], f"{caption} Beside it is {rival}.")}
+            # A clip has one sound, so where that is all that differs, each system gets its own.
+            if view.case["case_id"] in self._study.given_pictures:
+                after = f"The same picture with the sound of {rival}."
+                clips = {name: ([view], caption), f"{name}_beside": ([other], after)}
+        for file, (views, text) in clips.items():
+            shown = {one.case["model_id"]: one.media for one in views if one and one.media}
+            with suppress(MediaError):  # the timeline that follows names the cause
+                clip = report_clip(list(shown.values()), list(shown), span, speed, view._cache)
+                self.section.video(file, clip, text + f" It plays {speed} times as fast." * (speed > 1))
 
     def worst_rollouts(self) -> None:
         """Every rollout, worst first."""

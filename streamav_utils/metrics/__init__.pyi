@@ -36,6 +36,7 @@ from ._events import (
     describe as describe,
     find_events as find_events,
     searched as searched,
+    searching_metrics as searching_metrics,
 )
 from ._pooling import (
     SUPERSEDED as SUPERSEDED,
@@ -50,4 +51,13 @@ from ._region_sync import (
     match as match,
     picture_cues as picture_cues,
     sound_cues as sound_cues,
+)
+from ._shared_picture import (
+    OUTLINE as OUTLINE,
+    PICTURE_METRICS as PICTURE_METRICS,
+    SHARED_PICTURE as SHARED_PICTURE,
+    layouts as layouts,
+    mark_shared as mark_shared,
+    outline as outline,
+    shared_pictures as shared_pictures,
 )

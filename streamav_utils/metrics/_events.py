@@ -113,13 +113,18 @@ def all_events(observations: pd.DataFrame, series: Callable[[str, str, str], pd.
     return pd.DataFrame(found, columns=list(types)).astype(types)
 
 
+def searching_metrics(events: pd.DataFrame) -> set[str]:
+    """The metrics that look for events. A user's own is known to look once it has found one of `events`."""
+    built_in = {*family(DIAGNOSTICS), *LOW_SCORES, *_OFFSETS, "PVRL", "PARL", "VID", "AID"} - {"Motion"}
+    return built_in | set(events.get("metric", ()))
+
+
 def searched(observations: pd.DataFrame, events: pd.DataFrame) -> pd.DataFrame:
     """The `model_id, case_id, seed` of the rollouts in which events were looked for.
 
-    Only these may count as free of failures. A user's metric is known to look once it has found one.
+    Only these may count as free of failures.
     """
-    sources = {*family(DIAGNOSTICS), *LOW_SCORES, *_OFFSETS, "PVRL", "PARL", "VID", "AID"}
-    rows = observations[observations["metric"].isin(sources | set(events.get("metric", ())))]
+    rows = observations[observations["metric"].isin(searching_metrics(events))]
     rows = with_all_columns(rows[rows["status"] == "computed"])
     tables = [rows.loc[~_guessed(rows), _ROLLOUT], *([events[_ROLLOUT]] if len(events) else [])]
     return pd.concat(tables).drop_duplicates(ignore_index=True)
@@ -144,7 +149,7 @@ def _found(rows: list[_Record], series: pd.DataFrame) -> list[_Record]:
 
 
 def _listed(rows: list[_Record]) -> Iterator[_Record]:
-    """A diagnostic also carries the events of those that were not named. A metric's own row outranks those."""
+    """A stored diagnostic may carry the events of others. A metric's own row outranks those."""
     scored = {row["metric"] for row in rows}
     for row in rows:
         for listed in row["detail"].get("events", ()):
