@@ -55,7 +55,7 @@ def test_breaks_name_the_system_the_kind_the_cases_and_the_time(tmp_path):
         r"purple breaks in 3 of 4 cases: .*colours.* \(3 cases, typically from 11 s\)\.", first
     )
     assert re.fullmatch(r"glitchy breaks in 1 of 4 cases: .*freez.* \(1 case, from 4 s\)\.", second)
-    assert held == "steady holds: no failure that lasts 2 s was found in 4 cases."
+    assert held == "steady holds: no failure that lasts 2 s was found in 4 cases by ColourDrift alone."
     assert brief == "Briefer faults were found for steady in 1 of 4 cases (flash)."
     assert "purple" not in told(load_study([tmp_path], systems="steady,glitchy"))
 

@@ -49,16 +49,18 @@ def test_every_value_and_curve_is_stored_and_a_second_run_decodes_nothing(video,
         pd.testing.assert_frame_equal(cold, warm)
 
 
-@pytest.mark.parametrize("metrics", [["Motion"], ["Clipping"], ["Seam", "Freeze"]])
-def test_events_do_not_depend_on_which_diagnostic_was_named(video, metrics):
+@pytest.mark.parametrize(
+    ("metrics", "kinds"), [(["Motion"], []), (["Dropouts"], ["dropout"]), (["Seam", "Freeze"], ["freeze"])]
+)
+def test_a_diagnostic_brings_only_its_own_events(video, metrics, kinds):
     scores, events, _ = evaluate(video, metrics)
     assert set(scores.index) == set(metrics)
-    assert events[["kind", "metric"]].to_numpy().tolist() == [["dropout", "Dropouts"], ["freeze", "Freeze"]]
+    assert events["kind"].tolist() == kinds
 
 
 def test_a_sudden_fault_at_an_update_is_a_boundary_discontinuity(video):
     case = Case("x", "Rain.", updates=(Update("P1", 6.0, "Snow."),))
-    _, events, _ = evaluate(video, ["Freeze"], case)
+    _, events, _ = evaluate(video, ["Freeze", "Dropouts"], case)
     assert events.failure_mode.tolist() == ["quality degradation", "boundary discontinuity"]
 
 
@@ -68,9 +70,9 @@ def test_a_video_without_sound_has_no_sound_scores(tmp_path):
     assert events.empty
 
 
-def test_events_csv_is_written_for_any_diagnostic(video, tmp_path):
+def test_events_csv_holds_the_events_in_time_order(video, tmp_path):
     system = {"name": "LongLive", "source": str(video)}
-    notebook.start(system, profile="test", interval=6, out=tmp_path, metrics=["Motion"]).score()
+    notebook.start(system, profile="test", interval=6, out=tmp_path, metrics="Freeze,Dropouts").score()
     events = pd.read_csv(tmp_path / "events.csv")
     assert list(events)[:7] == ["model_id", "case_id", "seed", "kind", "start_s", "end_s", "severity"]
     assert events.iloc[1, :7].tolist() == ["LongLive", "x", 0, "freeze", 6, 9, 0.75]
@@ -109,4 +111,3 @@ def test_identity_dates_new_content_and_passes_over_black(tmp_path):
     assert scores.evaluator["IdentityDrift"] == "dinov2-small fp32"
     (drift,) = events.query("kind == 'identity_drift'").itertuples()
     assert (drift.start_s, drift.end_s) == pytest.approx((9, 12), abs=0.25)
-    assert events.kind[0] == "black"
