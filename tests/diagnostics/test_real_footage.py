@@ -150,7 +150,7 @@ def test_a_cut_between_two_recordings_is_found(recordings, tmp_path, fps):
 def scored(shared, name):
     path = shared / f"media/{name}.mp4"
     rollout = Rollout(path.parent.name, Case(path.stem), path)
-    (done,) = Scorer("laptop", ["ColourDrift", "Seam"]).evaluate([rollout])
+    (done,) = Scorer("laptop", "ColourDrift,Seam,Flashes,Cuts,Black,Freeze").evaluate([rollout])
     return done.observations.set_index("metric")["value"], find_events(done.observations, done.series)
 
 
