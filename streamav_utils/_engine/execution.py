@@ -15,9 +15,11 @@ from streamav_utils._disk import Cache, Value, digest
 from streamav_utils._engine.planning import Feature, Job, Planned, Score
 from streamav_utils._engine.workers import Outcome, Workers, attempt
 from streamav_utils.errors import MediaError, Status, Stopped, Unscored
-from streamav_utils.media import Frame, MediaChanged, MediaInfo, Sink, Tap, decode
+from streamav_utils.media import Cancellation, Frame, MediaChanged, MediaInfo, Sink, Tap, cancels, decode
 from streamav_utils.observations import Evaluation, observation_table, series_table
 from streamav_utils.timeline import Span
+
+_CANCELLED = "opposite_phase", "the channels are in opposite phase, so a mix to mono loses the sound"
 
 
 def damage_key(media: MediaInfo) -> str:
@@ -37,6 +39,9 @@ class Execution:
         self._job, self._planned, self._workers = job, planned, workers
         self._cache = job.tools.cache
         features = {id(feature): feature for item in planned for feature in item.features}
+        self._phase = Feature({"feature": "cancellation"}, (Cancellation(job.timeline.whole),), dict)
+        if job.media.audio and job.media.audio.channels > 1 and any(map(_listens, planned)):
+            features[id(self._phase)] = self._phase
         self._keys = {
             identity: feature.cached_key(job.media, self._cache) for identity, feature in features.items()
         }
@@ -111,11 +116,13 @@ class Execution:
         rows, verdicts = [], {}
         curves: dict[str, list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
         signals: dict[str, dict[str, None]] = defaultdict(dict)
+        phase = outcomes.get(self._keys.get(id(self._phase), ""))
         for item in self._planned:
             keys = [self._keys[id(feature)] for feature in item.features]
             result = self._failure or _score(item, [outcomes[key] for key in keys])
             if isinstance(result, Score):
-                result = _doubted(result, self._job.media)
+                lost = isinstance(phase, dict) and _listens(item) and cancels(phase, item.span)
+                result = _doubted(result, [_CANCELLED] * lost + self._job.media.suspicions())
             kept = {
                 key: value
                 for key, feature in zip(keys, item.features, strict=True)
@@ -171,9 +178,13 @@ def _score(item: Planned, outcomes: list[Outcome]) -> Score | Unscored:
     return score if math.isfinite(score.value) else Unscored(f"the evaluator gave {score.value}")
 
 
-def _doubted(score: Score, media: MediaInfo) -> Score:
+def _listens(item: Planned) -> bool:
+    return any(tap.listens for feature in item.features for tap in feature.taps)
+
+
+def _doubted(score: Score, suspicions: list[tuple[str, str]]) -> Score:
     """A score of suspect media says so. A flag of its own stays, since that may mark it as a guess."""
-    for flag, sentence in media.suspicions():
+    for flag, sentence in suspicions:
         own = score.flag or score.detail.get("flag")
         score = replace(score, flag=own or flag, reason="; ".join(filter(None, [sentence, score.reason])))
     return score

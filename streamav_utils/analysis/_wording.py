@@ -15,6 +15,7 @@ _FLAGS = {
     "silent": "the sound is silent",
     "proxy": "read from a log, not timed",
     "partial_sound": "the sound covers only part of the video",
+    "opposite_phase": "the channels cancel in a mix to mono, so it is not ranked",
     "partial_video": "the video is cut short",
     "value_range": "the frames may have been passed with the wrong value_range",
     "hdr": "the video is HDR, and was scored as SDR with its highlights clipped",

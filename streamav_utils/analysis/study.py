@@ -33,7 +33,7 @@ from streamav_utils.store import Results, load_results
 _OFFICIAL_PER_TRACK = {"interactive": 160, "progressive": 160}
 _SHARED = "Systems are compared only on the cases and time that they share."
 
-_GUESSES = ("weak_judge", "ambiguous")
+_GUESSES = ("weak_judge", "ambiguous", "opposite_phase")
 _KEY = ["model_id", "metric"]
 _EVENT_COLUMNS = ["model_id", "case_id", "seed", "kind", "start_s", "end_s", "metric", "lasting"]
 

@@ -1,5 +1,6 @@
 from ._arrays import from_arrays as from_arrays
 from ._audio import sound_blocks as sound_blocks, through_aac as through_aac
+from ._cancellation import Cancellation as Cancellation, cancels as cancels
 from ._change import BoundaryStream as BoundaryStream, BoundaryWindow as BoundaryWindow
 from ._clips import (
     Picture as Picture,

@@ -77,6 +77,7 @@ class Soundtrack(Tap):
     bit_rate: int = 192_000
     rate: int | None = None
     mono: bool = False
+    listens = True
 
     def open(self, media: MediaInfo) -> Sink:
         audio = media.usable_audio(self.span)

@@ -45,6 +45,8 @@ class Tap:
     Equal taps are read once, and a tap's class name and fields are part of its features' cache keys.
     """
 
+    listens = False
+
     def open(self, media: MediaInfo) -> Sink:
         raise NotImplementedError
 

@@ -121,6 +121,7 @@ class SoundSignals(Tap):
     """A span's `Audio`. Where the stream ends early, the rest counts as silence."""
 
     span: Span
+    listens = True
 
     def open(self, media: MediaInfo) -> Sink:
         audio = media.usable_audio(self.span)

@@ -47,6 +47,7 @@ class Sound(Tap):
     """A span as (channels, samples) float32 at the source rate; shorter where the sound ends early."""
 
     span: Span
+    listens = True
 
     def open(self, media: MediaInfo) -> Sink:
         return _SoundSink(self.span, media.usable_audio(self.span).channels)

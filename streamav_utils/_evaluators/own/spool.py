@@ -49,6 +49,7 @@ class SpooledSound(Tap):
 
     span: Span
     mono: bool
+    listens = True
 
     def open(self, media: MediaInfo) -> Sink:
         media.usable_audio(self.span)
