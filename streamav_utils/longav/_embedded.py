@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -83,6 +83,15 @@ def _stacked(values: Sequence[Value]) -> np.ndarray:
     return np.concatenate([value["embeddings"] for value in values])
 
 
+def _tokens(tower: Any, texts: list[str], whole: bool) -> np.ndarray:
+    """A row for each text. With `whole`, one that leaves no room for padding (id 0 or 1) is read in halves."""
+    rows = []
+    for text, row in zip(texts, tower.tokenize(texts), strict=True):
+        halves = [text[: len(text) // 2], text[len(text) // 2 :]]
+        rows += list(_tokens(tower, halves, whole)) if whole and row[-1] > 1 else [row]
+    return np.stack(rows)
+
+
 def _text_alignment(job: EventJob, pictures: Handle, words: Handle) -> Iterator[_Part]:
     whole, script = job.timeline.whole, job.script
     if job.official:
@@ -94,7 +103,9 @@ def _text_alignment(job: EventJob, pictures: Handle, words: Handle) -> Iterator[
         pieces = np.split(indices, range(_FRAMES_AT_ONCE, len(indices), _FRAMES_AT_ONCE))
         frames = [_views(pictures, piece) for piece in pieces]
     text = words.feature(
-        f"longav text {digest(texts)}", [], lambda run: _embed(run, run.network.tokenize(texts))
+        f"longav {'text' if job.official else 'whole text'} {digest(texts)}",
+        [],
+        lambda run: _embed(run, _tokens(run.network, texts, whole=not job.official)),
     )
 
     def score(said: Value, *shown: Value) -> Score:
