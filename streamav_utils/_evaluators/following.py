@@ -32,7 +32,7 @@ def _nothing_to_show(clip: Clip) -> str | None:
     )
 
 
-@metric(features="siglip2", model=SIGLIP_TEXT, needs=["prompt"], skip=_nothing_to_show)
+@metric(features="siglip2", model=SIGLIP_TEXT, needs=["prompt"], skip=_nothing_to_show, version=2)
 def TextAlign(clip: Clip) -> Result:
     prompts = [picture_prompt(clip.case, time_s) for time_s in clip.times]
     curve = np.empty(len(prompts))
@@ -66,7 +66,7 @@ def _look(clip: Clip) -> tuple[Sighting, str]:
 
 
 _each_update = metric(
-    per="update", features="siglip2", model=SIGLIP_TEXT, lead_in=BEFORE_S, skip=_no_visible_change
+    per="update", features="siglip2", model=SIGLIP_TEXT, lead_in=BEFORE_S, skip=_no_visible_change, version=2
 )
 
 

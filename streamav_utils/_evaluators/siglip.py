@@ -26,13 +26,13 @@ def siglip_embeddings(job: Job, span: Span) -> Feature:
 
 
 def text_embeddings(tools: Tools, texts: Sequence[str]) -> np.ndarray:
-    """(texts, 768). Each text is cached, since every interval and system shares the prompts."""
-    encoder = handle(tools, SIGLIP_TEXT)
-    keys = {text: digest(["text", text, encoder.identity]) for text in texts}
-    known = {text: value["embedding"] for text, key in keys.items() if (value := tools.cache.get(key))}
-    if new := [text for text in keys if text not in known]:
-        run = encoder.load()
-        for text, embedding in zip(new, run(run.network.tokens(new)), strict=True):
-            tools.cache.put(keys[text], {"embedding": embedding})
-            known[text] = embedding
-    return np.stack([known[text] for text in texts])
+    """(texts, 768). A text too long for the model is the mean of its pieces. Each is cached."""
+    encoder, embeddings = handle(tools, SIGLIP_TEXT), []
+    for text in texts:
+        key = digest(["whole text", text, encoder.identity])
+        if (value := tools.cache.get(key)) is None:
+            run = encoder.load()
+            value = {"embedding": run(run.network.tokens(text)).mean(axis=0)}
+            tools.cache.put(key, value)
+        embeddings.append(value["embedding"])
+    return np.stack(embeddings)

@@ -1,31 +1,32 @@
 """Reading a prompt: the lines that it wants spoken, and the pieces of it that a picture can show."""
 
 import re
+from typing import Literal, NamedTuple
 
 from streamav_utils.cases import Case, Update
 
 _QUOTED = re.compile(
     r"""<S>(?P<tagged>.*?)<E>
-    | (?<![\w"])"([^"]+)" | [“„]([^“”]+)[”“] | «([^»]+)» | [「『]([^」』]+)[」』] | (?<=[\u3040-\u9fff])"([^"]+)"
+    | (?<![\w"])"+([^"]+)"+ | [“„]([^“”]+)[”“] | «([^»]+)» | [「『]([^」』]+)[」』] | (?<=[\u3040-\u9fff])"([^"]+)"
     | (?<![\w'’])['‘](?=\w)((?:[^'‘’]|(?<=\w)['’](?=\w))+)['’](?!\w)""",
     re.DOTALL | re.VERBOSE,
 )
-# What comes just before a quotation that is written, a name or a noise, and so is not speech.
-_NOT_SPOKEN = re.compile(
-    r"""(?: \b(?: signs?|banners?|posters?|labels?|logos?|captions?|subtitles?|titles?|text|slogan|headline|letters
-                |screen|shirt|graffiti|inscription ) \b (?:\s+(?!and\b)[\w-]+){0,4}?
-            \s+ (?:reads?|reading|says?|saying|shows?|showing|displays?|displaying|spells?|spelling|the\s+words?)
-          | \b(?: sign|banner|label(?:l?ed)?|logo|caption(?:ed)?|subtitle|(?:en)?titled?|text|slogan|headline|written
-                |marked|named|called|reads|reading|style\s+of|inspired\s+by|film|movie|song|an?|loud|soft|sharp )
-        ) \s*[:,]?\s*$""",
-    re.IGNORECASE | re.VERBOSE,
+# Dialogue is punctuated alike in many languages: it is set off from its lead-in, and ends as a sentence does.
+_SET_OFF, _CLOSED = re.compile(r"(?:^|[^\w\s])\s*$"), re.compile(r"[.!?…,。！？，।]\s*$")
+# These words only cast doubt. A quotation that follows one still counts if it is heard.
+_OF_WRITING = re.compile(
+    r"\b(?:signs?|banners?|posters?|label\w*|logos?|caption\w*|\w*titled?|text|written|reads|reading)\b[^.!?\"”]*$",
+    re.IGNORECASE,
 )
 _SOUND_CAPTION = re.compile(
     r"<AUDCAP>.*?(?:<ENDAUDCAP>|$)|(?:^|(?<=[.\n]))\s*(?:Audio|Sound):.*", re.IGNORECASE
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?;])\s+|(?<=[。！？；])|\n")
 _CLAUSE_END = re.compile(r",\s+|[，、]|\s+(?:as|while)\s+")
-_SHORTEST_CLAUSE, _LONGEST_SENTENCE = 4, 40
+_SHORTEST_CLAUSE = 4
+# Up to 40 words. In scripts without spaces, from Thai to Chinese, each character counts as a word.
+_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_SHORT_TEXT = re.compile(rf"(?:(?:[{_UNSPACED}][，。！？；、]*|[^\s{_UNSPACED}]+)\s*){{1,40}}")
 _OF_SOUND = re.compile(
     r"""\b(?: sounds?|soundtrack|audio|audible|hears?|heard|music|melody|voice(?:-?over)?s?|narrat\w+|hums?|humming
             |noises?|echo\w*|volume|louder|quieter|silence|off-?screen|rings?\s+like )\b""",
@@ -36,36 +37,43 @@ _OF_ENDING = re.compile(
 )
 
 
-def spoken_lines(prompt: str) -> list[str]:
+class Quotation(NamedTuple):
+    """`spoken` is what the prompt alone says of whether the words are to be said aloud."""
+
+    text: str
+    spoken: Literal["yes", "maybe", "unlikely"]
+
+
+def quotations(prompt: str) -> list[Quotation]:
     """What a prompt puts between Ovi's `<S>` and `<E>` or, failing that, in quotation marks.
 
-    >>> spoken_lines('Under a sign that reads "Exit", she says, "It\\'s late."')
-    ["It's late."]
+    >>> [one.spoken for one in quotations('A sign reads "Exit". A "retro" host says, "Good night."')]
+    ['unlikely', 'maybe', 'yes']
     """
-    found = [match for match in _QUOTED.finditer(prompt) if _is_spoken(match)]
+    found = list(_QUOTED.finditer(prompt))
     tagged = [match for match in found if match["tagged"]]
-    lines = (match[match.lastindex or 0].strip() for match in tagged or found)
-    return [line for line in lines if re.search(r"\w", line)]
+    return [one for one in map(_quotation, tagged or found) if re.search(r"\w", one.text)]
 
 
-def _is_spoken(quotation: re.Match[str]) -> bool:
-    before = quotation.string[max(0, quotation.start() - 100) : quotation.start()]
-    return bool(quotation["tagged"]) or not _NOT_SPOKEN.search(before)
+def _quotation(match: re.Match[str]) -> Quotation:
+    text, before = match[match.lastindex or 0].strip(), match.string[: match.start()]
+    dialogue, writing = _SET_OFF.search(before) and _CLOSED.search(text), _OF_WRITING.search(before)
+    if match["tagged"] or (dialogue and not writing):
+        return Quotation(text, "yes")
+    refers_back = any(text.lower().rstrip(".,") in one[0].lower() for one in _QUOTED.finditer(before))
+    return Quotation(text, "unlikely" if (writing or refers_back) and not dialogue else "maybe")
 
 
 def sentences(prompt: str) -> list[str]:
-    """A prompt's sentences, without its speech and its caption of the sound. Each fits a text encoder.
+    """A prompt's sentences, without its speech and its caption of the sound. A long one comes in pieces.
 
     >>> sentences("A cat sits. It says <S>Hello.<E> and leaves. <AUDCAP>Purring.<ENDAUDCAP>")
     ['A cat sits.', 'It says and leaves.']
     """
-    text = _QUOTED.sub(lambda match: " " if _is_spoken(match) else match[0], _SOUND_CAPTION.sub(" ", prompt))
-    split = [sentence.split() for sentence in _SENTENCE_END.split(text) if re.search(r"\w", sentence)]
-    return [
-        " ".join(words[start : start + _LONGEST_SENTENCE])
-        for words in split
-        for start in range(0, len(words), _LONGEST_SENTENCE)
-    ]
+    seen = _SOUND_CAPTION.sub(" ", prompt)
+    seen = _QUOTED.sub(lambda match: " " if _quotation(match).spoken == "yes" else match[0], seen)
+    pieces = (piece for sentence in _SENTENCE_END.split(seen) for piece in _SHORT_TEXT.findall(sentence))
+    return [" ".join(piece.split()) for piece in pieces if re.search(r"\w", piece)]
 
 
 def _clauses(prompt: str) -> list[str]:

@@ -1,6 +1,6 @@
 """SigLIP 2's two towers. They load apart, so that cached frames need only the text's."""
 
-from collections.abc import Sequence
+import math
 from pathlib import Path
 from typing import Any
 
@@ -45,13 +45,15 @@ class Texts(nn.Module):
         settings: Any = SiglipConfig.from_json_file(config).text_config
         self.tower = _tower(SiglipTextModel, settings, weights, "text_model.")
         self._tokenizer = Tokenizer.from_file(str(tokenizer))
-        self._tokenizer.enable_padding(length=settings.max_position_embeddings)
-        self._tokenizer.enable_truncation(settings.max_position_embeddings)
+        self._tokenizer.no_padding()
+        self._room = settings.max_position_embeddings - 1
         self._tokenizer.encode_special_tokens = True  # a user's `<eos>` is text
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
         return self.tower(input_ids=tokens).pooler_output
 
-    def tokens(self, texts: Sequence[str]) -> np.ndarray:
-        """The model was trained on lower case, padded to its full length."""
-        return np.array([self._tokenizer.encode(text.lower()).ids for text in texts])
+    def tokens(self, text: str) -> np.ndarray:
+        """(pieces, 64): all of a text, in even pieces that fit. The model was trained on padded lower case."""
+        *tokens, end = self._tokenizer.encode(text.lower()).ids
+        pieces = np.array_split(np.array(tokens, int), math.ceil(len(tokens) / self._room) or 1)
+        return np.stack([np.pad([*piece, end], (0, self._room - len(piece))) for piece in pieces])

@@ -10,6 +10,7 @@ from support.videos import write_video
 from streamav_utils import Scorer
 from streamav_utils.cases import Case, Update
 from streamav_utils.models import Handle
+from streamav_utils.models._whisper import Heard
 from streamav_utils.rollouts import Rollout
 
 MEASURES = ["TextAlign", "UpdateSeen", "UpdateDelay", "QualityLoss", "SpeechWER"]
@@ -17,26 +18,30 @@ MEASURES = ["TextAlign", "UpdateSeen", "UpdateDelay", "QualityLoss", "SpeechWER"
 WORDS = ("red sharp natural clean", "green", "blue blurry oversaturated noisy")
 
 
+def words(text):
+    return " ".join(re.findall(r"\w+", text.lower()))
+
+
 class Encoders:
     """A frame's embedding is its mean colour. Whisper hears `says` in any sound that is not silent."""
 
     def __init__(self):
         self.loaded, self.frames, self.heard_s, self.says = set(), 0, [], ""
-        self.network = SimpleNamespace(tokens=self._tokens, transcribe=self._transcribe, normalize=str.lower)
+        self.english = True
+        self.network = SimpleNamespace(
+            tokens=self._tokens, transcribe=self._transcribe, normalize_english=words
+        )
 
     def __call__(self, inputs):
         self.frames += len(inputs) * (inputs.ndim == 4)
         return inputs.mean(axis=(1, 2)) if inputs.ndim == 4 else inputs
 
-    def _tokens(self, texts):
-        return np.array(
-            [[bool(set(re.findall(r"\w+", text)) & set(words.split())) for words in WORDS] for text in texts],
-            float,
-        )
+    def _tokens(self, text):
+        return np.array([[bool(set(words(text).split()) & set(some.split())) for some in WORDS]], float)
 
     def _transcribe(self, sound):
         self.heard_s.append(round(len(sound) / 16000))
-        return self.says if np.abs(sound).max() > 0.01 else ""
+        return [Heard(self.says, self.english)] if np.abs(sound).max() > 0.01 else []
 
 
 @pytest.fixture

@@ -80,12 +80,11 @@ def test_quality_loss_needs_no_prompt_and_one_interval_gives_its_ends(score, int
     [
         ("One two three four", "one too three four five", 0.5),
         ("One two", "", 1),
-        ("你好世界", "你好世间", 0.25),
     ],
 )
 def test_word_error_rate(score, models, line, says, rate):
     models.says = says
-    done = score([RED] * 4, f'She says "{line}"', metrics=["SpeechWER"], sound=tone(4))
+    done = score([RED] * 4, f'She says, "{line}."', metrics=["SpeechWER"], sound=tone(4))
     assert values(done, "SpeechWER") == [rate]
     assert json.loads(done.observations["detail"][0])["transcript"] == says
 
@@ -114,8 +113,8 @@ def test_long_sound_is_cut_in_a_pause():
     from streamav_utils.models._whisper import pieces
 
     sound = tone(70)
-    sound[27 * 16000 : 27 * 16000 + 1600] = 0
+    sound[7 * 16000 : 7 * 16000 + 1600] = 0
     cut = list(pieces(sound))
-    assert len(cut[0]) == 27.05 * 16000
-    assert max(map(len, cut)) <= 30 * 16000
+    assert len(cut[0]) == 7.05 * 16000
+    assert max(map(len, cut)) <= 10 * 16000
     assert np.array_equal(np.concatenate(cut), sound)

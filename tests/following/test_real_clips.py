@@ -1,12 +1,17 @@
 """SigLIP 2 and Whisper on real rollouts. Run with `-s` for the figures of docs/following.md."""
 
+import json
+import shutil
+import subprocess
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.io import wavfile
+from scipy.signal import resample_poly
 
-from streamav_utils import Scorer, means
+from streamav_utils import Scorer, means, metric
 from streamav_utils._disk import bundled
 from streamav_utils._inputs import load_cases, load_rollouts
 from streamav_utils.generation import generate
@@ -114,6 +119,46 @@ def test_speech_is_scored_and_other_sound_is_not_taken_for_it(shared, cases):
     wordless += map(sound_of, ["soundtracks/real/thunder", "footage/hitting_metal"])
     for row in (heard(*one) for one in wordless):
         assert (row["value"], row["reason"]) == (1, "no speech was heard")
+
+
+def test_a_clear_line_is_heard_late_in_a_loop(shared):
+    def sound_of(name):
+        media = probe(shared / f"media/{name}.mp4")
+        mono = read(media, Sound(Span(0, media.duration_s)))[0].mean(axis=0)
+        return resample_poly(mono, 16000, media.audio.rate)
+
+    sound, line = 0.2 * np.resize(sound_of("in-sync/08"), 30 * 16000), sound_of("speech/Ovi/singer")
+    sound[22 * 16000 :][: len(line)] += line
+    prompt, frames = (
+        "<S>The truth is that it's actually a really sad tale<E>",
+        np.zeros((30, 16, 16, 3), np.uint8),
+    )
+    rows = Scorer("test", ["SpeechWER"]).score(
+        frames, prompt, fps=1, sound=sound.clip(-1, 1), sample_rate=16000
+    )
+    assert "really sad" in json.loads(rows["detail"].iloc[0])["transcript"]
+
+
+@pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng")
+def test_german_numbers_are_matched(tmp_path):
+    line = "Ich habe zwanzig Bücher und drei Kinder"
+    subprocess.run(["espeak-ng", "-s", "135", "-v", "de", "-w", tmp_path / "de.wav", line], check=True)
+    rate, sound = wavfile.read(tmp_path / "de.wav")
+    frames = np.zeros((round(4 * len(sound) / rate), 16, 16, 3), np.uint8)
+    rows = Scorer("test", ["SpeechWER"]).score(
+        frames, f"Er sagt: „{line}.“", fps=4, sound=sound, sample_rate=rate
+    )
+    assert rows["value"].tolist() == [0]
+
+
+def test_the_end_of_a_long_text_counts():
+    @metric(features="siglip2")
+    def Difference(clip):
+        dog, car = clip.embed_text(["soft light, " * 60 + subject for subject in ("a dog", "a car")])
+        return np.abs(dog - car).max()
+
+    rows = Scorer("test", [Difference]).score(np.zeros((4, 16, 16, 3), np.uint8), fps=4)
+    assert means(rows)["Difference"] > 0.01
 
 
 def test_the_steady_toy_is_seen_to_obey_the_late_one_is_later_and_the_drifting_one_decays(scorer, tmp_path):

@@ -59,6 +59,7 @@ class _Planner:
         handles = [handle(job.tools, model) for model in built_in_models(definition)]
         self._model = handles[-1] if isinstance(options.model, Model) else None
         own = [f"your own code {metric.revision}"] if metric.family == OWN else []
+        own = own or [f"method {options.version}"] * bool(options.version)
         self.evaluator = " + ".join([*own, *(model.evaluator for model in handles)]) or "signals"
         # LongAV-Compass's cases have events where StreamAV-Bench's have prompts and intervals.
         self._events = {event.event_id: event.text for event in getattr(job.rollout.case, "events", ())}
@@ -199,6 +200,7 @@ class _Planner:
         assert encoder
         if text := encoder.text:
             inputs["embed_text"] = lambda: partial(text, job.tools)
+            identity["texts"] = "whole"  # earlier releases cut long ones short
         touched = [
             one for one in job.timeline.intervals if one.start_s < read.end_s and one.end_s > read.start_s
         ]
