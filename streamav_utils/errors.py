@@ -46,6 +46,10 @@ class Unavailable(Unscored):
     status = Status.UNAVAILABLE
 
 
+class OutOfMemory(Unavailable):
+    """A model found no memory to load into. It is tried again at the next video."""
+
+
 class Stopped(Unavailable):
     """The judge stopped part-way, at a spending cap, a bad key or a used-up quota. The run can be resumed."""
 

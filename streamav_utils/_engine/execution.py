@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from streamav_utils._disk import Cache, Value, digest
 from streamav_utils._engine.planning import Feature, Job, Planned, Score
+from streamav_utils._engine.torch_defaults import torch_defaults
 from streamav_utils._engine.workers import Outcome, Workers, attempt
 from streamav_utils.errors import MediaError, Status, Stopped, Unscored
 from streamav_utils.media import Cancellation, Frame, MediaChanged, MediaInfo, Sink, Tap, cancels, decode
@@ -35,6 +37,7 @@ def execute(job: Job, planned: Sequence[Planned]) -> Evaluation:
 class Execution:
     """Construction decodes the rollout and queues its features; `finish` waits for them and scores."""
 
+    @torch_defaults()
     def __init__(self, job: Job, planned: Sequence[Planned], workers: Workers) -> None:
         self._job, self._planned, self._workers = job, planned, workers
         self._cache = job.tools.cache
@@ -60,13 +63,14 @@ class Execution:
                 self._cache.put(damage_key(job.media), {"reason": str(failure)})
 
     def _missing(self, features: dict[str, Feature]) -> dict[str, Feature]:
-        missing = {}
+        # A model that found no memory is tried again for the next video, not for each of this one's parts.
+        missing, prepared = {}, cache(attempt)
         for key, feature in features.items():
             known = self._workers.running.get(key) or self._cache.get(key)
             if (
                 known is None
                 and feature.prepare
-                and isinstance(refusal := attempt(feature.prepare), Unscored)
+                and isinstance(refusal := prepared(feature.prepare), Unscored)
             ):
                 self._outcomes[key] = refusal
             elif known is None:
@@ -89,8 +93,8 @@ class Execution:
             failure = next((item for item in inputs if isinstance(item, Unscored)), None)
             # Nothing would read the features of a training loop's arrays again. Verdicts are paid for.
             passing = self._job.media.in_memory and feature.taps and not feature.remote
-            cache = _Forgetful(self._cache.folder) if passing else self._cache
-            self._outcomes[key] = failure or self._workers.submit(key, feature, inputs, cache)
+            keeper = _Forgetful(self._cache.folder) if passing else self._cache
+            self._outcomes[key] = failure or self._workers.submit(key, feature, inputs, keeper)
             for tap in set(feature.taps):
                 uses[tap] -= 1
                 if not uses[tap]:
@@ -109,6 +113,7 @@ class Execution:
     def done(self) -> bool:
         return all(outcome.done() for outcome in self._outcomes.values() if isinstance(outcome, Future))
 
+    @torch_defaults()
     def finish(self) -> Evaluation:
         outcomes = {
             key: item.result() if isinstance(item, Future) else item for key, item in self._outcomes.items()

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from streamav_utils._disk import Cache, Value, digest
-from streamav_utils.errors import NotApplicable, Unscored
+from streamav_utils.errors import NotApplicable, OutOfMemory, Unscored
 from streamav_utils.media import NO_SOUND, MediaInfo, Tap
 from streamav_utils.rollouts import Rollout
 from streamav_utils.timeline import Span, Timeline
@@ -131,6 +131,8 @@ class Tools:
                 if name not in self._made:
                     try:
                         self._made[name] = make()
+                    except OutOfMemory:
+                        raise
                     except Unscored as refusal:
                         self._made[name] = refusal
         made = self._made[name]

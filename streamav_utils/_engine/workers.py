@@ -5,10 +5,12 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import nullcontext
 from typing import Any, Self
 
 from streamav_utils._disk import Cache, Value
 from streamav_utils._engine.planning import Feature
+from streamav_utils._engine.torch_defaults import torch_defaults
 from streamav_utils.errors import Stopped, Unscored
 
 Outcome = Value | Unscored
@@ -96,7 +98,8 @@ class Workers:
         def work() -> Outcome:
             try:
                 self._check_disk()
-                outcome = attempt(feature.compute, *inputs)
+                with nullcontext() if feature.remote else torch_defaults():
+                    outcome = attempt(feature.compute, *inputs)
                 if not isinstance(outcome, Unscored):
                     self._keep(key, outcome, feature.remote, cache)
                 return outcome

@@ -14,7 +14,7 @@ from streamav_utils._evaluators.own.files import no_such_name, run_file
 from streamav_utils._evaluators.own.fingerprint import Fingerprint
 from streamav_utils._evaluators.own.spool import Spool, SpooledFrames
 from streamav_utils.errors import Unscored
-from streamav_utils.profiles import split_reference
+from streamav_utils.profiles import is_open_clip, split_reference
 
 
 class OtherEncoder:
@@ -87,7 +87,7 @@ def encoder_code(name: str) -> Callable[..., Any] | None:
 
 def _revision(name: str) -> str | None:
     """What fixes a model's weights: a folder's files, or the hub's commit. open_clip's tags do not move."""
-    if ":" in name:
+    if is_open_clip(name):
         return None
     if Path(name).is_dir():
         return digest([file_digest(file) for file in sorted(Path(name).iterdir()) if file.is_file()])

@@ -9,6 +9,7 @@ from PIL import Image
 
 from streamav_utils.errors import Unavailable
 from streamav_utils.models._runner import Runner
+from streamav_utils.profiles import is_open_clip
 
 _FRAMES_AT_ONCE = 32
 
@@ -22,7 +23,7 @@ class NamedEncoder:
     def __init__(self, name: str, revision: str | None, device: torch.device, batch_size: int) -> None:
         self._name = name
         self._read: Callable[[list[str]], torch.Tensor] | None = None
-        network = self._open_clip(name) if ":" in name else self._transformers(name, revision)
+        network = self._open_clip(name) if is_open_clip(name) else self._transformers(name, revision)
         self._run = Runner(network, device, "fp32", batch_size)
 
     def __call__(self, frames: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Running a network on a device, in batches, at a precision."""
 
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -9,13 +10,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from streamav_utils.errors import Unavailable, Unscored
+from streamav_utils.errors import OutOfMemory, Unavailable, Unscored
 from streamav_utils.models._attention import AttentionByProducts
 from streamav_utils.models._devices import device_type, gpu_advice
 
 _TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 # About 6 frames. A CPU is slower on larger batches, whose activations are allocated afresh each time.
 _CPU_BATCH_VALUES = 1_000_000
+_MEMORY_ADVICE = "free some, score fewer --metrics at a time, or choose another `device` in the profile"
 
 
 def choose_device(setting: str) -> torch.device:
@@ -35,9 +37,23 @@ def has_native_bf16(setting: str) -> bool:
 
 @contextmanager
 def undisturbed() -> Iterator[None]:
-    """Load a model without drawing on the caller's random numbers or showing its libraries' warnings."""
-    with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
-        yield
+    """Load a model without drawing on the caller's random numbers or showing its libraries' warnings.
+
+    Raises `OutOfMemory`.
+    """
+    try:
+        with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
+            yield
+    except Exception as error:
+        if not _is_out_of_memory(error):
+            raise
+        raise OutOfMemory(f"the model ran out of memory as it loaded; {_MEMORY_ADVICE}") from None
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    """MPS, the CPU's allocator and CUDA's libraries raise a plain RuntimeError."""
+    said = re.search("out of memory|allocate memory|not enough memory|ALLOC_FAILED", str(error))
+    return bool(said) or isinstance(error, MemoryError | torch.OutOfMemoryError)
 
 
 class Runner:
@@ -54,25 +70,27 @@ class Runner:
         network.to(device)
 
     def __call__(self, *inputs: np.ndarray, forward: Callable[..., torch.Tensor] | None = None) -> np.ndarray:
-        """The network, or `forward`, over the inputs' first axis, as float32."""
+        """The network, or `forward`, over the inputs' first axis, as float32.
+
+        A batch that finds no memory is halved, for this call only.
+        """
         outputs: list[np.ndarray] = []
         done, count = 0, len(inputs[0])
         most = max(1, _CPU_BATCH_VALUES // inputs[0][0].size) if self.device.type == "cpu" else count
+        most = min(most, self.batch_size)
         while done < count:
-            size = min(self.batch_size, most, count - done)
+            size = min(most, count - done)
             try:
                 outputs.append(self._batch(forward or self.network, [x[done : done + size] for x in inputs]))
                 done += size
-            except RuntimeError as error:
-                # MPS raises a plain RuntimeError.
-                if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
+            except (RuntimeError, MemoryError) as error:
+                if not _is_out_of_memory(error):
                     raise
                 if size == 1:
                     raise Unscored(
-                        f"{self.device} ran out of memory on a single input; score fewer --metrics at a "
-                        "time, or set the profile's `device` to cpu"
+                        f"{self.device} ran out of memory on a single input; {_MEMORY_ADVICE}"
                     ) from None
-                self.batch_size = size // 2
+                most = size // 2
         return np.concatenate(outputs)
 
     def _batch(self, forward: Callable[..., torch.Tensor], inputs: list[np.ndarray]) -> np.ndarray:

@@ -33,11 +33,12 @@ def doubling(room, error):
 
 
 @pytest.mark.parametrize("error", [torch.OutOfMemoryError("full"), RuntimeError("MPS backend out of memory")])
-def test_a_batch_that_does_not_fit_is_halved_and_stays_so(error):
+def test_a_batch_that_does_not_fit_is_halved_and_grows_back(error):
     run = doubling(3, error)
     assert run(np.arange(9)).tolist() == list(range(0, 18, 2))
-    run(np.arange(4))
-    assert run.network.sizes == [8, 4, 2, 2, 2, 2, 1, 2, 2]
+    run.network.room = 8
+    run(np.arange(9))
+    assert run.network.sizes == [8, 4, 2, 2, 2, 2, 1, 8, 1]
 
 
 def test_a_cpu_takes_large_inputs_in_small_batches():
