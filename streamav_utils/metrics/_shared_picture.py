@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from streamav_utils.metrics._diagnostics.events import runs
 from streamav_utils.metrics._diagnostics.picture import Picture
 
 SHARED_PICTURE = "shared picture"
@@ -55,10 +56,10 @@ _ROLLOUT = ["model_id", "case_id", "seed"]
 _STEP_S, _LAYOUT_STEP_S = 0.5, 2.0
 _REGIONS = 12
 # Each curve's stored levels in one unit of it. Two encodings may differ by a few levels, and motion by half.
-_CURVES = {"brightness": 255, "motion": 1000, "colour_drift": 255}
-_SLACK, _RELATIVE_SLACK, _LAYOUT_SLACK = np.array([3, 4, 10]), np.array([0, 0.5, 0]), 4
-# Another frame rate puts another frame at a sample, which at a cut or a flash moves one or two values.
-_STRAY_SAMPLES, _STRAY_SHARE = 2, 0.2
+_CURVES = {"brightness": 255, "motion": 1000, "colour_drift": 255, "detail_loss": 255}
+_SLACK, _RELATIVE_SLACK, _LAYOUT_SLACK = np.array([3, 4, 10, 64]), np.array([0, 0.5, 0, 0]), 6
+# Another frame rate puts other frames at the samples, which around cuts and flashes moves a few in a row.
+_STRAY_SAMPLES, _STRAY_LAYOUTS = 5, 2
 _GLITCHES = ("black", "flash", "freeze")
 
 
@@ -138,25 +139,29 @@ def _levels(detail: str) -> list[np.ndarray]:
 def _same(one: _Picture, other: _Picture) -> bool:
     """Whether two pictures agree for as long as both last. Still ones, such as black, are alike by chance."""
     gaps = np.abs(one.layouts[: len(other.layouts)] - other.layouts[: len(one.layouts)]).max(axis=1)
-    if (gaps > _LAYOUT_SLACK).sum() > _STRAY_SHARE * len(gaps):
+    if not _only_strays(gaps > _LAYOUT_SLACK, _STRAY_LAYOUTS):
         return False
     ours, theirs = one.curves[: len(other.curves)], other.curves[: len(one.curves)]
     apart = (np.abs(ours - theirs) > _SLACK + _RELATIVE_SLACK * np.maximum(ours, theirs)).any(axis=1)
-    if apart.mean() > _STRAY_SHARE or not ours[:, list(_CURVES).index("motion")].any():
-        return False
-    in_a_row = np.convolve(apart, np.ones(_STRAY_SAMPLES + 1)).max()
-    return in_a_row <= _STRAY_SAMPLES and not (_glitches(one, other, apart) or _glitches(other, one, apart))
+    moves = ours[:, list(_CURVES).index("motion")].any()
+    glitched = _glitches(one, other, apart) or _glitches(other, one, apart)
+    return moves and _only_strays(apart, _STRAY_SAMPLES) and not glitched
+
+
+def _only_strays(apart: np.ndarray, most_in_a_row: int) -> bool:
+    return 2 * apart.sum() <= len(apart) and all(last - first <= most_in_a_row for first, last in runs(apart))
 
 
 def _glitches(one: _Picture, other: _Picture, apart: np.ndarray) -> bool:
     """Whether `one` has a sudden fault that `other` lacks, which may be too brief for the outline.
 
-    Heavy compression can still a slow scene, so a freeze counts only where the outlines part too.
+    A lower frame rate can drop one of several flashes. Heavy compression can still a slow scene, so a freeze
+    counts only where the outlines part too.
     """
     for kind, start_s, end_s in one.glitches:
-        matched = any(
-            kind == k and start_s < end + 1 and start < end_s + 1 for k, start, end in other.glitches
-        )
+        slack_s = np.inf if kind == "flash" else 1
+        alike = [(start, end) for other_kind, start, end in other.glitches if other_kind == kind]
+        matched = any(start_s < end + slack_s and start < end_s + slack_s for start, end in alike)
         near = apart[int(start_s / _STEP_S) : int(end_s / _STEP_S) + 2]
         if not matched and len(near) and (kind != "freeze" or near.any()):
             return True
