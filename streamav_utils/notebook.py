@@ -260,7 +260,9 @@ def why_unscored(run: "Run", names: Sequence[str], track: Track | None = None) -
     causes: dict[str, list[str]] = {}
     for name in names:
         own = rows[rows["metric"] == name]
-        if own.empty:
+        if own.empty and run.scorer.table[name].judged and not run.scorer.profile.judge:
+            causes.setdefault(no_judge(run.scorer.profile.name), []).append(name)
+        elif own.empty:
             causes.setdefault("not asked for; name it in `metrics`", []).append(name)
         elif not own["status"].eq("computed").any():
             causes.setdefault(for_notebook(own["reason"].mode()[0]), []).append(name)

@@ -36,12 +36,16 @@ def execute(name, server, tmp_path, monkeypatch):
             if cell["cell_type"] == "code":
                 exec("".join(cell["source"]), names)
                 names |= parameters if cell["metadata"].get("tags") == ["parameters"] else {}
-        for number in plt.get_fignums():
-            plt.figure(number).canvas.draw()
+        figures = list(map(plt.figure, plt.get_fignums()))
+        for figure in figures:
+            figure.canvas.draw()
         plt.close("all")
+        titles = [figure.get_suptitle() for figure in figures if figure.get_suptitle()]
+        judged = names["observations"].query("asked and status == 'computed'")
+        assert titles == ["Scripted verdicts, not measured"] + ["cost $1_$, as judged"] * (len(judged) > 0)
         return names["observations"]
 
-    def twice(videos, cases=(), metrics=None, **judge):
+    def twice(videos, cases=(), metrics=None, profile=None, **judge):
         (tmp_path / "videos").mkdir()
         for case_id, video in videos.items():
             shutil.copy(video, tmp_path / f"videos/{case_id}.mp4")
@@ -49,7 +53,8 @@ def execute(name, server, tmp_path, monkeypatch):
         if cases:
             (tmp_path / "cases.json").write_text(json.dumps(list(map(case_record, cases))))
             system["cases"] = "cases.json"
-        parameters = {"system": system, "profile": server.profile(**judge), "interval": 2, "metrics": metrics}
+        profile = profile or server.profile(**judge)
+        parameters = {"system": system, "profile": profile, "interval": 2, "metrics": metrics}
         with plt.rc_context():
             scored, calls = once(parameters), len(server.requests)
             monkeypatch.setenv(STORED_ONLY, "1")
@@ -82,6 +87,14 @@ def test_no_key(execute, video, monkeypatch):
     monkeypatch.delenv(KEY_VARIABLE)
     rows = execute({"P-1": video, "I-1": video}, [PROGRESSIVE, interactive(2)])
     assert set(rows["status"]) - {"not_applicable"} == {"unavailable"}
+
+
+@pytest.mark.parametrize("metrics", [None, list(NOTEBOOKS.values())])
+def test_without_a_judge_nothing_scripted_is_stored(execute, video, tmp_path, capsys, metrics):
+    rows = execute({"P-1": video, "I-1": video}, [PROGRESSIVE, interactive(2)], metrics, {"name": "bare"})
+    assert set(rows["status"]) == ({"unavailable"} if metrics else set())
+    assert "has no judge; use the profile paper" in capsys.readouterr().out
+    assert not any("scripted" in path.read_text() for path in tmp_path.glob("outputs/**/*.json"))
 
 
 def test_a_judge_that_fails_every_other_call(execute, server, video):
