@@ -1,5 +1,6 @@
 # The official expert models, with all 19 judged metrics on your own server:
-#   vllm serve Qwen/Qwen3-Omni-30B-A3B-Instruct --omni --media-io-kwargs '{"video":{"num_frames":-1}}'
+#   vllm serve Qwen/Qwen3-Omni-30B-A3B-Instruct --omni --trust-request-mm-kwargs \
+#     --media-io-kwargs '{"video":{"num_frames":-1}}'
 # Judged scores are not comparable with the paper's.
 precision: official
 evaluators:

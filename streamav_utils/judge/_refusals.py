@@ -107,6 +107,8 @@ def _advice(settings: JudgeSettings, status: int, text: str, wait_s: float) -> s
         return "The service does not answer in this region: run from one where it does, or set judge.vertex"
     if status == 400 and settings.route == "flex" and says("flex|service_?tier"):
         return f"Flex is not offered for {settings.model} here: set judge.route to standard or batch"
+    if says("trust-request-mm-kwargs"):  # vLLM, of the frame rate that goes with each clip.
+        return "Start the server with --trust-request-mm-kwargs, or set judge.video_as to frames"
     if says("permission to access the File"):  # One upload has gone; the key is good.
         return ""
     if status in (401, 403) or (status == 400 and says("API[_ ]key")):
