@@ -8,6 +8,7 @@ nothing and loads no model. The scorer then decodes once, for the features that 
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -111,6 +112,7 @@ class Tools:
         self.profile = profile
         self.cache = cache
         self.withheld = withheld
+        self.results_folder: Path | None = None
         self._made: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
         self.at_finish: list[Callable[[], None]] = []

@@ -91,6 +91,7 @@ def own_share(system: System, source: Source, origin: Path) -> Source:
 def resume(store: Store, scorer: "Scorer", rollouts: Iterable[Rollout]) -> list[Rollout]:
     """Take up what a folder knows: its verdicts go into a cold cache, and fill in what is not given again."""
     cache, resumed = scorer._tools.cache, []
+    scorer._tools.results_folder = store.folder.absolute()  # It keeps a copy of each batch job's record.
     for rollout in rollouts:
         for key, verdict in store._every_verdict(rollout).items():
             if cache.get(key) is None:

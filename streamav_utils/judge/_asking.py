@@ -3,13 +3,12 @@
 from dataclasses import replace
 from functools import partial
 
-from filelock import FileLock
-
 from streamav_utils._advice import no_judge
 from streamav_utils._disk import Value, digest
 from streamav_utils._engine import Feature, Job, Tools, require_sound
 from streamav_utils.errors import Unavailable, Unscored
-from streamav_utils.judge._calls import FORMAT, Backend, Call, Caveat
+from streamav_utils.judge._attachments import media_taps
+from streamav_utils.judge._calls import FORMAT, Call, Caveat
 from streamav_utils.judge._remote import RemoteJudge
 from streamav_utils.judge.questions import Clip, Question, Verdict
 from streamav_utils.judge.settings import JudgeSettings
@@ -21,7 +20,7 @@ def settings_of(tools: Tools) -> JudgeSettings:
     return tools.profile.judge
 
 
-def backend(tools: Tools) -> Backend:
+def backend(tools: Tools) -> RemoteJudge:
     """The profile's judge. Making it opens no connection."""
     settings = settings_of(tools)
     return tools.once("judge", lambda: RemoteJudge(tools, settings))
@@ -29,7 +28,7 @@ def backend(tools: Tools) -> Backend:
 
 def evaluator(tools: Tools) -> str:
     """The judge's name, for `Planned.evaluator`."""
-    return backend(tools).name if tools.profile.judge else "no judge"
+    return tools.profile.judge.model if tools.profile.judge else "no judge"
 
 
 def ask(job: Job, question: Question, repeat: int = 0) -> Feature:
@@ -47,11 +46,10 @@ def ask(job: Job, question: Question, repeat: int = 0) -> Feature:
     if not settings.can("sees") and not all(isinstance(m, Clip) and m.kind == "A" for m in question.media):
         raise Unavailable(f"the judge {settings.model} does not see; use a judge that does")
     question = _tempered(question, settings)
-    identity, *earlier = (
-        {"judge": FORMAT, "repeat": repeat} | one for one in judge.identities(job, question)
-    )
+    identity, *earlier = ({"judge": FORMAT, "repeat": repeat} | one for one in judge.identities(question))
+    taps = tuple(media_taps(question, job.media, settings))
     # A call needs its feature's keys, so `dict` holds its place until then.
-    feature = Feature(identity, judge.taps(job, question), dict, remote=True, verdict=True)
+    feature = Feature(identity, taps, dict, remote=True, verdict=True)
     keys = [feature.key(job.media, one) for one in (identity, *earlier)]
     call = Call(job, question, judge, repeat, *keys)
     if not job.dry:
@@ -67,7 +65,7 @@ def caveat(feature: Feature, value: Value) -> Caveat | None:
 
 
 def text_key(tools: Tools, question: Question, repeat: int = 0) -> str:
-    identity = backend(tools).identities(None, _tempered(question, settings_of(tools)))[0]
+    identity = backend(tools).identities(_tempered(question, settings_of(tools)))[0]
     return digest(["judge text", FORMAT, repeat, identity])
 
 
@@ -77,12 +75,10 @@ def write(tools: Tools, question: Question, repeat: int = 0) -> Verdict:
     if not settings.can("writes"):
         raise Unavailable(f"the judge {settings.model} cannot write text; use Gemini or a server")
     key = text_key(tools, question, repeat)
+    call = Call(None, _tempered(question, settings), backend(tools), repeat)
     if (value := tools.cache.get(key)) is None:
-        # Shards that want the same checklist must not each get their own.
-        with FileLock(tools.cache.folder / "judge" / "locks" / f"{key}.lock"):
-            if (value := tools.cache.get(key)) is None:
-                value = Call(None, _tempered(question, settings), backend(tools), repeat)()
-                tools.cache.put(key, value)
+        value = call.judge.paying_once(key, call)
+        tools.cache.put(key, value)
     return value["verdict"]
 
 

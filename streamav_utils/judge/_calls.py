@@ -1,13 +1,14 @@
-"""One question put to one back end, and what a back end must provide."""
+"""One question put to the judge."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from streamav_utils._disk import Value
 from streamav_utils._engine import Job
 from streamav_utils.judge.questions import Question
-from streamav_utils.media import Tap
+
+if TYPE_CHECKING:
+    from streamav_utils.judge._remote import RemoteJudge
 
 FORMAT = 1
 
@@ -29,43 +30,10 @@ class Call:
 
     job: Job | None
     question: Question
-    judge: "Backend"
+    judge: "RemoteJudge"
     repeat: int = 0
     key: str = ""
     earlier_key: str = ""
 
     def __call__(self, *tapped: Any) -> Value:
         return self.judge.answer(self, tapped)
-
-    @property
-    def about(self) -> Value:
-        """The fields that every back end's record of a verdict has."""
-        question = self.question
-        return {
-            "format": FORMAT,
-            "question": question.name,
-            "rubric_version": question.version,
-            "repeat": self.repeat,
-        }
-
-
-class Backend(Protocol):
-    name: str
-
-    def taps(self, job: Job, question: Question) -> tuple[Tap, ...]:
-        """What to take from the decode."""
-
-    def identities(self, job: Job | None, question: Question) -> list[dict[str, Any]]:
-        """All that can change the verdict, the taps aside; then the same for the first release, if it differs."""
-
-    def receive(self, call: Call) -> None:
-        """Cache the verdict, if it has arrived since an earlier run asked for it."""
-
-    def ready(self, call: Call) -> None:
-        """Raise `Unscored` if the call cannot be made: no key, no model, or the run has stopped."""
-
-    def answer(self, call: Call, tapped: Sequence[Any]) -> Value:
-        """The verdict, with the request and the raw reply."""
-
-    def caveat(self, call: Call, value: Value) -> Caveat | None:
-        """Why a score from this verdict must be marked."""

@@ -11,8 +11,8 @@ from streamav_utils._engine import Job, Planned, Tools
 from streamav_utils.errors import Stopped
 from streamav_utils.judge._asking import unwritten
 from streamav_utils.judge._attachments import frame_count, input_tokens
-from streamav_utils.judge._batch import paid_for
 from streamav_utils.judge._calls import Call
+from streamav_utils.judge._jobs import TRIAL_QUESTIONS, JobRecords
 from streamav_utils.judge._ledger import Ledger
 from streamav_utils.judge._transport import key_problem
 from streamav_utils.judge.questions import Question
@@ -61,6 +61,7 @@ class _Bill:
     settings: JudgeSettings
     verdicts: list[Question]
     texts: list[Question]
+    records: JobRecords
 
     def tokens(self, questions: list[Question]) -> tuple[int, int]:
         tokens_in = sum(input_tokens(question, self.settings) for question in questions)
@@ -72,9 +73,12 @@ class _Bill:
         return verdicts + texts
 
     def rounds(self) -> int:
-        """How often the batch quota must be filled."""
-        tokens = self.tokens(self.verdicts)[0]
-        return math.ceil(tokens / (self.settings.batch_enqueued_tokens or tokens or 1))
+        """How often the batch quota must be filled, after any small first job."""
+        tokens, kinds = self.tokens(self.verdicts)[0], Counter(question.kind for question in self.verdicts)
+        trial = any(
+            count > TRIAL_QUESTIONS and not self.records.proven(kind) for kind, count in kinds.items()
+        )
+        return trial + math.ceil(tokens / (self.settings.batch_enqueued_tokens or tokens or 1))
 
     def days(self, route: _Route) -> int | None:
         """A round of batch jobs counts as the day that Gemini aims at."""
@@ -123,16 +127,27 @@ def estimate(tools: Tools, plans: Iterable[tuple[Job, Sequence[Planned]]]) -> Es
     absent = {key: call for key, call in calls.items() if not cache.has(key)}
     earlier = {key for key, call in absent.items() if call.earlier_key and cache.has(call.earlier_key)}
     wanted = absent.keys() - (() if settings.reask_earlier else earlier)
-    pending, cap_left_usd = set(), None
+    records, pending, cap_left_usd = JobRecords(tools, settings), set(), None
     with suppress(Stopped):  # `readiness` says why
-        pending = wanted & paid_for(settings, cache)
+        jobs = records.open_jobs()
+        # A record with no name is of a run that was killed while submitting, and may have bought nothing.
+        waiting = wanted & {key for job in jobs if job.name for key in job.usd}
+        pending = waiting | set(filter(records.unread, wanted))
         if settings.max_cost_usd is not None:
-            cap_left_usd = max(settings.max_cost_usd - Ledger(cache.folder, settings).spent_usd(), 0)
-    bill = _Bill(settings, [calls[key].question for key in wanted - pending], list(texts.values()))
+            # Open jobs are charged with a margin, which comes back when they are collected.
+            held = sum(
+                job.usd[key]
+                for job in jobs
+                if job.budget == settings.budget
+                for key in wanted & job.usd.keys()
+            )
+            due = _Bill(settings, [calls[key].question for key in waiting], [], records).usd("batch")
+            cap_left_usd = max(Ledger(cache.folder, settings).left_usd() + max(held - due, 0), 0)
+    bill = _Bill(settings, [calls[key].question for key in wanted - pending], list(texts.values()), records)
     by_question = Counter(sorted(calls[key].question.name for key in earlier - pending))
     tokens_in, tokens_out = bill.tokens(bill.verdicts + bill.texts)
     notes = [
-        f"{len(pending):,} more are in batch jobs, and paid for; the next run collects them"
+        f"{len(pending):,} more are in batch jobs, and paid for; any that fail there are asked, and paid for, again"
         if pending
         else "",
         _earlier_note(settings, by_question),
@@ -182,9 +197,8 @@ def readiness(tools: Tools) -> list[str]:
         return [no_judge(tools.profile.name)]
     problems = [key_problem(settings)]
     try:
-        paid_for(settings, tools.cache)
-        if settings.max_cost_usd is not None:
-            Ledger(tools.cache.folder, settings).spent_usd()
+        JobRecords(tools, settings).open_jobs()
+        Ledger(tools.cache.folder, settings).left_usd()
     except Stopped as damage:
         problems.append(str(damage))
     return list(filter(None, problems))

@@ -5,7 +5,8 @@ import json
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import IO, Any
+from pathlib import Path
+from typing import Any
 
 import httpx2
 from google import genai
@@ -15,17 +16,18 @@ from google.genai import errors, types
 from streamav_utils._engine import pause
 from streamav_utils.judge._refusals import CallFailed, refusal, sign_in_advice
 from streamav_utils.judge._transport import Attachment, Reply, Request, api_key, user_turn
+from streamav_utils.judge.questions import Schema
 from streamav_utils.judge.settings import JudgeSettings
 
 _FLEX_TIMEOUT_S = 900
 _VERTEX_FLEX = {"X-Vertex-AI-LLM-Request-Type": "shared", "X-Vertex-AI-LLM-Shared-Request-Type": "flex"}
 _ENDED = ("SUCCEEDED", "PARTIALLY_SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED")
+_OPENAPI_KEYWORDS = ("type", "required", "minimum", "maximum", "minItems", "maxItems", "minLength")
 
 
 class Gemini:
     def __init__(self, settings: JudgeSettings) -> None:
         self._settings = settings
-        self._inline_limit = settings.inline_limit_mib * 2**20
         self._flex = settings.route == "flex"
         self._timeout_s = max(settings.timeout_s, _FLEX_TIMEOUT_S * self._flex)
         version = settings.api_version
@@ -46,41 +48,41 @@ class Gemini:
     def send(self, request: Request) -> Reply:
         size = sum(len(attachment.data) for attachment in request.attachments)
         vertex = self._settings.vertex  # It has no Files API.
-        inline = bool(vertex) or size <= self._inline_limit
+        inline = bool(vertex) or size <= self._settings.inline_limit_mib * 2**20
         config = types.GenerateContentConfig(
-            **_generation(request),
+            response_mime_type="application/json",
+            response_json_schema=request.question.schema,
+            temperature=request.question.temperature,
             system_instruction=request.question.instruction,
             service_tier=types.ServiceTier.FLEX if self._flex and not vertex else None,
             automatic_continuation=False,
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
         )
-        try:
-            with self._failures(), ExitStack() as uploads:
-                turn = self._turn(request, None if inline else uploads)
-                pause(0)  # An interrupt may have come during an upload.
-                response = self._client.models.generate_content(
-                    model=self._settings.model, contents=turn, config=config
-                )
-        except CallFailed as failure:
-            too_large = failure.status == 413 or (failure.status == 400 and "payload size" in str(failure))
-            if not (too_large and inline and size) or vertex:
-                raise
-            self._inline_limit = min(self._inline_limit, size - 1)
-            return self.send(request)
+        with self._failures(), ExitStack() as uploads:
+            turn = self._turn(request, None if inline else uploads)
+            pause(0)  # An interrupt may have come during an upload.
+            response = self._client.models.generate_content(
+                model=self._settings.model, contents=turn, config=config
+            )
         return _reply(_as_json(response, exclude={"sdk_http_response", "parsed"}))
 
     def batch_line(self, key: str, request: Request) -> bytes:
         """The same request as a line of a job's input file, with its clips inside it."""
+        # Batch is reported to ignore `responseJsonSchema`; Google's guide to it uses `responseSchema`.
+        config = types.GenerationConfig(
+            response_mime_type="application/json",
+            response_schema=types.Schema.model_validate(_as_openapi(request.question.schema)),
+            temperature=request.question.temperature,
+        )
         body = {
             "contents": [_as_json(self._turn(request, None))],
             "systemInstruction": {"parts": [{"text": request.question.instruction}]},
-            "generationConfig": _as_json(types.GenerationConfig(**_generation(request))),
+            "generationConfig": _as_json(config),
         }
         return json.dumps({"key": key, "request": body}).encode() + b"\n"
 
-    def upload_job(self, label: str, lines: IO[bytes]) -> None:
+    def upload_job(self, label: str, lines: Path) -> None:
         """The file is named after the job, so that it can be deleted whatever becomes of this process."""
-        lines.seek(0)
         with self._failures():
             self._upload(lines, mime_type="jsonl", name=label)
 
@@ -98,16 +100,20 @@ class Gemini:
             return next((job.name for job in jobs if job.display_name == label), None)
 
     def job_results(self, name: str) -> tuple[str, dict[str, Reply] | None]:
-        """A job's state, and once it has ended, whatever replies it has by key."""
+        """A job's state, with its cause if it failed, and once it has ended, whatever replies it has by key."""
         with self._failures():
             job = self._client.batches.get(name=name)
             state = job.state.value.removeprefix("JOB_STATE_") if job.state else "UNSPECIFIED"
             if state not in _ENDED:
                 return state.lower(), None
+            # `batches.get` drops the error. A job is an operation, and the SDK reads only this kind of them.
+            operation = types.GenerateVideosOperation.model_validate({"name": name})
+            error = None if state == "SUCCEEDED" else self._client.operations.get(operation).error
             file = job.dest and job.dest.file_name
             lines = (self._client.files.download(file=file) if file else b"").splitlines()
             items = [json.loads(line) for line in lines if line.strip()]
-        return state.lower(), {item.get("key"): _batch_reply(item) for item in items}
+        cause = f": {error.get('message', error)}" if error else ""
+        return state.lower() + cause, {item.get("key"): _batch_reply(item) for item in items}
 
     def delete_upload(self, name: str) -> None:
         # Uploads expire by themselves, so a failure here must not cost the verdict.
@@ -162,12 +168,20 @@ class Gemini:
             raise CallFailed(f"a broken response ({type(error).__name__})") from None
 
 
-def _generation(request: Request) -> dict[str, Any]:
-    return {
-        "response_mime_type": "application/json",
-        "response_json_schema": request.question.schema,
-        "temperature": request.question.temperature,
-    }
+def _as_openapi(schema: Schema) -> Schema:
+    """A question's schema in the dialect of `responseSchema`, which lists only text in an `enum`."""
+    if "anyOf" in schema:  # Only `nullable` makes one.
+        return _as_openapi(schema["anyOf"][0]) | {"nullable": True}
+    result = {name: schema[name] for name in _OPENAPI_KEYWORDS if name in schema}
+    if options := schema.get("enum"):
+        is_text = schema["type"] == "string"
+        result |= {"enum": options} if is_text else {"minimum": min(options), "maximum": max(options)}
+    if "items" in schema:
+        result["items"] = _as_openapi(schema["items"])
+    if fields := schema.get("properties"):
+        result["properties"] = {name: _as_openapi(inner) for name, inner in fields.items()}
+        result["propertyOrdering"] = list(fields)
+    return result
 
 
 def _as_json(message: Any, **options: Any) -> dict[str, Any]:

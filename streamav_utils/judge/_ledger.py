@@ -1,17 +1,24 @@
 """The rate limit and the spending cap, kept in the cache so that every process using it shares them."""
 
 import json
+import math
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from streamav_utils._disk import digest, safe_name, write_json
 from streamav_utils.errors import Stopped
 from streamav_utils.judge.settings import JudgeSettings
+
+# Input and output tokens that no call is expected to pass. The output is Gemini's own limit.
+_LONGEST_CALL = (131_072, 65_536)
+_POLL_S = 0.05
 
 
 class Ledger:
@@ -23,6 +30,7 @@ class Ledger:
         )
         self.budget = None if settings.max_cost_usd is None else settings.budget
         self._rejected = self._folder / "rejected.jsonl"
+        self._next_to_leave = threading.Lock()
 
     def _spending(self, budget: str) -> Path:
         return self._folder / f"budget-{safe_name(budget)}.json"
@@ -63,18 +71,38 @@ class Ledger:
         with self._changing(self._pace, "next_request_at") as state:
             state["next_request_at"] = max(state["next_request_at"], time.time() + wait_s)
 
-    def spent_usd(self) -> float:
-        """What capped runs have spent under this budget's name."""
-        return self._read(self._spending(self._settings.budget), "spent_usd")
+    def left_usd(self) -> float:
+        """The cap, less what capped runs have spent under this budget's name. Infinite without a cap."""
+        cap, spending = self._settings.max_cost_usd, self._spending(self._settings.budget)
+        return math.inf if cap is None else cap - self._read(spending, "spent_usd")
 
     def check(self, usd: float) -> None:
         """Raise `Stopped` if this much more would pass the cap."""
-        cap = self._settings.max_cost_usd
-        if cap is not None and self.spent_usd() + usd > cap:
+        if usd > self.left_usd():
             raise Stopped(
-                f"the spending cap of ${cap:g} is reached; raise judge.max_cost_usd, or give "
-                "judge.budget a new name, and run again: finished verdicts are kept"
+                f"the spending cap of ${self._settings.max_cost_usd:g} is reached; raise --max-cost "
+                "(max_cost, or judge.max_cost_usd) and run again: finished verdicts are kept"
             )
+
+    @contextmanager
+    def in_flight(self, usd: float, wait: Callable[[float], None]) -> Iterator[None]:
+        """Hold a call back until the cap covers it and the most that the calls already in flight could cost.
+
+        A price is known only with the reply, so near the cap calls go one at a time, and only the last can
+        pass it. Each holds a lock on a file, so that a killed one stops counting.
+        """
+        longest_usd = self._settings.cost_usd(*_LONGEST_CALL, self._settings._direct_route)
+        folder = self._folder / "in-flight"
+        with ExitStack() as held:
+            with self._next_to_leave:
+                while self.budget is not None:
+                    with self._locked():
+                        others = sum(map(_is_held, folder.glob(f"{digest(self.budget)}-*")))
+                        if not others or usd + others * longest_usd <= self.left_usd():
+                            held.enter_context(FileLock(folder / f"{digest(self.budget)}-{uuid.uuid4().hex}"))
+                            break
+                    wait(_POLL_S)
+            yield
 
     def reserve(self, usd: float) -> None:
         """Charge a call's estimate before it goes, so that calls in flight, or killed there, count."""
@@ -92,3 +120,14 @@ class Ledger:
     def keep_rejected(self, exchange: dict[str, Any]) -> None:
         with self._locked(), self._rejected.open("a", encoding="utf-8") as file:
             file.write(json.dumps({"format": 1} | exchange) + "\n")
+
+
+def _is_held(path: Path) -> bool:
+    """Whether a file's lock is taken. One that is not is deleted."""
+    try:
+        with FileLock(path, blocking=False):
+            pass
+    except Timeout:
+        return True
+    path.unlink(missing_ok=True)
+    return False

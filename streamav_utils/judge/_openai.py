@@ -55,10 +55,10 @@ class Server:
             **sampling,
         )
 
-    def prompt_tokens(self, frames: int) -> int:
-        """What the server counts for a small clip of so many frames, or 0 if it does not say."""
+    def probe(self, frames: int) -> Reply:
+        """The reply to a small clip of so many frames, for its count of input tokens."""
         turn = [_text("Reply with one word."), _url("video_url", "video/mp4", grey_clip(frames, 2))]
-        return self._complete([{"role": "user", "content": turn}], 2, max_tokens=1).input_tokens or 0
+        return self._complete([{"role": "user", "content": turn}], 2, max_tokens=1)
 
     def _complete(self, messages: Any, fps: float | None, **options: Any) -> Reply:
         extra = dict(self._settings.extra_body)
@@ -128,6 +128,7 @@ def _reply(body: dict[str, Any]) -> Reply:
     elif finish == "content_filter" or message.get("refusal"):
         fault = f"the request was blocked ({message.get('refusal') or finish})"
     text = str(message.get("content") or "")
-    return Reply(
-        text, body, body.get("model"), usage.get("prompt_tokens"), usage.get("completion_tokens"), fault
-    )
+    tokens_in, total = usage.get("prompt_tokens"), usage.get("total_tokens")
+    # Some services bill thinking that only the total counts.
+    tokens_out = total - tokens_in if total and tokens_in else usage.get("completion_tokens")
+    return Reply(text, body, body.get("model"), tokens_in, tokens_out, fault)

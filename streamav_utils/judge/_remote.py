@@ -2,22 +2,25 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
+from filelock import FileLock
+
 from streamav_utils._disk import Value, digest
-from streamav_utils._engine import Job, Tools, pause
+from streamav_utils._engine import Tools, pause
 from streamav_utils.errors import Stopped, Unavailable, Unscored
-from streamav_utils.judge._attachments import attach, describe, frame_count, input_tokens, media_taps
+from streamav_utils.judge._attachments import attach, describe, frame_count, input_tokens
 from streamav_utils.judge._batch import PENDING, Batches
-from streamav_utils.judge._calls import Call, Caveat
+from streamav_utils.judge._calls import FORMAT, Call, Caveat
+from streamav_utils.judge._jobs import Outcome
 from streamav_utils.judge._ledger import Ledger
 from streamav_utils.judge._refusals import CallFailed, with_retries
 from streamav_utils.judge._transport import Reply, Request, key_problem, user_turn, without_key
 from streamav_utils.judge.questions import Question
 from streamav_utils.judge.settings import JudgeSettings, _Route
-from streamav_utils.media import Tap
 
 if TYPE_CHECKING:
     from streamav_utils.judge._gemini import Gemini
@@ -35,22 +38,19 @@ _ALL_FRAMES = (
 
 class RemoteJudge:
     def __init__(self, tools: Tools, settings: JudgeSettings) -> None:
-        self._tools, self._settings, self.name = tools, settings, settings.model
+        self._tools, self._settings = tools, settings
         self._ledger = Ledger(tools.cache.folder, settings)
-        self._batches = Batches(settings, tools.cache, self._gemini)
+        self._batches = Batches(tools, settings, self._gemini)
         self._why_stopped = ""
         self._first_call = threading.Lock()
         self._tried = self._reached = self._answered = False
         self._failures_in_a_row = 0
         self._refusals: list[str] = []
-        self._given_up: dict[str, str] = {}
         self._frames_seen: dict[int, bool | None] = {}
-        tools.at_finish.append(self._finish)
+        tools.at_finish.append(self._batches.finish)
 
-    def taps(self, job: Job, question: Question) -> tuple[Tap, ...]:
-        return tuple(media_taps(question, job.media, self._settings))
-
-    def identities(self, job: Job | None, question: Question) -> list[dict[str, Any]]:
+    def identities(self, question: Question) -> list[dict[str, Any]]:
+        """All that can change the verdict, the taps aside; then the same for the first release, if it differs."""
         now = self._identity(question) | ({"frame_rate_sent": True} if self._video_frames(question) else {})
         earlier = self._identity(question._as_earlier())
         return [now] if earlier == now else [now, earlier]
@@ -70,9 +70,10 @@ class RemoteJudge:
         return frame_count(question) if as_video else 0
 
     def caveat(self, call: Call, value: Value) -> Caveat | None:
+        """Why a score from this verdict must be marked."""
         settings, needed = self._settings, frame_count(call.question)
         again = "set judge.reask_earlier to ask again"
-        earlier = digest(value["request"]) != digest(self.identities(call.job, call.question)[0])
+        earlier = digest(value["request"]) != digest(self.identities(call.question)[0])
         if needed > (settings._frame_limit or needed):
             return Caveat(
                 "few_frames", f"shown {settings.max_frames} of {needed} frames; raise judge.max_frames"
@@ -96,50 +97,80 @@ class RemoteJudge:
             batches.collect()
         if not (replies := batches.arrived(call.key)):
             return
-        try:
-            if (value := self._value(call, replies, "batch")) is None:
-                batches.keep_replies(call.key, replies, read=len(replies))
-                return
+        if value := self._value(call, replies, "batch"):
             self._tools.cache.put(call.key, value)
-        except Unscored as why:
-            self._given_up[call.key] = str(why)
-        batches.keep_replies(call.key, [], read=0)
+        if (last := replies[-1]).output_tokens != 0:  # Otherwise the model never saw the question.
+            tokens = last.input_tokens or 0, last.output_tokens or settings.output_tokens_per_call
+            batches.records.note(call.question.kind, call.key, Outcome(bool(value), *tokens))
+        batches.records.keep_replies(call.key, [] if value else replies, read=len(replies))
 
     def ready(self, call: Call) -> None:
+        """Raise `Unscored` if the call cannot be made: no key, no room, or the run has stopped."""
         self._check_running()
-        if call.key in self._given_up:
-            raise Unscored(self._given_up[call.key])
-        if call.key:  # Whatever the route now is, a question in a job has been paid for.
-            self._batches.admit(call.key)
+        if call.key:
+            self._admit(call)
         if (frames := self._video_frames(call.question)) > _VLLM_FRAMES:
             if frames not in self._frames_seen:
                 self._frames_seen[frames] = self._sees_all(frames)
             if self._frames_seen[frames] is False:
                 raise Unavailable(f"the server drops frames from a clip of {frames}; {_ALL_FRAMES}")
 
-    def answer(self, call: Call, tapped: Sequence[Any]) -> Value:
-        self.ready(call)
-        settings, question = self._settings, call.question
-        request = Request(question, list(attach(question, tapped, settings)), call.repeat)
-        # Text calls go directly, since the other questions cannot be planned without their answers.
-        if settings.route == "batch" and call.key:
-            line = self._gemini().batch_line(call.key, request)
-            self._batches.add(
-                call.key, line, input_tokens(question, settings), self._estimate(question, "batch")
+    def _admit(self, call: Call) -> None:
+        """Raise `Unscored` for a question that is in a batch job, whatever the route, or that no job may take."""
+        invalid = self._batches.records.history(call.key)[0]
+        if self._settings.route == "batch" and len(invalid) >= self._settings.invalid_attempts:
+            problem = self._read(call.question, invalid[-1])["problem"]
+            why = (
+                f"the judge gave no valid verdict in {len(invalid)} batch jobs: {problem}. "
+                "To try again, raise judge.invalid_attempts, or set judge.route to flex"
             )
-            raise Stopped(PENDING)
-        replies: list[Reply] = []
-        while True:
-            replies.append(self._persist(partial(self._attempt, request)))
-            if value := self._value(call, replies, settings._direct_route):
-                seen = self._frames_seen.get(self._video_frames(question))
-                return value | ({"all_frames_seen": True} if seen else {})
-            problem = self._read(question, replies[-1])["problem"]
-            request = replace(request, problems=(*request.problems, problem))
+            if "blocked" not in problem:  # That is down to one video, and says nothing of the others.
+                self._batches.end_trial(call.question.kind, why)
+            raise Unscored(why)
+        # A question on its second try keeps its place in a trial, so that a trial that fails comes to an end.
+        self._batches.admit(call.key, call.question, take_place=bool(invalid))
 
-    def _finish(self) -> None:
-        self._batches.finish()
-        self._given_up.clear()
+    def answer(self, call: Call, tapped: Sequence[Any]) -> Value:
+        """The verdict, with the request and the raw reply."""
+        self.ready(call)
+        request = Request(call.question, list(attach(call.question, tapped, self._settings)), call.repeat)
+        # Text calls go directly, since the other questions cannot be planned without their answers.
+        if not call.key:
+            return self._ask(call, request)
+        if self._settings.route == "batch":
+            self._batches.add(call.key, call.question, self._gemini().batch_line(call.key, request))
+            raise Stopped(PENDING)
+        return self.paying_once(call.key, partial(self._ask, call, request))
+
+    def paying_once(self, key: str, ask: Callable[[], Value]) -> Value:
+        """What `ask` gives, cached under `key`. If another process is asking the same, its answer instead."""
+        cache, records = self._tools.cache, self._batches.records
+        lock = cache.folder / "judge" / "locks" / f"{key}.lock"
+        with FileLock(lock):
+            if any(key in job.usd for job in records.open_jobs()) or records.unread(key):
+                raise Stopped(PENDING)
+            value = cache.get(key) or ask()
+            # On a full disk the caller stores it. Once it is cached, the lock is of no more use.
+            with suppress(OSError):
+                cache.put(key, value)
+                lock.unlink()
+        return value
+
+    def _ask(self, call: Call, request: Request) -> Value:
+        """Ask directly, and again while the reply is invalid."""
+        settings, route = self._settings, self._settings._direct_route
+        send = self._gemini().send if settings.backend == "gemini" else self._server().send
+        estimate = self._estimate(call.question, route)
+        replies: list[Reply] = []
+        for _ in range(settings.invalid_attempts):
+            replies.append(self._persist(partial(self._under_cap, partial(send, request), estimate)))
+            self._answered = True
+            if value := self._value(call, replies, route):
+                seen = self._frames_seen.get(self._video_frames(call.question))
+                return value | ({"all_frames_seen": True} if seen else {})
+            problem = self._read(call.question, replies[-1])["problem"]
+            request = replace(request, problems=(*request.problems, problem))
+        raise Unscored(f"the judge gave no valid verdict in {len(replies)} tries: {problem}")
 
     def _read(self, question: Question, reply: Reply) -> Value:
         """A reply's record, with its `verdict` or its `problem`."""
@@ -155,24 +186,36 @@ class RemoteJudge:
         )
 
     def _value(self, call: Call, replies: list[Reply], route: _Route) -> Value | None:
-        """What to cache if the last reply is valid, or None if it is worth another try. Else raises `Unscored`."""
+        """What to cache if the last reply is valid, or else None."""
         *rejected, last = (self._read(call.question, reply) for reply in replies)
-        asked = {"request": self.identities(call.job, call.question)[0]}
+        asked = {"request": self.identities(call.question)[0]}
         if "verdict" in last:
             estimate = self._estimate(call.question, route)
             cost = {"cost_usd": sum(reply.cost_usd(self._settings, route, estimate) for reply in replies)}
-            return call.about | last | asked | cost | ({"rejected": rejected} if rejected else {})
+            about = {
+                "question": call.question.name,
+                "rubric_version": call.question.version,
+                "repeat": call.repeat,
+            }
+            return (
+                {"format": FORMAT}
+                | about
+                | last
+                | asked
+                | cost
+                | ({"rejected": rejected} if rejected else {})
+            )
         media_hash = call.job and call.job.media.content_hash
         self._ledger.keep_rejected({"question": call.question.name, "media_hash": media_hash} | asked | last)
-        if len(replies) >= self._settings.invalid_attempts:
-            raise Unscored(f"the judge gave no valid verdict in {len(replies)} tries: {last['problem']}")
         return None
 
     def _sees_all(self, frames: int) -> bool | None:
         """Whether a server reads a clip this long whole, or None if its token counts do not tell."""
 
         def tokens(count: int) -> int:
-            return self._persist(partial(self._server().prompt_tokens, count))
+            estimate = self._settings.cost_usd(count * self._settings.tokens_per_frame, 1)
+            probe = partial(self._server().probe, count)
+            return self._persist(partial(self._under_cap, probe, estimate)).input_tokens or 0
 
         # It does if a shorter clip counts fewer tokens: two frames shorter, since Qwen takes them in pairs.
         if (whole := tokens(frames)) > tokens(frames - 2):
@@ -230,24 +273,24 @@ class RemoteJudge:
         self._reached, self._failures_in_a_row = True, 0
         return result
 
-    def _attempt(self, request: Request) -> Reply:
-        """One request under the spending cap."""
-        settings, route = self._settings, self._settings._direct_route
-        transport = self._gemini() if settings.backend == "gemini" else self._server()
-        estimate = self._estimate(request.question, route)
-        try:
-            self._ledger.reserve(estimate)
-        except Stopped as why:
-            self._stop(str(why))
-        try:
-            reply = transport.send(request)
-        except CallFailed as failure:
-            # A request that timed out may have been billed, so its estimate stays charged.
-            if failure.status or not failure.sent:
-                self._ledger.adjust(-estimate, self._ledger.budget)
-            raise
-        self._answered = True
-        self._ledger.adjust(reply.cost_usd(settings, route, estimate) - estimate, self._ledger.budget)
+    def _under_cap(self, send: Callable[[], Reply], estimate: float) -> Reply:
+        """One request, charged at its estimate as it leaves and at its reported usage when it returns."""
+        settings, ledger = self._settings, self._ledger
+        with ledger.in_flight(estimate, self._wait):
+            try:
+                ledger.reserve(estimate)
+            except Stopped as why:
+                self._stop(str(why))
+            try:
+                reply = send()
+            except CallFailed as failure:
+                # A request that timed out may have been billed, so its estimate stays charged.
+                if failure.status or not failure.sent:
+                    ledger.adjust(-estimate, ledger.budget)
+                raise
+            ledger.adjust(
+                reply.cost_usd(settings, settings._direct_route, estimate) - estimate, ledger.budget
+            )
         return reply
 
     def _estimate(self, question: Question, route: _Route) -> float:

@@ -80,6 +80,11 @@ class Question:
     earlier: tuple[str, Schema] | None = None
 
     @property
+    def kind(self) -> str:
+        """What it shares with other questions of its form. The name alone can serve two benchmarks."""
+        return f"{self.name}: {', '.join(self.schema.get('properties', ()))}"
+
+    @property
     def instruction(self) -> str:
         """The system instruction: the rubric, then the context."""
         if not self.context:

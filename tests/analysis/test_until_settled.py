@@ -61,12 +61,12 @@ def test_a_sample_stops_early_is_not_exported_and_is_completed_without_paying_tw
 def test_each_batch_round_is_submitted_once_and_only_after_the_last_was_read(videos, tmp_path):
     with JudgeServer() as server:
         profile = server.profile(route="batch")
-        for sizes, commands in (([34], 2), ([34, 10], 1)):
+        for sizes, commands in (([4], 1), ([4, 30], 2), ([4, 30, 10], 1)):
             for _ in range(commands):
                 assert score(videos, tmp_path, profile, *SETTLE) == 1
                 assert [len(job.keys) for job in server.jobs] == sizes
             assert list(sampled_comparisons(load_study([tmp_path / "out"]))["verdict"]) == ["still open"]
             server.finish_jobs()
-        assert score(videos, tmp_path, profile, *SETTLE) == 0 and len(server.jobs) == 2
+        assert score(videos, tmp_path, profile, *SETTLE) == 0 and len(server.jobs) == 3
     (row,) = sampled_comparisons(load_study([tmp_path / "out"])).to_dict("records")
     assert [row[name] for name in ("gain", "cases", "verdict")] == [0, 22, "undecided"]

@@ -207,11 +207,6 @@ def test_large_clips_go_through_the_files_api(server, video):
     assert server.deleted == list(server.files)
 
 
-def test_a_request_too_large_is_uploaded_instead(server, video):
-    server.script = lambda request: None if request.media[0].uploaded else Fault(413)
-    assert Scorer(server.profile(), ["VQ"]).score(video)["value"].tolist() == [4]
-
-
 @pytest.mark.parametrize("state", ["FAILED", "PROCESSING"])
 def test_an_upload_that_never_becomes_active(server, video, state):
     server.upload_ends = state

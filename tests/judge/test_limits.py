@@ -109,7 +109,7 @@ def test_the_cap_stops_cleanly_and_resumes(server, video):
     first = run(max_cost_usd=0.025)
     assert stopped(first).tolist() == [False] * 3 + [True] * 3
     assert first["status"].tolist() == ["computed"] * 3 + ["unavailable"] * 3
-    assert "raise judge.max_cost_usd" in first["reason"][5]
+    assert "raise --max-cost" in first["reason"][5]
     assert run(max_cost_usd=0.025).equals(first)
     assert len(server.requests) == 3
     assert (run(max_cost_usd=0.031)["status"] == "computed").sum() == 4

@@ -103,7 +103,7 @@ def test_an_interrupt_ends_the_retries_and_the_scorer_can_go_on(server, video):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        list(scorer.evaluate(rollouts()))
+        list(scorer._evaluate((rollout, ["VQ"]) for rollout in rollouts()))
     server.script = lambda request: None
     assert scorer.score(video)["value"].tolist() == [4] * 6
     assert len(server.requests) == 1 + 6
@@ -166,12 +166,12 @@ def test_the_estimate_gives_days_and_the_cheaper_routes(server, video):
     assert (standard.calls, standard.days, standard.cost_usd) == (18, 4, pytest.approx(1.8))
     for said in (
         "4 days at 5 calls a day",
-        "batch, about $0.90 and up to 1 day",
+        "batch, about $0.90 and up to 2 days",
         "flex, about $0.90",
         "vertex",
     ):
         assert said in str(standard)
-    for route, days in (("flex", 4), ("batch", 1)):
+    for route, days in (("flex", 4), ("batch", 2)):
         cheaper = due(server.profile(route=route, **quotas), JUDGED, video, 2)
         assert (cheaper.days, cheaper.cost_usd) == (days, pytest.approx(0.9))
 

@@ -19,7 +19,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import av
 import numpy as np
-from support.judge_batches import BatchJob
+from support.judge_batches import BatchJob, json_schema
 
 KEY = "loopback-key-0123456789"
 KEY_VARIABLE = "LOOPBACK_JUDGE_KEY"
@@ -40,7 +40,7 @@ _RUBRIC_FIELDS = {
 
 @dataclass(frozen=True)
 class Fault:
-    """An HTTP error, a delay before a default verdict, a dropped connection, or a 200 with no verdict."""
+    """An HTTP error, a slow or dear default verdict, a dropped connection, or a 200 with no verdict."""
 
     status: int = 200
     message: str = "scripted fault"
@@ -51,6 +51,7 @@ class Fault:
     drop: bool = False
     quota: bool = False
     code: str | None = None
+    thought_tokens: int = THOUGHT_TOKENS
 
 
 BLOCKED = Fault(finish="blocked")
@@ -69,6 +70,11 @@ MINUTE_QUOTA = Fault(429, _EXCEEDED.format("generate_requests_per_model", 25, "0
 SPENDING_CAP = Fault(429, "Your project has exceeded its monthly spending cap. Please go to AI Studio.")
 NO_CREDIT = Fault(429, "Your prepayment credits are depleted.")
 WRONG_REGION = Fault(400, "User location is not supported for the API use.", code="FAILED_PRECONDITION")
+UNTRUSTED = Fault(
+    400,
+    "Per-request mm_processor_kwargs are disabled by default because they can change multimodal preprocessing "
+    "resource usage. Start the server with --trust-request-mm-kwargs only when clients are trusted.",
+)
 EMPTY = Fault(text="")
 TRUNCATED = Fault(text='{"reason": "cut sh', finish="truncated")
 
@@ -161,6 +167,8 @@ class JudgeServer:
         self.refused = self.most_at_once = self._at_once = 0
         self.upload_ends = "ACTIVE"
         self.jobs, self.most_stored = [], 0
+        # vLLM refuses a request's own media options unless it is started with a flag.
+        self.trusts_requests = True
         # Called with "upload", "create" or "created"; it may return a `Fault`.
         self.on_batch = lambda step: None
         # vLLM's ceiling on a video's frames, which no request can raise: 32 unless it is started otherwise.
@@ -192,18 +200,18 @@ class JudgeServer:
         """The uploads that have not been deleted."""
         return {name: data for name, data in self.files.items() if name not in self.deleted}
 
-    def finish_jobs(self, state="SUCCEEDED"):
+    def finish_jobs(self, state="SUCCEEDED", error=None):
         def respond(body):
             text, fault = self.answer(Request("batch", body, {}, *_gemini_request(body, self.files)))
             if fault.status != 200:
                 return {"error": {"code": 13, "message": fault.message}}
-            return {"response": _gemini_reply(text, fault.finish)}
+            return {"response": _gemini_reply(text, fault.finish, fault.thought_tokens)}
 
         for job in self.jobs:
             if job.state == "PENDING" and state == "SUCCEEDED":
                 job.succeed(respond)
             elif job.state == "PENDING":
-                job.state = state
+                job.state, job.error = state, error
 
     def answer(self, request):
         """The reply's text, and the fault to act out."""
@@ -287,7 +295,10 @@ class _Handler(BaseHTTPRequestHandler):
             self._send({}, x_goog_upload_url=f"{judge.url}/receive/{name}")
         elif self.path.endswith(":batchGenerateContent"):
             self._create_job(json.loads(data)["batch"])
-        elif (body := json.loads(data)).get("max_tokens") == 1:
+        elif (body := json.loads(data)).get("mm_processor_kwargs") and not judge.trusts_requests:
+            judge.refused += 1
+            self._reply(False, "", UNTRUSTED)
+        elif body.get("max_tokens") == 1:
             self._count_tokens(body)
         else:
             parts = _gemini_request(body, judge.files) if gemini else _openai_request(body)
@@ -319,7 +330,7 @@ class _Handler(BaseHTTPRequestHandler):
         if fault.drop:
             return
         if fault.status == 200:
-            self._send((_gemini_reply if gemini else _openai_reply)(text, fault.finish))
+            self._send((_gemini_reply if gemini else _openai_reply)(text, fault.finish, fault.thought_tokens))
             return
         error, headers = {"code": fault.status, "message": fault.message}, {}
         if gemini:
@@ -353,7 +364,7 @@ def _gemini_request(body, files):
     config = body["generationConfig"]
     return (
         body["systemInstruction"]["parts"][0]["text"],
-        config["responseJsonSchema"],
+        config.get("responseJsonSchema") or json_schema(config["responseSchema"]),
         media,
         config.get("temperature"),
     )
@@ -379,11 +390,11 @@ def _openai_request(body):
     return body["messages"][0]["content"], schema, _openai_media(body), body.get("temperature")
 
 
-def _gemini_reply(text, finish):
+def _gemini_reply(text, finish, thought_tokens):
     usage = {
         "promptTokenCount": INPUT_TOKENS,
         "candidatesTokenCount": REPLY_TOKENS,
-        "thoughtsTokenCount": THOUGHT_TOKENS,
+        "thoughtsTokenCount": thought_tokens,
     }
     reply = {"modelVersion": "scripted-001", "usageMetadata": usage}
     if finish == "blocked":
@@ -392,12 +403,14 @@ def _gemini_reply(text, finish):
     return reply | {"candidates": [{"content": content, "finishReason": "MAX_TOKENS" if finish else "STOP"}]}
 
 
-def _openai_reply(text, finish):
+def _openai_reply(text, finish, thought_tokens=0):
+    """Thinking shows only in the total, as some services report it."""
+    total = INPUT_TOKENS + REPLY_TOKENS + thought_tokens
     reason = {None: "stop", "blocked": "content_filter", "truncated": "length"}[finish]
     return {
         "model": "scripted-001",
         "choices": [
             {"index": 0, "message": {"role": "assistant", "content": text or None}, "finish_reason": reason}
         ],
-        "usage": {"prompt_tokens": INPUT_TOKENS, "completion_tokens": REPLY_TOKENS + THOUGHT_TOKENS},
+        "usage": {"prompt_tokens": INPUT_TOKENS, "completion_tokens": REPLY_TOKENS, "total_tokens": total},
     }
