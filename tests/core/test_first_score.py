@@ -11,6 +11,9 @@ from support.videos import moving_frames, tone, write_video
 
 pytestmark = pytest.mark.reference
 
+# With a model and without, for the picture and for the sound.
+METRICS = ["SC", "BC", "Black", "ColourDrift", "PQ", "Dropouts", "Clicks", "LoudnessJumps"]
+
 
 def test_a_clip_with_sound_is_scored_through_to_the_report(tmp_path):
     frames, sound = moving_frames(10), tone(10)
@@ -20,15 +23,15 @@ def test_a_clip_with_sound_is_scored_through_to_the_report(tmp_path):
 
     streamav = Path(sys.executable).with_name("streamav")
     command = [streamav, "score", "videos", "--profile", "laptop", "--interval", "5", "--out", "results"]
-    subprocess.run(command, cwd=tmp_path, check=True)
+    subprocess.run([*command, "--metrics", ",".join(METRICS)], cwd=tmp_path, check=True)
 
     rows = pd.read_parquet(tmp_path / "results/observations.parquet")
-    assert set(rows["status"]) <= {"computed", "not_applicable"}
+    assert set(rows["status"]) == {"computed"}
     values = rows.groupby("metric")["value"].agg(list)
-    # With a model and without, for the picture and for the sound.
-    for metric in ("VA", "SC", "Black", "PQ", "Dropouts"):
-        assert len(values[metric]) == 2 and np.isfinite(values[metric]).all(), metric
-    assert values["Black"] == pytest.approx([0, 0.5], abs=0.02)
+    for metric in METRICS:
+        assert np.isfinite(values[metric]).all(), metric
+    assert values["Black"] == pytest.approx([2.5 / 10], abs=0.01)
+    assert values["Dropouts"] == pytest.approx([0.5 / 10], abs=0.01)
     assert values["SC"][0] > values["SC"][1]
-    assert values["Dropouts"][0] > values["Dropouts"][1] == 0
+    assert all(1 < quality < 10 for quality in values["PQ"])
     assert "faulty" in (tmp_path / "results/report.html").read_text()

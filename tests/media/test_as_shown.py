@@ -138,7 +138,8 @@ def test_pixels_that_are_not_square_are_read_and_judged_as_displayed(clip, tmp_p
     (displayed,) = read(probe(clip), Frames((5,), size))
     assert np.abs(frames - displayed.astype(int)).mean() < 15
     with av.open(io.BytesIO(judged)) as container:
-        assert (container.streams.video[0].width, container.streams.video[0].height) == size
+        codec = container.streams.video[0].codec_context
+        assert (codec.width, codec.height) == size
     assert media.reading_hash != media.content_hash
     ffmpeg("-display_rotation", 90, "-i", tmp_path / name, "-c", "copy", tmp_path / "turned.mp4")
     assert read(probe(tmp_path / "turned.mp4"), Frames((5,)))[0].shape == (1, *size, 3)

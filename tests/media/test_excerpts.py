@@ -129,4 +129,4 @@ def test_a_playable_copy_has_the_same_frames_and_none_of_the_tags(card, tmp_path
     assert not copied or np.array_equal(*(read(m, Frames(range(48)))[0] for m in (media, probe(target))))
     with av.open(target) as container:
         assert [stream.codec_context.name for stream in container.streams] == ["h264", "aac"]
-        assert container.streams.video[0].pix_fmt == "yuv420p"
+        assert container.streams.video[0].codec_context.pix_fmt == "yuv420p"
