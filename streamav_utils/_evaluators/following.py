@@ -60,7 +60,7 @@ def _look(clip: Clip) -> tuple[Sighting, str]:
     to_new, to_old = (cosines(clip.features, clip.embed_text(texts)) for texts in (new, old))
     endings = np.array(list(map(is_about_an_ending, new)))
     found = sighting(clip.times, clip.span.start_s, to_new, to_old, endings)
-    if found.seen_s is None:
+    if found is None:
         raise NotApplicable(UNSEEN)
     return found, new[found.sentence]
 
@@ -82,7 +82,6 @@ def UpdateSeen(clip: Clip) -> Result:
 def UpdateDelay(clip: Clip) -> Result:
     """The response may have begun earlier, unseen, so a long delay makes no event."""
     found, sentence = _look(clip)
-    assert found.seen_s is not None
     return Result(found.seen_s - clip.span.start_s, detail={"sentence": sentence})
 
 

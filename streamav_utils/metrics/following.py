@@ -25,12 +25,12 @@ OPPOSITES = (
 
 
 class Sighting(NamedTuple):
-    """The `sentence` (an index) that gained most, and its `gains` at each frame. `seen_s` is None if unseen."""
+    """The `sentence` (an index) that gained most, and its `gains` at each frame."""
 
     sentence: int
     gains: np.ndarray
     held_gain: float
-    seen_s: float | None
+    seen_s: float
 
 
 def cosines(frames: np.ndarray, texts: np.ndarray) -> np.ndarray:
@@ -40,8 +40,8 @@ def cosines(frames: np.ndarray, texts: np.ndarray) -> np.ndarray:
 
 def sighting(
     times: np.ndarray, switch_s: float, new: np.ndarray, old: np.ndarray, endings: np.ndarray
-) -> Sighting:
-    """Whether, and when, the picture comes to match one of an update's sentences.
+) -> Sighting | None:
+    """When the picture comes to match one of an update's sentences; None if it is not seen to.
 
     `new` and `old` are (frames, sentences) cosines to the update and to the prompt before it, from one frame
     or more before the switch to two or more after. A sentence's gain is its rise over its best frame before
@@ -64,7 +64,7 @@ def sighting(
     best = float(held[:, sentence].max())
     # Cosines to a text that has nothing to do with the picture wander too, but stay low.
     if best < SEEN_GAIN or new.max() < RELATED_COSINE:
-        return Sighting(sentence, gains[:, sentence], best, None)
+        return None
     halfway = int(np.argmax(held[:, sentence] >= best / 2))
     return Sighting(sentence, gains[:, sentence], best, float(times[~before][halfway]))
 

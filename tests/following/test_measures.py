@@ -65,7 +65,8 @@ def test_an_update_with_one_frame_is_unscored_and_not_missed(score):
     ],
 )
 def test_what_counts_as_seen(new, old, ending, seen_s):
-    assert sighting(np.arange(6.0), 2, np.c_[new], np.c_[old], np.array([ending])).seen_s == seen_s
+    found = sighting(np.arange(6.0), 2, np.c_[new], np.c_[old], np.array([ending]))
+    assert (found and found.seen_s) == seen_s
 
 
 @pytest.mark.parametrize(("interval", "loss"), [(4, 200), (6, 400 / 3), (30, 160)])
