@@ -116,8 +116,8 @@ def start(
         f"{', '.join(systems)}{' (a procedural toy)' if _is_toy(chosen) else ''}: {count} rollouts, "
         f"{scorer.profile.name} profile, {scorer.interval:g} s intervals. Results go to {folder}."
     )
-    if judged and not settings.judge:
-        print(f"The judged metrics are not scored, since {no_judge(settings.name)}.")
+    if judged and not scorer.profile.judge:
+        print(f"The judged metrics are not scored, since {no_judge(scorer.profile.name)}.")
     return Together(shown, others) if others else shown
 
 
