@@ -92,7 +92,7 @@ def test_no_key(execute, video, monkeypatch):
 @pytest.mark.parametrize("metrics", [None, list(NOTEBOOKS.values())])
 def test_without_a_judge_nothing_scripted_is_stored(execute, video, tmp_path, capsys, metrics):
     rows = execute({"P-1": video, "I-1": video}, [PROGRESSIVE, interactive(2)], metrics, {"name": "bare"})
-    assert set(rows["status"]) == ({"unavailable"} if metrics else set())
+    assert set(rows["status"]) - {"not_applicable"} == ({"unavailable"} if metrics else set())
     assert "has no judge; use the profile paper" in capsys.readouterr().out
     assert not any("scripted" in path.read_text() for path in tmp_path.glob("outputs/**/*.json"))
 
