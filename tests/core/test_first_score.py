@@ -32,6 +32,6 @@ def test_a_clip_with_sound_is_scored_through_to_the_report(tmp_path):
         assert np.isfinite(values[metric]).all(), metric
     assert values["Black"] == pytest.approx([2.5 / 10], abs=0.01)
     assert values["Dropouts"] == pytest.approx([0.5 / 10], abs=0.01)
-    assert values["SC"][0] > values["SC"][1]
+    assert 0.5 < values["SC"][0] < 0.95  # one texture, until it goes black
     assert all(1 < quality < 10 for quality in values["PQ"])
     assert "faulty" in (tmp_path / "results/report.html").read_text()
