@@ -221,7 +221,10 @@ class Scorer:
 
     def _evaluate(self, work: Iterable[tuple[Rollout, list[str]]]) -> Generator[Evaluation]:
         waiting: deque[Execution | Evaluation] = deque()
-        with Workers(self.profile.judge.concurrency if self.profile.judge else 1) as workers:
+        with (
+            self._tools.run(),
+            Workers(self.profile.judge.concurrency if self.profile.judge else 1) as workers,
+        ):
             for rollout, names in work:
                 try:
                     waiting.append(Execution(*self._plan(rollout, names, dry=False), workers))

@@ -30,6 +30,7 @@ from .run import (
 )
 from .shards import load_cluster as load_cluster, score_in_shards as score_in_shards
 from .single import ArrayRollout as ArrayRollout, score_into as score_into
+from .torch_state import torch_defaults as torch_defaults
 from .workers import (
     CallPool as CallPool,
     Workers as Workers,

@@ -14,7 +14,7 @@ import numpy as np
 
 from streamav_utils._disk import Cache, Value, digest
 from streamav_utils._engine.planning import Feature, Job, Planned, Score
-from streamav_utils._engine.torch_defaults import torch_defaults
+from streamav_utils._engine.torch_state import torch_defaults
 from streamav_utils._engine.workers import Outcome, Workers, attempt
 from streamav_utils.errors import MediaError, Status, Stopped, Unscored
 from streamav_utils.media import Cancellation, Frame, MediaChanged, MediaInfo, Sink, Tap, cancels, decode
@@ -67,6 +67,8 @@ class Execution:
         missing, prepared = {}, cache(attempt)
         for key, feature in features.items():
             known = self._workers.running.get(key) or self._cache.get(key)
+            if isinstance(known, dict) and not feature.is_current(known):
+                known = None
             if (
                 known is None
                 and feature.prepare
@@ -135,6 +137,8 @@ class Execution:
             }
             verdicts.update(kept)
             row = observation(item.metric, item.part, item.span, item.evaluator, result, list(kept))
+            read = {name: state for one in item.features for name, state in one.depends_on().items()}
+            row["depends_on"] = json.dumps(read) if read else ""
             rows.append(row | {"stand_in": item.stand_in or any(one.stand_in for one in item.features)})
             for signal, curve in result.series.items() if isinstance(result, Score) else ():
                 curves[signal].append(curve)

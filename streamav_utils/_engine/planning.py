@@ -6,7 +6,8 @@ nothing and loads no model. The scorer then decodes once, for the features that 
 """
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -36,6 +37,9 @@ class Feature:
     no decoding. Either may raise `Unscored`. Local features run one at a time on a worker thread,
     `remote` ones concurrently. A `verdict`'s value is plain JSON, and is copied into the results.
     A value cached under one of the `earlier` identities serves too. A `stand_in` is not the official model.
+
+    A user's code has inputs that are known only once it has run. `is_current` says whether a cached value
+    still holds, and `depends_on` gives a digest of each of them.
     """
 
     identity: dict[str, Any]
@@ -46,6 +50,8 @@ class Feature:
     verdict: bool = False
     earlier: tuple[dict[str, Any], ...] = ()
     stand_in: bool = False
+    is_current: Callable[[Value], bool] = lambda _: True
+    depends_on: Callable[[], dict[str, str]] = dict
 
     def key(self, media: MediaInfo, identity: dict[str, Any] | None = None) -> str:
         taps = [[type(tap).__name__, tap] for tap in self.taps]
@@ -116,6 +122,7 @@ class Tools:
         self._made: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
         self.at_finish: list[Callable[[], None]] = []
+        self._run: tuple[dict[Hashable, Any], ExitStack] | None = None
 
     def __reduce__(self) -> tuple[type, tuple["Profile", Cache, Unscored | None]]:
         """A shard loads its own models."""
@@ -125,6 +132,28 @@ class Tools:
         """Called whenever the scorer has been through all the rollouts that it was given."""
         for hook in self.at_finish:
             hook()
+
+    @contextmanager
+    def run(self) -> Iterator[None]:
+        """One pass of the scorer over some rollouts, for `once_a_run`."""
+        with ExitStack() as endings:
+            self._run = {}, endings
+            try:
+                yield
+            finally:
+                self._run = None
+
+    def once_a_run(
+        self, name: Hashable, make: Callable[[], T], at_end: Callable[[T], None] = lambda _: None
+    ) -> T:
+        """Make a thing that holds until the run ends. Outside a run, it is made each time."""
+        if self._run is None:
+            return make()
+        made, endings = self._run
+        if name not in made:
+            made[name] = make()
+            endings.callback(at_end, made[name])
+        return made[name]
 
     def once(self, name: Hashable, make: Callable[[], T]) -> T:
         """Make a thing at its first use. A refusal is remembered too, so a missing model is sought once."""

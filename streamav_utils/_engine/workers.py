@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from streamav_utils._disk import Cache, Value
 from streamav_utils._engine.planning import Feature
-from streamav_utils._engine.torch_defaults import torch_defaults
+from streamav_utils._engine.torch_state import torch_defaults
 from streamav_utils.errors import Stopped, Unscored
 
 Outcome = Value | Unscored

@@ -7,7 +7,7 @@ import numpy as np
 from streamav_utils._disk import Value
 from streamav_utils._engine import Feature, Job, Planned, Score
 from streamav_utils._evaluators.intervals import per_interval
-from streamav_utils._evaluators.other_encoders import OtherEncoder, other_encoder
+from streamav_utils._evaluators.other_encoders import OtherEncoder
 from streamav_utils.errors import Unscored
 from streamav_utils.media import View, Views
 from streamav_utils.metrics.quality import aesthetics, caption_preference
@@ -24,7 +24,7 @@ def plan(job: Job) -> Iterator[Planned]:
     if not (name and job.wants("VA", "VA-D")):
         return
     if name not in CLIP:
-        yield from _plan_other(job, other_encoder(job.tools, name))
+        yield from _plan_other(job, OtherEncoder(job.tools, name))
         return
     encoder, head = handle(job.tools, CLIP[name]), handle(job.tools, AESTHETIC_HEADS[name])
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamav_utils._disk import Value
 from streamav_utils._engine import Feature, Job, Planned, Score, unscored
-from streamav_utils._evaluators.other_encoders import other_encoder
+from streamav_utils._evaluators.other_encoders import OtherEncoder
 from streamav_utils.errors import NotApplicable
 from streamav_utils.media import View, Views
 from streamav_utils.metrics.consistency import CLIP_FRAMES, FPS, SlowFast, clip_starts, slow_fast
@@ -48,7 +48,7 @@ def _plan(job: Job) -> Iterator[Planned]:
         if not (name := getattr(job.tools.profile.evaluators, metric)):
             continue
         models = models_for(job.tools.profile, metric)
-        other = None if models else other_encoder(job.tools, name)
+        other = None if models else OtherEncoder(job.tools, name)
         evaluator = " + ".join(
             one.evaluator for one in (other, *map(partial(handle, job.tools), models)) if one
         )

@@ -2,28 +2,31 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from streamav_utils._disk import Value, digest, file_digest
-from streamav_utils._engine import Feature, Job, Tools
-from streamav_utils._evaluators.own.calling import as_array, explain, load_model, without_gradients
+from streamav_utils._engine import Feature, Job, Tools, torch_defaults
+from streamav_utils._evaluators.own.calling import as_array, explain, load_model
 from streamav_utils._evaluators.own.files import no_such_name, run_file
-from streamav_utils._evaluators.own.fingerprint import Fingerprint
+from streamav_utils._evaluators.own.inputs import inputs_for_run
 from streamav_utils._evaluators.own.spool import Spool, SpooledFrames
 from streamav_utils.errors import Unscored
 from streamav_utils.profiles import is_open_clip, split_reference
 
 
 class OtherEncoder:
-    """Get it with `other_encoder`, which keeps one for each run. It is loaded only on a cache miss."""
+    """An encoder as planning sees it. It is loaded only on a cache miss."""
 
     def __init__(self, tools: Tools, name: str) -> None:
         self._tools, self._name = tools, name
-        self._code = encoder_code(name)
-        self._revision = Fingerprint(self._code).digest if self._code else _revision(name)
+        self._code, revision = tools.once(("encoder", name), lambda: _code_or_revision(name))
+        self._inputs = inputs_for_run(tools, name, self._code) if self._code else None
+        self._revision = self._inputs.digest if self._inputs else revision
         shown = Path(name).name if self._code else name.partition("@")[0]
         self.evaluator = " ".join(
             filter(None, [shown, (self._revision or "")[:8], "(not the benchmark's encoder)"])
@@ -36,7 +39,7 @@ class OtherEncoder:
         def compute(frames: Spool) -> Value:
             encode = self._load()
             try:
-                with without_gradients():
+                with torch_defaults(), self._inputs.running() if self._inputs else nullcontext():
                     output = as_array(encode(frames.array())).astype(np.float32)
             except Unscored:
                 raise
@@ -53,10 +56,21 @@ class OtherEncoder:
         return self._feature(digest(texts), (), lambda: {"embeddings": self._load().texts(texts)})
 
     def _feature(self, name: str, taps: tuple[SpooledFrames, ...], compute: Callable[..., Value]) -> Feature:
-        return Feature({"feature": name, "model": self.evaluator}, taps, compute, self._load, stand_in=True)
+        feature = Feature(
+            {"feature": name, "model": self.evaluator}, taps, compute, self._load, stand_in=True
+        )
+        if not (inputs := self._inputs):
+            return feature
+        return replace(
+            feature,
+            compute=lambda *frames: compute(*frames) | inputs.receipt(),
+            is_current=inputs.is_current,
+            depends_on=inputs.depends_on,
+        )
 
     def _load(self) -> Any:
-        return self._tools.once(("loaded", self._name), lambda: load_model(self._make, self._tools.profile))
+        key = "loaded", self._name, self._inputs
+        return self._tools.once(key, lambda: load_model(self._make, self._tools.profile))
 
     def _make(self, device: str) -> Any:
         if self._code is None:
@@ -70,8 +84,9 @@ class OtherEncoder:
         return self._code() if inspect.isclass(self._code) else self._code
 
 
-def other_encoder(tools: Tools, name: str) -> OtherEncoder:
-    return tools.once(("encoder", name), lambda: OtherEncoder(tools, name))
+def _code_or_revision(name: str) -> tuple[Callable[..., Any] | None, str | None]:
+    code = encoder_code(name)
+    return code, None if code else _revision(name)
 
 
 def encoder_code(name: str) -> Callable[..., Any] | None:

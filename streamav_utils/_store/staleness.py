@@ -22,7 +22,7 @@ def new_record(evaluation: Evaluation, parameters: dict[str, Any]) -> Record:
     if evaluation.media:
         inputs |= _case_inputs(case) | {name: digest(value)[:8] for name, value in evaluation.inputs.items()}
     rows = [
-        row | {"depends_on": _depends_on(row["metric"], inputs, parameters)}
+        row | {"depends_on": _depends_on(row["metric"], inputs, parameters, _rests_on([row]))}
         for row in as_rows(with_all_columns(evaluation.observations)[list(OBSERVATION_TYPES)])
     ]
     given = {
@@ -64,9 +64,18 @@ def _case_inputs(case: Row) -> dict[str, str]:
     return {name: digest(value)[:8] for name, value in values.items()}
 
 
-def _depends_on(metric: str, inputs: dict[str, str], parameters: dict[str, Any]) -> str:
+def _depends_on(
+    metric: str, inputs: dict[str, str], parameters: dict[str, Any], read: dict[str, str] | None = None
+) -> str:
+    """`read` is what a user's code read to make the row."""
     names = parameters.get("reads", {}).get(metric, inputs)
-    return json.dumps({name: inputs[name] for name in names if name in inputs}, separators=(",", ":"))
+    return json.dumps(
+        {name: inputs[name] for name in names if name in inputs} | (read or {}), separators=(",", ":")
+    )
+
+
+def _rests_on(rows: list[Row]) -> dict[str, str]:
+    return {name: value for row in rows for name, value in json.loads(row["depends_on"] or "{}").items()}
 
 
 def with_stored_inputs(rollout: Rollout, record: Record) -> Rollout:
@@ -105,8 +114,9 @@ def merge(old: Record | None, new: Record) -> Merged:
     stored, scored = _by_metric(old.rows if old else []), old.scored() if old else []
     merged, rows = Merged(new), {}
     for metric, own in stored.items():
-        before = json.loads(own[0]["depends_on"] or "{}")
-        if changed := [name for name, value in before.items() if new.inputs.get(name, value) != value]:
+        before = _rests_on(own)
+        now = new.inputs | _rests_on([row for row in new.rows if row["metric"] == metric])
+        if changed := [name for name, value in before.items() if now.get(name, value) != value]:
             merged.lost |= {metric: f"its {' and '.join(changed)} changed"} if metric in scored else {}
         else:
             rows[metric] = own

@@ -164,7 +164,24 @@ def _conflicts(cases: pd.DataFrame, rows: pd.DataFrame) -> dict[str, str]:
             f"cannot pool {metric} from different evaluators: {uses}. "
             "Score them alike, or choose with --systems or --metrics"
         )
-    return conflicts
+    return _other_inputs(rows) | conflicts
+
+
+def _other_inputs(rows: pd.DataFrame) -> dict[str, str]:
+    """The users' metrics that found different content under one name. They may read a file for each case."""
+    rows = rows[(rows["status"] == Status.COMPUTED) & rows["depends_on"].str.contains('"code":', regex=False)]
+    systems: dict[tuple[str, str], dict[str, set[str]]] = {}
+    for system, metric, depends_on in rows[[*_KEY, "depends_on"]].drop_duplicates().itertuples(index=False):
+        for name, state in json.loads(depends_on).items():
+            if name.startswith(("file ", "folder ", "variable ", "library ")):
+                systems.setdefault((metric, name), {}).setdefault(state, set()).add(system)
+    return {
+        metric: f"cannot pool {metric}: its {name} changed between the scores of "
+        f"{' and of '.join(some(sorted(users)) for users in versions.values())}. "
+        "Score them again, or choose with --systems or --metrics"
+        for (metric, name), versions in systems.items()
+        if len(versions) > 1
+    }
 
 
 def setting(cases: pd.DataFrame) -> str:

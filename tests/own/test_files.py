@@ -94,7 +94,7 @@ def test_a_constant_changed_in_a_later_cell_rescores_and_state_does_not(mute):
     values = []
     for cell["K"] in (1, 1, 2, 1):
         values += scorer.score(mute)["value"].tolist()
-    assert (values, cell["seen"]["n"]) == ([1, 1, 2, 1], 2)
+    assert (values, cell["seen"]["n"]) == ([1, 1, 2, 1], 3)
 
 
 def test_another_prompt_rescores_only_a_metric_that_reads_it(mute):
@@ -155,20 +155,12 @@ def test_objects_of_many_kinds_have_steady_keys_that_follow_their_content(made):
         header = "import abc, collections, dataclasses, enum, functools, logging, re, threading, typing"
         cell = {"np": np, "pd": pd, "metric": metric, "__name__": "__main__"}
         exec(f"{header}\ndef f(): return X\n{made.format(number)}", cell)
-        return Fingerprint(cell["f"]).digest
+        code = Fingerprint(cell["f"])
+        assert not code.opaque
+        return code.digest
 
     with patch.dict(sys.modules, __main__=ModuleType("__main__")):
         assert key(1) == key(1) != key(2)
-
-
-def test_a_retrained_checkpoint_changes_the_key(tmp_path):
-    path = tmp_path / "head.pt"
-
-    def key(content):
-        path.write_bytes(content)
-        return Fingerprint(lambda: path).digest
-
-    assert key(b"one") == key(b"one") != key(b"three")
 
 
 def test_ways_to_name_a_files_metrics(mine, monkeypatch):

@@ -163,6 +163,29 @@ def test_a_missing_sound_or_prompt_is_not_applicable_unless_the_function_copes(m
     assert "no prompt" in rows["reason"]["Words"]
 
 
+@pytest.mark.parametrize("fault", [lambda words: 1 / 0, lambda words: words[0], lambda words: np.nan])
+def test_a_function_that_copes_with_no_prompt_and_then_fails_has_failed(steps, fault):
+    @metric
+    def Words(clip):
+        words = (clip.prompt or "").split()
+        return fault(words) if clip.span.start_s == 2 else len(words)
+
+    assert scored(Words, steps)["status"].tolist() == ["computed", "evaluator_failure", "computed"]
+
+
+def test_a_passing_error_on_a_video_without_sound_is_a_failure(mute):
+    errors = [OSError("busy")]
+
+    @metric
+    def Flaky(clip):
+        level = 0 if clip.sound is None else clip.sound.max()
+        if errors:
+            raise errors.pop()
+        return level
+
+    assert scored(Flaky, mute)["status"].tolist() == ["evaluator_failure"]
+
+
 def test_metrics_share_one_decode_and_cannot_spoil_each_others_frames(steps, monkeypatch):
     @metric(fps=2)
     def Blank(clip):

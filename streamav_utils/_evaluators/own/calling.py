@@ -4,54 +4,94 @@ import inspect
 import json
 import linecache
 import math
-import sys
 import traceback
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from streamav_utils._disk import Value
-from streamav_utils._engine import Score
+from streamav_utils._engine import Score, torch_defaults
 from streamav_utils._evaluators.own.clip import Clip, Result
-from streamav_utils._evaluators.own.fingerprint import is_library
+from streamav_utils._evaluators.own.imports import is_library
 from streamav_utils.errors import NotApplicable, Unavailable, Unscored
 from streamav_utils.media import NO_SOUND
 from streamav_utils.metrics.table import Metric
 from streamav_utils.profiles import Profile
+from streamav_utils.timeline import Span
 
 NO_PROMPT = "the video has no prompt; give --cases"
 _ABSENT = {"sound": NO_SOUND, "sample_rate": NO_SOUND, "prompt": NO_PROMPT}
 _ABSENT["boundaries"] = "no chunk layout is known for this system and frame rate; give --chunks FIRST,NEXT"
 
 
-def call(function: Callable[[Clip], Any], name: str, clip: Clip) -> Value:
-    """A function that fails on a sound or prompt of None did not apply, so it need not check for one."""
+def call(
+    function: Callable[[Clip], Any],
+    name: str,
+    span: Span,
+    inputs: Mapping[str, Callable[[], Any]],
+    mono: bool,
+) -> Value:
+    """A function that fails because a sound or prompt is None did not apply, so it need not check for one."""
+    clip = Clip(span, inputs)
+    result, fault = _try(function, name, clip)
+    if fault and (absent := _absent(clip)):
+        # None is the cause only if the fault repeats, and then goes away with something in its place.
+        stand_ins = _stand_ins(span, mono)
+        filled = {
+            **inputs,
+            **{key: stand_ins[key] for key in _ABSENT if key in inputs and inputs[key]() is None},
+        }
+        if (
+            _try(function, name, Clip(span, inputs))[1]
+            == fault
+            != _try(function, name, Clip(span, filled))[1]
+        ):
+            raise NotApplicable(absent)
+    if isinstance(result, Unscored):
+        raise result
+    if result.value is None:
+        return {"value": None, "reason": result.reason or _absent(clip) or f"{name} gave no value here"}
+    events = {"events": [_event(name, *event) for event in result.events]} if len(result.events) else {}
+    curves = result.curve if isinstance(result.curve, dict) else {name: result.curve}
+    return {
+        "value": _number(name, result.value),
+        "reason": str(result.reason),
+        "flag": str(result.flag),
+        "detail": json.loads(json.dumps(result.detail | events, default=lambda array: array.tolist())),
+        **{f"curve {key}": _curve(name, curve, clip) for key, curve in curves.items() if curve is not None},
+    }
+
+
+def _try(function: Callable[[Clip], Any], name: str, clip: Clip) -> tuple[Result | Unscored, object]:
+    """A function's answer or its failure, and what tells that fault from another. NaN is a fault too."""
     try:
-        with without_gradients():
+        with torch_defaults():
             answer = function(clip)
     except NotApplicable as why:
         answer = Result(None, reason=str(why))
     except Unscored:
         raise
     except (Exception, SystemExit) as error:
-        if absent := _absent(clip):
-            raise NotApplicable(absent) from None
-        raise Unscored(explain(error)) from None
+        steps = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+        return Unscored(explain(error)), (type(error), steps)
     result = answer if isinstance(answer, Result) else Result(answer)
-    value = None if result.value is None else _number(name, result.value)
-    if value is None or math.isnan(value) and _absent(clip):
-        return {"value": None, "reason": result.reason or _absent(clip) or f"{name} gave no value here"}
-    events = {"events": [_event(name, *event) for event in result.events]} if len(result.events) else {}
-    curves = result.curve if isinstance(result.curve, dict) else {name: result.curve}
+    return result, result.value is not None and math.isnan(_number(name, result.value))
+
+
+def _stand_ins(span: Span, mono: bool) -> dict[str, Callable[[], Any]]:
+    rate = 16_000
+
+    def tone() -> np.ndarray:
+        samples = np.sin(np.arange(int(span.duration_s * rate), dtype=np.float32)) / 2
+        return samples if mono else np.stack([samples, samples])
+
     return {
-        "value": value,
-        "reason": str(result.reason),
-        "flag": str(result.flag),
-        "detail": json.loads(json.dumps(result.detail | events, default=lambda array: array.tolist())),
-        **{f"curve {key}": _curve(name, curve, clip) for key, curve in curves.items() if curve is not None},
+        "sound": tone,
+        "sample_rate": lambda: rate,
+        "prompt": str,
+        "boundaries": lambda: np.array(span[:1]),
     }
 
 
@@ -67,11 +107,6 @@ def load_model(loader: Callable[..., Any], profile: Profile) -> Any:
         raise
     except (Exception, SystemExit) as error:
         raise Unavailable(f"the model could not be loaded: {explain(error)}") from None
-
-
-def without_gradients() -> AbstractContextManager[Any]:
-    torch = sys.modules.get("torch")
-    return torch.no_grad() if torch else nullcontext()
 
 
 def as_score(metric: Metric, stored: Value) -> Score:

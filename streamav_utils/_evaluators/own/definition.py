@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveInt
 from streamav_utils._evaluators.embeddings import ENCODERS
 from streamav_utils._evaluators.own.clip import PROMPT_NAMES
 from streamav_utils._evaluators.own.files import run_file
-from streamav_utils._evaluators.own.fingerprint import Fingerprint
+from streamav_utils._evaluators.own.inputs import current_inputs
 from streamav_utils._inputs import validate
 from streamav_utils.errors import InputError
 from streamav_utils.metrics.table import OWN, Metric, with_drift
@@ -78,12 +78,12 @@ class Definition:
             return pkgutil.resolve_name, (f"{module}:{self.name}",)
         return Definition, (self.function, self.options)
 
-    def fingerprint(self) -> Fingerprint:
-        """Of all that can change a value, as it is now."""
+    def code(self) -> tuple[object, ...]:
+        """The functions and settings that can change a value."""
         options = self.options
         settings = options.model_dump(exclude={"direction", "range", "title", "unit", "model", "skip"})
         loader = None if isinstance(options.model, Model) else options.model
-        return Fingerprint(self.function, loader, options.skip, settings)
+        return self.function, loader, options.skip, settings
 
     @property
     def __wrapped__(self) -> Callable[..., Any]:
@@ -102,7 +102,7 @@ class Definition:
         row = Metric(
             self.name, options.title or described, OWN, track, options.direction, options.range, options.unit
         )
-        code = self.fingerprint()
+        code = current_inputs(*self.code())
         reads = {
             "interval": True,
             "switch times": options.per == "update" or not PROMPT_NAMES.isdisjoint(code.names),
@@ -129,7 +129,7 @@ def metric(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     """Make a function of a clip into a metric of the same name, for `Scorer` or `--metrics FILE.py:Name`.
 
     The function gets a `Clip`, and returns a number, None to abstain, or a `Result` that adds a curve or a
-    reason. Results are cached until the function, or a constant or helper that it uses, is edited.
+    reason. Results are cached until the function, or a constant, helper or file that it uses, changes.
 
     | Argument | Default | Meaning |
     |---|---|---|
@@ -145,7 +145,7 @@ def metric(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     | `needs` | () | Of "frames", "sound", "prompt": a video that lacks one is not applicable |
     | `skip` | None | A function of the clip's prompts that gives a reason not to decode it, or None |
     | `title`, `unit` | the docstring, "score" | For tables and figures |
-    | `version` | None | Change it to rescore after something that the cache cannot see, such as a data file |
+    | `version` | None | Change it to rescore, and to keep the new scores apart from the old |
 
     >>> @metric(direction="higher", range=(0, 1), fps=2)
     ... def Brightness(clip):

@@ -9,6 +9,7 @@ from typing import Any
 from streamav_utils._advice import suggestion
 from streamav_utils._disk import digest
 from streamav_utils._evaluators.own.calling import explain
+from streamav_utils._evaluators.own.imports import forget_edited_imports, noting_imports
 from streamav_utils.errors import InputError
 
 
@@ -22,8 +23,10 @@ def run_file(path: Path) -> dict[str, Any]:
     # It may import the files beside it, as a script may.
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
+    forget_edited_imports()
     try:
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+        with noting_imports():
+            exec(compile(path.read_bytes(), path, "exec"), vars(module))
     except (Exception, SystemExit) as error:
         raise InputError(f"{path.name} could not be run: {explain(error)}") from None
     return vars(module)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from streamav_utils._evaluators.intervals import drift
 from streamav_utils._evaluators.own.calling import NO_PROMPT, as_score, call, explain, load_model
 from streamav_utils._evaluators.own.clip import PROMPT_NAMES, Clip
 from streamav_utils._evaluators.own.definition import Definition
-from streamav_utils._evaluators.own.fingerprint import Fingerprint
+from streamav_utils._evaluators.own.inputs import inputs_for_run
 from streamav_utils._evaluators.own.spool import Spool, SpooledFrames, SpooledSound
 from streamav_utils._evaluators.sound import flag_partial_sound
 from streamav_utils.errors import NotApplicable, Unscored
@@ -52,13 +53,12 @@ class _Planner:
         self._function, self._options = definition.function, definition.options
         self._metric, self._job = metric, job
         options = self._options
-        # Taken afresh, since a notebook may have changed a constant since the last video.
-        code = definition.fingerprint()
-        self._code, self._mentions = code.digest, code.names | set(options.needs)
+        self._code = inputs_for_run(job.tools, definition, *definition.code())
+        self._mentions = self._code.names | set(options.needs)
         self._encoder = ENCODERS[options.features] if options.features else None
         handles = [handle(job.tools, model) for model in built_in_models(definition)]
         self._model = handles[-1] if isinstance(options.model, Model) else None
-        own = [f"your own code {metric.revision}"] if metric.family == OWN else []
+        own = [f"your own code {self._code.digest[:12]}"] if metric.family == OWN else []
         own = own or [f"method {options.version}"] * bool(options.version)
         self.evaluator = " + ".join([*own, *(model.evaluator for model in handles)]) or "signals"
         # LongAV-Compass's cases have events where StreamAV-Bench's have prompts and intervals.
@@ -82,7 +82,7 @@ class _Planner:
     def _part(self, part: str, span: Span) -> Planned:
         inputs = self._prompts(part, span)
         self._check_applies(Clip(span, inputs))
-        identity: Value = {"metric": self._metric.name, "code": self._code, "span": span}
+        identity: Value = {"metric": self._metric.name, "code": self._code.digest, "span": span}
         if self._mentions & PROMPT_NAMES:
             identity["prompts"] = self._prompt_identity()
         else:
@@ -102,8 +102,20 @@ class _Planner:
             identity, span, read, inputs
         )
         planned = Planned(self._metric.name, part, span, self.evaluator, tuple(features), score)
-        planned = replace(planned, stand_in=self._metric.family == OWN)
+        if self._metric.family == OWN:
+            read_by = tuple(replace(feature, depends_on=self._code.depends_on) for feature in features)
+            planned = replace(planned, stand_in=True, features=read_by)
         return flag_partial_sound(self._job, planned) if "sound" in inputs else planned
+
+    def _call(self, span: Span, inputs: _Inputs) -> Value:
+        if self._options.model or self._code.may_import_torch:
+            import_module("torch")  # gradients can be turned off only once it is there
+        with self._code.running():
+            value = call(self._function, self._metric.name, span, inputs, self._options.mono)
+        return value | self._code.receipt()
+
+    def _is_current(self, value: Value) -> bool:
+        return self._metric.family != OWN or self._code.is_current(value)
 
     def _check_applies(self, clip: Clip) -> None:
         if "sound" in self._options.needs:
@@ -156,7 +168,7 @@ class _Planner:
         def compute(*spools: Spool) -> Value:
             forms = {"frames": Spool.array, "sound": self._sound}
             decoded = {name: partial(forms[name], spool) for name, spool in zip(taps, spools, strict=True)}
-            return call(self._function, self._metric.name, Clip(span, inputs | decoded))
+            return self._call(span, inputs | decoded)
 
         # A feature without taps is otherwise shared between videos.
         name, read_by = digest([identity, media.reading_hash]), tuple(taps.values())
@@ -165,7 +177,8 @@ class _Planner:
             if self._model
             else Feature({"feature": name}, read_by, compute)
         )
-        return [replace(feature, compute=compute, prepare=None)], partial(as_score, self._metric)
+        feature = replace(feature, compute=compute, prepare=None, is_current=self._is_current)
+        return [feature], partial(as_score, self._metric)
 
     def _sampled(self, span: Span) -> np.ndarray:
         media, fps = self._job.media, self._options.fps or _DEFAULT_FPS
@@ -209,14 +222,14 @@ class _Planner:
         key = digest([identity, list(features), self._model and self._model.identity])
 
         def score(*values: Value) -> Score:
-            if (stored := job.tools.cache.get(key)) is None:
+            if (stored := job.tools.cache.get(key)) is None or not self._is_current(stored):
                 times = np.concatenate([value["times"] for value in values])
                 rows = np.concatenate([encoder.rows(value) for value in values])
                 kept = (times >= read.start_s - 1e-6) & (times < read.end_s - 1e-6)
                 if not kept.any():
                     raise NotApplicable(f"too short: {self._options.features} takes no frame here")
                 given = inputs | {"times": lambda: times[kept], "features": lambda: rows[kept]}
-                stored = call(self._function, self._metric.name, Clip(span, given))
+                stored = self._call(span, given)
                 job.tools.cache.put(key, stored)
             return as_score(self._metric, stored)
 
@@ -224,7 +237,8 @@ class _Planner:
 
     def _load_own_model(self) -> Any:
         loader, tools = self._options.model, self._job.tools
-
-        # Finding the loader's key may read gigabytes, so it is done once for each metric.
-        key = tools.once(("loader", self._code), lambda: Fingerprint(loader).digest)
-        return tools.once(("own model", key), lambda: load_model(loader, tools.profile))
+        loaded_from = inputs_for_run(tools, id(loader), loader)
+        try:
+            return tools.once(("own model", loaded_from), lambda: load_model(loader, tools.profile))
+        finally:
+            self._code.include(loaded_from)
