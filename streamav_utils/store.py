@@ -10,9 +10,7 @@ import pandas as pd
 
 from streamav_utils._inputs import listed, respellings
 from streamav_utils._store import (
-    CASE_TYPES,
     EVENT_COLUMNS,
-    FORMAT_VERSION,
     WHOSE,
     Store,
     definitions,
@@ -29,15 +27,7 @@ from streamav_utils.metrics import SHARED_PICTURE, all_events, mark_shared, shar
 from streamav_utils.metrics.table import METRICS, Metric
 from streamav_utils.observations import with_all_columns
 
-__all__ = [
-    "CASE_TYPES",
-    "EVENT_COLUMNS",
-    "FORMAT_VERSION",
-    "Results",
-    "Store",
-    "load_results",
-    "write_tables",
-]
+__all__ = ["Results", "Store", "load_results", "write_tables"]
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,9 @@ def follow_source(store: Store, source: Path, systems: dict[str, list[Rollout]],
         return found
 
     def folder_now(record: Record) -> Path | None:
-        return folders_by_content(record.case["model_id"]).get(record.case["content_hash"])
+        """The folder in which the source has a stored video, under whatever name."""
+        content = record.case["content_hash"]
+        return folders_by_content(record.case["model_id"]).get(content) if content else None
 
     same = {origin for origin, _ in stored if Path(origin).resolve() == source}
     for (origin, name), records in stored.items():
@@ -51,28 +53,25 @@ def follow_source(store: Store, source: Path, systems: dict[str, list[Rollout]],
             continue
         listed = {(r.case.case_id, r.seed): r.video_path for r in systems[name]}
         folders = {path.parent.resolve() for path in listed.values() if path}
-        inside = [r for r in _filmed(records) if _video(r).parent.resolve().is_relative_to(source)]
-        beside = inside or any(_video(record).parent.resolve() in folders for record in _filmed(records))
-        copied = not (origin in same or beside) and any(map(folder_now, records))
-        unlisted = [record for record in records if _whose(record) not in listed]
-        if origin in same or (copied and not is_video(source)):
-            # A renamed video's old case is still expected if another system has it.
-            renamed = [r for r in _filmed(records) if not listed.get(_whose(r), True) and folder_now(r)]
-            store.leaving += unlisted + renamed
-            continue
-        # Further cases may come from elsewhere, unless the name is only that of the source's folder.
-        namesake = not beside and (is_video(source) or source.name == name)
-        rival = not inside and any(_is_rivalled(record, listed) for record in _filmed(records))
-        if (namesake or rival) and not any(map(folder_now, records)) and any(map(Record.scored, records)):
+        videos = {_whose(record): _video(record).parent.resolve() for record in _filmed(records)}
+        inside = {whose for whose, folder in videos.items() if folder.is_relative_to(source)}
+        elsewhere = not (origin in same or inside or folders & set(videos.values()))
+        copied = elsewhere and any(map(folder_now, records))
+        # Further cases may come from elsewhere, unless the system is only named after the source's folder.
+        namesake = elsewhere and not copied and (is_video(source) or source.name == name)
+        rivals = (r for r in _filmed(records) if _has_another_file(r, listed) and not folder_now(r))
+        if not (origin in same or inside) and any(map(Record.scored, records)) and (namesake or any(rivals)):
             raise InputError(
                 f"{store.folder} holds a system {name!r} from {origin}, and {source} has other videos under "
                 "that name; rename the system to compare the two, or choose another out folder"
             )
-        store.leaving += [record for record in unlisted if record in inside]
-        if kept := sum(record not in inside for record in _filmed(unlisted)):
-            _warn(
-                f"{name} also has {kept} stored video(s) from {origin}, which the tables and findings count"
-            )
+        covered = set(map(_whose, records)) if origin in same or (copied and not is_video(source)) else inside
+        for record in (record for record in records if _whose(record) in covered):
+            # A renamed video's old case is still listed, with no file, if another system has it.
+            if _whose(record) not in listed or (not listed[_whose(record)] and folder_now(record)):
+                store.leaving.append(record)
+        if kept := len(videos.keys() - covered - listed.keys()):
+            _warn(f"{name} also has {kept} stored video(s) from {origin}, which the findings count")
 
 
 def _warn(text: str) -> None:
@@ -83,8 +82,7 @@ def _whose(record: Record) -> tuple[str, str]:
     return record.case["case_id"], record.case["seed"]
 
 
-def _is_rivalled(record: Record, listed: dict[tuple[str, str], Path | None]) -> bool:
-    """Whether the source has another file for a stored case."""
+def _has_another_file(record: Record, listed: dict[tuple[str, str], Path | None]) -> bool:
     path = listed.get(_whose(record))
     return path is not None and path.resolve() != _video(record).resolve()
 

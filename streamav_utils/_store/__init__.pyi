@@ -14,7 +14,6 @@ from .records import (
 )
 from .staleness import with_stored_inputs as with_stored_inputs
 from .tables import (
-    FORMAT_VERSION as FORMAT_VERSION,
     definitions as definitions,
     join_imported as join_imported,
     read_facts as read_facts,

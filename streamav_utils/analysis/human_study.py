@@ -11,13 +11,7 @@ from streamav_utils._disk import Ledger
 from streamav_utils.analysis import rating_design, rating_page
 from streamav_utils.analysis._text import some
 from streamav_utils.analysis.outputs import Section
-from streamav_utils.analysis.ratings import (
-    _all_files,
-    load_ratings,
-    rating_files,
-    simulate_ratings,
-    tasks_within,
-)
+from streamav_utils.analysis.ratings import _all_files, load_ratings, rating_files, simulate_ratings
 from streamav_utils.analysis.report import write_report
 from streamav_utils.analysis.study import Study
 from streamav_utils.errors import InputError
@@ -114,7 +108,7 @@ def prepare(
         votes = load_ratings(returned, tasks)
     elif simulated:
         votes = simulate_ratings(study, tasks, seed=seed)
-    chosen = tasks_within(study, tasks)
+    chosen = rating_design.tasks_within(study, tasks)
     _show_design(section, chosen)
     if build_page and len(tasks):
         page = rating_page.write_rating_page(study, tasks, folder)

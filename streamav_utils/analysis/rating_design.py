@@ -101,6 +101,12 @@ def design_tasks(study: Study, cases: Sequence[str], pairs: int = 120, seed: int
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
+def tasks_within(study: Study, tasks: pd.DataFrame) -> pd.DataFrame:
+    """The comparisons between two of the study's systems, on the metrics that it was narrowed to, if it was."""
+    chosen = tasks["metric"].isin(study.metrics) | (not study.named_metrics)
+    return tasks[chosen & tasks["left"].isin(study.systems) & tasks["right"].isin(study.systems)]
+
+
 def _videos(cases: pd.DataFrame) -> dict[tuple[str, ...], str]:
     """Each rollout's content hash."""
     return cases.set_index(["model_id", "case_id", "seed"])["content_hash"].fillna("").to_dict()

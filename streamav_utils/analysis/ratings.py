@@ -14,6 +14,7 @@ import pandas as pd
 from streamav_utils._inputs import plain_name, read_table
 from streamav_utils.analysis import agreement
 from streamav_utils.analysis.published import published_alignment
+from streamav_utils.analysis.rating_design import tasks_within
 from streamav_utils.analysis.study import Study
 from streamav_utils.errors import InputError
 from streamav_utils.metrics import system_scores
@@ -143,12 +144,6 @@ def simulate_ratings(
 def _better_is_higher(scores: pd.DataFrame, table: Mapping[str, Metric]) -> pd.Series:
     signs = {name: -1.0 if metric.direction == "lower" else 1.0 for name, metric in table.items()}
     return scores["value"] * scores["metric"].map(signs).astype(float)
-
-
-def tasks_within(study: Study, tasks: pd.DataFrame) -> pd.DataFrame:
-    """The comparisons between two of the study's systems, on the metrics that it was narrowed to, if it was."""
-    chosen = tasks["metric"].isin(study.metrics) | (not study.named_metrics)
-    return tasks[chosen & tasks["left"].isin(study.systems) & tasks["right"].isin(study.systems)]
 
 
 def win_rates_and_scores(study: Study, tasks: pd.DataFrame, ratings: pd.DataFrame) -> pd.DataFrame:

@@ -86,6 +86,12 @@ def test_another_run_under_a_stored_name_is_refused(score, first, second, first_
     assert load_results("out").cases.equals(before)
 
 
+def test_two_runs_that_share_one_video_are_still_two(score):
+    clips("run1/videos/a", "run1/videos/b", "run2/videos/b")
+    shutil.copy("run1/videos/a.mp4", "run2/videos")
+    assert [score(source)[0] for source in ("run1/videos", "run2/videos")] == [0, 2]
+
+
 def test_two_manifests_of_one_system_may_add_cases_but_not_replace_them(score):
     clips("videos/a", "videos/b", "videos/c")
     score(manifest("first.csv", "m,a,videos/a.mp4"))
