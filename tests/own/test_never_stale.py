@@ -42,6 +42,8 @@ KNOWN = {
     "listing": "def value(clip): return len(os.listdir(HERE / 'listed'))",
     "module": "import outer\ndef value(clip): return outer.number()",
     "module in the body": "def value(clip):\n from outer import number\n return number()",
+    "file of a module": "import loaded\ndef value(clip): return loaded.HEAD",
+    "module of a package": "def value(clip):\n from refs import part\n return part.K",
     "whole module": "import inner\ndef value(clip): return getattr(inner, 'k'.upper())",
 }
 UNKNOWN = {
@@ -62,7 +64,7 @@ UNKNOWN = {
 def project(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     yield tmp_path / "project"
-    for name in ("inner", "outer"):
+    for name in ("inner", "outer", "loaded", "refs", "refs.part"):
         sys.modules.pop(name, None)
 
 
@@ -74,7 +76,10 @@ def write_inputs(project, number, monkeypatch):
         save_file({"k": np.array([number])}, project / f"{name}.safetensors")
     (project / "listed" / str(number)).touch()
     (project / "inner.py").write_text(f"K = {number}")
+    (project / "refs/part.py").write_text(f"K = {number}")
     (project / "outer.py").write_text("from inner import K\ndef number(): return K")
+    if number == 1:
+        (project / "loaded.py").write_text(f"import numpy\nHEAD = numpy.load({str(project / 'head.npy')!r})")
     (project / "tool.py").write_text(f"print({number})")
     if number > 1:
         (project / "extra.txt").touch()

@@ -14,7 +14,7 @@ import numpy as np
 from streamav_utils._disk import Value
 from streamav_utils._engine import Score, torch_defaults
 from streamav_utils._evaluators.own.clip import Clip, Result
-from streamav_utils._evaluators.own.imports import is_library
+from streamav_utils._evaluators.own.paths import is_library
 from streamav_utils.errors import NotApplicable, Unavailable, Unscored
 from streamav_utils.media import NO_SOUND
 from streamav_utils.metrics.table import Metric

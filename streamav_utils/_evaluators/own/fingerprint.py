@@ -19,7 +19,8 @@ from typing import Any
 import numpy as np
 
 from streamav_utils._disk import digest
-from streamav_utils._evaluators.own.imports import is_library, noting_imports
+from streamav_utils._evaluators.own.imports import noting_imports
+from streamav_utils._evaluators.own.paths import is_library
 
 _RANDOM_GENERATORS = {"Generator", "RandomState", "Random"}  # an unseeded one differs in every process
 _CLASS_BOOKKEEPING = {"__module__", "__dict__", "__weakref__", "__firstlineno__", "__slotnames__"}

@@ -1,35 +1,16 @@
-"""Which code is the user's own, and importing it again once it has been edited."""
+"""Importing a user's modules again once they have been edited."""
 
 import sys
-import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
 from importlib import invalidate_caches
 from importlib.util import cache_from_source
 from pathlib import Path
 
-PACKAGE = Path(__file__).parents[2]
-_imported: dict[str, tuple[str, object]] = {}
+from streamav_utils._evaluators.own.paths import PACKAGE, is_library, named_files, stamp, texts_in
 
-
-@lru_cache(maxsize=4096)
-def is_library(file: str) -> bool:
-    """Whether a file is Python's, an installed package's, or this package's other than its formulas."""
-    path = Path(file)
-    if path.is_relative_to(PACKAGE):
-        return not path.is_relative_to(PACKAGE / "metrics")
-    installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    python = path.is_relative_to(sysconfig.get_path("stdlib")) or file.startswith(("<frozen", "built-in"))
-    return installed or python
-
-
-def stamp(path: str | Path) -> tuple[int, ...] | None:
-    """What changes when a file is written. None if there is no such file."""
-    with suppress(OSError, ValueError):
-        status = Path(path).stat()
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return None
+_modules: set[str] = set()
+_stamps: dict[Path, object] = {}
 
 
 @contextmanager
@@ -40,22 +21,38 @@ def noting_imports() -> Iterator[None]:
         yield
     finally:
         for name in set(sys.modules) - before:
-            file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or ""
-            if Path(file).is_absolute() and not (is_library(file) or Path(file).is_relative_to(PACKAGE)):
-                _imported[name] = file, stamp(file)
+            file = Path(getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or "")
+            if (
+                file.suffix == ".py"
+                and file.is_absolute()
+                and not (is_library(str(file)) or file.is_relative_to(PACKAGE))
+            ):
+                _modules.add(name)
+                named, _ = named_files(texts_in({file}), file.parent)
+                _stamps.update(
+                    {
+                        path: stamp(path)
+                        for path in {file, *named} - _stamps.keys()
+                        if stamp(path) and path.is_file()
+                    }
+                )
 
 
 def forget_edited_imports() -> None:
-    """If one of those modules was edited, all are imported afresh, since they may hold each other's parts.
+    """If one of those modules has changed, or a file that it names and may have kept, all are imported afresh.
 
     Modules that the user's program imported for itself stay: replacing them would break its pickles.
     """
-    if edited := [file for file, known in _imported.values() if stamp(file) != known]:
-        for file in edited:
+    if edited := [path for path, known in _stamps.items() if stamp(path) != known]:
+        for path in edited:
             # Python trusts compiled code whose source has the same size, and time in whole seconds.
             with suppress(OSError):
-                Path(cache_from_source(file)).unlink()
-        for name in _imported:
+                if path.suffix == ".py":
+                    Path(cache_from_source(path)).unlink()
+        for name in _modules:
             sys.modules.pop(name, None)
-        _imported.clear()
+            package, _, member = name.rpartition(".")
+            getattr(sys.modules.get(package), "__dict__", {}).pop(member, None)
+        _modules.clear()
+        _stamps.clear()
         invalidate_caches()

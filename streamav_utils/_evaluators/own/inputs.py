@@ -5,10 +5,7 @@ files that are opened. It cannot see into native code. So code that has both suc
 is run afresh each time, and the files that it names tell its versions apart.
 """
 
-import ast
-import linecache
 import os
-import re
 import sys
 import threading
 from collections.abc import Hashable, Iterator, Mapping
@@ -24,13 +21,8 @@ from weakref import WeakSet
 from streamav_utils._disk import Value, digest, file_digest
 from streamav_utils._engine import Tools
 from streamav_utils._evaluators.own.fingerprint import Fingerprint
-from streamav_utils._evaluators.own.imports import (
-    PACKAGE,
-    forget_edited_imports,
-    is_library,
-    noting_imports,
-    stamp,
-)
+from streamav_utils._evaluators.own.imports import forget_edited_imports, noting_imports
+from streamav_utils._evaluators.own.paths import PACKAGE, is_around, is_library, named_files, stamp, texts_in
 
 # Libraries that open files through Python, in the calling thread, but for the functions below.
 _SEEN_LIBRARIES = {"numpy", "scipy", "pandas", "PIL", "torch", "streamav_utils", *sys.stdlib_module_names}
@@ -50,7 +42,6 @@ _ENVIRONMENT = {"environ", "getenv", "expandvars"}
 _OUTSIDE_EVENTS = {"subprocess.Popen", "os.system", "os.fork", "os.posix_spawn", "os.spawn"}
 _OUTSIDE_EVENTS |= {"socket.connect", "sqlite3.connect"}
 _EVENTS = {"open", "os.listdir", "os.scandir", *_OUTSIDE_EVENTS}
-_FILE_NAME = re.compile(r"[\w./\\-]*\.[A-Za-z]\w*")
 
 _known: dict[tuple[Path, str], "Inputs"] = {}
 _watchers: dict[int, tuple[CodeType, WeakSet["Inputs"]]] = {}
@@ -69,14 +60,14 @@ class Inputs:
         self._sources = {Path(one.co_filename) for one in code.codes}
         imported = code.imported - sys.stdlib_module_names
         self.may_import_torch = bool(imported - (_SEEN_LIBRARIES - {"torch"}))
-        texts = code.texts | (_texts_in(self._sources) if code.opaque else set())
+        texts = code.texts | (texts_in(self._sources) if code.opaque else set())
         from_environment = not _ENVIRONMENT.isdisjoint(code.names)
         variables = {text for text in texts if from_environment and (text in os.environ or text.isupper())}
         texts |= {os.environ.get(name, "") for name in variables}
         unseen = (
             code.opaque or not code.codes or code.libraries - _SEEN_LIBRARIES or code.names & _UNSEEN_READERS
         )
-        files, guesses = _named_files(texts, self._home) if unseen else (set(), set())
+        files, guesses = named_files(texts, self._home) if unseen else (set(), set())
         has_source = unseen and (files or guesses or any("://" in text for text in texts))
         self._knowable = not (code.opaque or from_environment or has_source)
         self._guessed = {self._name("file", path) for path in guesses - files}
@@ -160,7 +151,7 @@ class Inputs:
             self._knowable = False
         elif event != "open":
             # Results and notebooks come and go beside the code, which must not look like an edit.
-            if _is_around(path, self._home):
+            if is_around(path, self._home):
                 self._knowable = False
             else:
                 self._note(name := self._name("folder", path), self._state(name))
@@ -223,9 +214,10 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
                 return
             path = Path(os.fsdecode(arguments[0] or "."))
             if "importlib" in frame.f_code.co_filename:
-                if path.suffix not in (".py", ".pyc") or event != "open" or arguments[2] & os.O_WRONLY:
+                if event != "open" or arguments[2] & os.O_WRONLY:  # it seeks a module, or compiles one
                     return
-                path = Path(source_from_cache(path)) if path.parent.name == "__pycache__" else path
+                with suppress(ValueError):
+                    path = Path(source_from_cache(path))
             if is_library(str(path)) or path.parts[1:2] in (("proc",), ("sys",)) and path.is_absolute():
                 return
         for inputs in watching:
@@ -246,44 +238,6 @@ def _watching(frame: FrameType | None) -> list[Inputs]:
             break
         frame = frame.f_back
     return []
-
-
-def _named_files(texts: set[str], home: Path) -> tuple[set[Path], set[Path]]:
-    """The paths that texts name, and those that native code may reach from them by a computed name.
-
-    A text may name one alone, beside the code, or in a folder that other texts name. An absent file counts,
-    since the code may look whether it is there.
-    """
-    names = {os.path.expanduser(text) for text in texts if re.fullmatch(r"[^\0\n]*\w.*", text[:4096])}  # noqa: PTH111
-    names |= {name.lstrip("/\\") for name in names}
-    endings = tuple(name for name in names if _FILE_NAME.fullmatch(name))
-    named, places = {home / name for name in endings}, {home, Path()}
-    for _depth in range(4):
-        paths = {place / name for place in places for name in names}
-        found = {path for path in paths if stamp(path) and not is_library(str(path))}
-        places = set(filter(Path.is_dir, found - named))
-        named |= found
-    guessed = set()
-    for folder in {home, *named}:
-        whole = not (_is_around(folder, home) or stamp(folder / "run.json"))
-        with suppress(OSError):
-            guessed |= {path for path in folder.iterdir() if whole or path.name.endswith(endings)}
-    return named, guessed
-
-
-def _is_around(folder: Path, home: Path) -> bool:
-    return any(inner.resolve().is_relative_to(folder.resolve()) for inner in (home, Path()))
-
-
-def _texts_in(sources: set[Path]) -> set[str]:
-    """The texts of whole files or cells, where an object that hides its content was made from one of them."""
-    texts = set()
-    for source in sources:
-        linecache.checkcache(str(source))
-        with suppress(SyntaxError):
-            nodes = ast.walk(ast.parse("".join(linecache.getlines(str(source)))))
-            texts |= {n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)}
-    return texts
 
 
 @lru_cache(maxsize=65536)
