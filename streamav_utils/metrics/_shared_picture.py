@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from streamav_utils.metrics._diagnostics.events import runs
 from streamav_utils.metrics._diagnostics.picture import Picture
@@ -78,7 +79,7 @@ def outline(stored: Mapping[str, np.ndarray]) -> dict[str, str]:
         np.interp(times, *stored[name]) * scale if len(stored.get(name, [[]])[0]) else np.zeros(len(times))
         for name, scale in _CURVES.items()
     ]
-    parts = {"curves": np.transpose(curves), "layouts": stored.get("layouts", [])}
+    parts: dict[str, ArrayLike] = {"curves": np.transpose(curves), "layouts": stored.get("layouts", [])}
     return {
         name: np.clip(part, 0, 255).round().astype(np.uint8).tobytes().hex() for name, part in parts.items()
     }
@@ -127,13 +128,11 @@ class _Picture(NamedTuple):
     has_audio: bool
 
 
-def _levels(detail: str) -> list[np.ndarray]:
+def _levels(detail: str) -> tuple[np.ndarray, np.ndarray]:
     """A stored outline's curves and layouts, each with a row for each sample."""
-    stored, widths = json.loads(detail)[OUTLINE], {"curves": len(_CURVES), "layouts": _REGIONS}
-    return [
-        np.frombuffer(bytes.fromhex(stored[name]), np.uint8).reshape(-1, width).astype(float)
-        for name, width in widths.items()
-    ]
+    stored = json.loads(detail)[OUTLINE]
+    curves, layouts = (np.frombuffer(bytes.fromhex(stored[name]), np.uint8) for name in ("curves", "layouts"))
+    return curves.reshape(-1, len(_CURVES)).astype(float), layouts.reshape(-1, _REGIONS).astype(float)
 
 
 def _same(one: _Picture, other: _Picture) -> bool:
@@ -145,7 +144,7 @@ def _same(one: _Picture, other: _Picture) -> bool:
     apart = (np.abs(ours - theirs) > _SLACK + _RELATIVE_SLACK * np.maximum(ours, theirs)).any(axis=1)
     moves = ours[:, list(_CURVES).index("motion")].any()
     glitched = _glitches(one, other, apart) or _glitches(other, one, apart)
-    return moves and _only_strays(apart, _STRAY_SAMPLES) and not glitched
+    return bool(moves) and _only_strays(apart, _STRAY_SAMPLES) and not glitched
 
 
 def _only_strays(apart: np.ndarray, most_in_a_row: int) -> bool:

@@ -116,3 +116,18 @@ def test_findings_follow_the_metrics_asked_for(soundtracks, tmp_path, capsys):
         in capsys.readouterr().out
     )
     assert load_study([tmp_path / "out"], metrics="Dropouts").events["kind"].tolist() == ["dropout"]
+
+
+@pytest.mark.reference
+def test_real_soundtracks_share_their_picture_however_it_is_encoded(shared, tmp_path):
+    filters = {"real": "null", "LoVA": "scale=256:-2", "FoleyCrafter": "fps=30", "Diff-Foley": "fps=16"}
+    for name, change in filters.items():
+        (tmp_path / "videos" / name).mkdir(parents=True)
+        source, copy = (
+            shared / f"media/soundtracks/{name}/thunder.mp4",
+            tmp_path / f"videos/{name}/thunder.mp4",
+        )
+        ffmpeg("-i", source, "-vf", change, "-preset", "veryfast", "-c:a", "copy", copy)
+    study = score(tmp_path / "videos", tmp_path / "out", f"{DIAGNOSTICS},Cuts,Clicks,Clipping")
+    assert study.given_pictures == {"thunder"}
+    assert set(study.events["metric"]) == {"Dropouts", "Clicks", "Clipping"}
