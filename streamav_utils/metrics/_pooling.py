@@ -157,6 +157,10 @@ def _conflicts(cases: pd.DataFrame, rows: pd.DataFrame) -> dict[str, str]:
         )
         return dict.fromkeys(rows["metric"].unique(), problem)
     used = rows.loc[rows["status"] == Status.COMPUTED, [*_KEY, "evaluator"]].drop_duplicates()
+    # A user's metric that names a checkpoint says what its digest was in format 2's first scores.
+    renamed = rows["depends_on"].drop_duplicates().str.extract(r'"code": ?"(\w+)", ?"was (\w+)"').dropna()
+    for now, earlier in renamed.drop_duplicates().itertuples(index=False):
+        used["evaluator"] = used["evaluator"].str.replace(earlier, now)
     conflicts = {}
     for metric, own in used[used.groupby("metric")["evaluator"].transform("nunique") > 1].groupby("metric"):
         uses = "; ".join(f"{name} ({some(users['model_id'])})" for name, users in own.groupby("evaluator"))

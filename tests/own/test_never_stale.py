@@ -1,5 +1,6 @@
 """Whatever a user's metric reads, a change to it gives a new value, which is not pooled with the old."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from streamav_utils import Scorer, metric
+from streamav_utils._evaluators.own.fingerprint import _Format2Fingerprint
 from streamav_utils.analysis.study import load_study
 from streamav_utils.errors import InputError
 
@@ -190,6 +192,40 @@ def test_the_format_2_fixtures_metric_is_not_taken_for_an_edit(mute):
     stored = pd.read_parquet(formats / "study/results/observations.parquet").query("metric == 'Lit'")
     rows = Scorer("test", f"{formats}/cases/brightness.py:Lit").score(mute)
     assert set(stored["evaluator"]) == {rows["evaluator"][0]}
+
+
+def test_earlier_scores_of_a_metric_that_names_its_checkpoint_pool_until_that_changes(
+    mute, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    np.save("head.npy", 1)
+    Path("mine.py").write_text(
+        f'{HEADER}@metric(per="whole")\ndef Mine(clip):\n    return np.load("head.npy")'
+    )
+    earlier = _Format2Fingerprint(*Scorer("test", "mine.py")._selection.own["Mine"].code()).digest[:12]
+    score(tmp_path, mute, "A", "out")
+    (record,) = Path("out/records").rglob("*.json")
+    stored = json.loads(record.read_text())
+    stored["observations"][0] |= {"evaluator": f"your own code {earlier}", "depends_on": "{}"}
+    record.write_text(json.dumps(stored))
+    score(tmp_path, mute, "B", "out")
+    study = load_study(["out"])
+    assert (study.scores["value"].tolist(), study.observations["evaluator"].nunique()) == ([1, 1], 2)
+    np.save("head.npy", 2)
+    score(tmp_path, mute, "B", "out")
+    with pytest.raises(InputError, match="cannot pool Mine"):
+        load_study(["out"])
+
+
+def test_a_library_imported_in_the_body_counts_alike_once_it_is_loaded(mute, monkeypatch):
+    @metric(per="whole")
+    def Lazy(clip):
+        import safetensors
+
+        return len(safetensors.__name__)
+
+    monkeypatch.setattr(sys.modules["safetensors"], "__spec__", None)
+    assert "library safetensors" in Scorer("test", [Lazy]).score(mute)["depends_on"][0]
 
 
 @pytest.mark.parametrize("importer", ["def load():\n import torch\n return torch", "load = None"])

@@ -20,7 +20,7 @@ import numpy as np
 
 from streamav_utils._disk import digest
 from streamav_utils._evaluators.own.imports import noting_imports
-from streamav_utils._evaluators.own.paths import is_library
+from streamav_utils._evaluators.own.paths import content, is_library
 
 _RANDOM_GENERATORS = {"Generator", "RandomState", "Random"}  # an unseeded one differs in every process
 _CLASS_BOOKKEEPING = {"__module__", "__dict__", "__weakref__", "__firstlineno__", "__slotnames__"}
@@ -74,7 +74,7 @@ class Fingerprint:
     def _describe(self, value: Any) -> object:
         if isinstance(value, str | Path):
             self.texts.add(str(value))
-            return [_portable(str(value), self.home), None]  # stored digests have this shape
+            return self._describe_text(str(value))
         if value is None or isinstance(value, int | float | complex):
             return repr(value)
         if isinstance(value, bytes):
@@ -110,6 +110,9 @@ class Fingerprint:
         if isinstance(value, property):
             return self._digest(value.fget)
         return self._describe_object(value)
+
+    def _describe_text(self, text: str) -> object:
+        return [_portable(text, self.home), None]  # stored digests have this shape
 
     def _describe_object(self, value: Any) -> object:
         with suppress(Exception):  # any object may be here, and a lock or an open file has no state to tell
@@ -163,8 +166,7 @@ class Fingerprint:
         """What an import inside a function gives, if it is the user's. A library is left until it is needed."""
         top = name.partition(".")[0]
         try:
-            spec = None if level else importlib.util.find_spec(top)
-            if spec and not any(map(self._is_own, spec.submodule_search_locations or [str(spec.origin)])):
+            if not (level or any(map(self._is_own, _places(top)))):
                 self.imported.add(top)
                 self.libraries.add(top)
                 return []
@@ -184,6 +186,32 @@ class Fingerprint:
 
     def _is_own(self, file: str) -> bool:
         return file in self._own_files or not is_library(file)
+
+
+class _Format2Fingerprint(Fingerprint):
+    def _describe_text(self, text: str) -> object:
+        return [text, _checkpoint_digest(text)]
+
+
+def format_2_digest(code: Fingerprint, *values: object) -> str | None:
+    """The digest in the earlier scores of code that names a checkpoint, which it covered. None for other code."""
+    return _Format2Fingerprint(*values).digest if any(map(_checkpoint_digest, code.texts)) else None
+
+
+def _checkpoint_digest(text: str) -> str | None:
+    with suppress(OSError, ValueError, RuntimeError):
+        if text.endswith((".pt", ".pth", ".safetensors", ".onnx", ".ckpt", ".bin", ".npy", ".npz")):
+            return content(Path(text).expanduser().absolute())
+    return None
+
+
+def _places(module: str) -> list[str]:
+    """Where a top-level module is, without importing it. Raises `ModuleNotFoundError`."""
+    if module in sys.modules:  # a library that loads lazily may have dropped its spec
+        return list(getattr(sys.modules[module], "__path__", None) or [_file_of(module)])
+    if not (spec := importlib.util.find_spec(module)):
+        raise ModuleNotFoundError(module)
+    return list(spec.submodule_search_locations or [str(spec.origin)])
 
 
 def _file_of(module: str) -> str:

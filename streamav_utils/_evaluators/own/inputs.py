@@ -6,11 +6,12 @@ is run afresh each time, and the files that it names tell its versions apart.
 """
 
 import os
+import re
 import sys
 import threading
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cache, lru_cache
+from functools import cache
 from importlib import metadata
 from importlib.util import source_from_cache
 from pathlib import Path
@@ -18,11 +19,19 @@ from types import CodeType, FrameType
 from typing import Any
 from weakref import WeakSet
 
-from streamav_utils._disk import Value, digest, file_digest
+from streamav_utils._disk import Value, digest
 from streamav_utils._engine import Tools
-from streamav_utils._evaluators.own.fingerprint import Fingerprint
+from streamav_utils._evaluators.own.fingerprint import Fingerprint, format_2_digest
 from streamav_utils._evaluators.own.imports import forget_edited_imports, noting_imports
-from streamav_utils._evaluators.own.paths import PACKAGE, is_around, is_library, named_files, stamp, texts_in
+from streamav_utils._evaluators.own.paths import (
+    PACKAGE,
+    content,
+    is_around,
+    is_library,
+    named_files,
+    stamp,
+    texts_in,
+)
 
 # Libraries that open files through Python, in the calling thread, but for the functions below.
 _SEEN_LIBRARIES = {"numpy", "scipy", "pandas", "PIL", "torch", "streamav_utils", *sys.stdlib_module_names}
@@ -55,7 +64,8 @@ class Inputs:
     working folder. So a project may move, and a copy of it is judged by its own files.
     """
 
-    def __init__(self, code: Fingerprint) -> None:
+    def __init__(self, code: Fingerprint, earlier_digest: str | None) -> None:
+        self._earlier = {f"was {earlier_digest[:12]}": ""} if earlier_digest else {}
         self.digest, self.names, self._home = code.digest, code.names, code.home
         self._sources = {Path(one.co_filename) for one in code.codes}
         imported = code.imported - sys.stdlib_module_names
@@ -95,7 +105,7 @@ class Inputs:
             if kind == "folder":
                 return digest(sorted({one.name for one in path.iterdir()} - {"__pycache__"}))[:12]
             if path.is_file():
-                return _content(path, stamp(path))
+                return content(path)[:12]
         return "none"
 
     def _states(self) -> dict[str, str]:
@@ -108,7 +118,7 @@ class Inputs:
         outputs = {(path.parent, path.suffix) for path in map(Path, self._written.copy())}
         unlikely = {name for name in self._guessed if (Path(name).parent, Path(name).suffix) in outputs}
         states = {name: state for name, state in self._states().items() if name not in unlikely}
-        return dict(sorted(states.items())) | {"code": self.digest[:12]}
+        return dict(sorted(states.items())) | {"code": self.digest[:12]} | self._earlier
 
     def receipt(self) -> Value:
         """What to cache with a value, for `is_current`."""
@@ -155,7 +165,7 @@ class Inputs:
                 self._knowable = False
             else:
                 self._note(name := self._name("folder", path), self._state(name))
-        elif path not in self._sources:
+        elif path not in self._sources and not _is_housekeeping(path):
             name = self._name("file", path)
             if flags & (os.O_WRONLY | os.O_CREAT):
                 self._written.add(name)
@@ -166,7 +176,7 @@ class Inputs:
 def current_inputs(*values: object) -> Inputs:
     """The inputs of some code as it is now. They begin afresh, and its caches are emptied, if one has changed."""
     code = Fingerprint(*values)
-    inputs, known = Inputs(code), _known.get((code.home, code.digest))
+    inputs, known = Inputs(code, format_2_digest(code, *values)), _known.get((code.home, code.digest))
     if (
         known
         and inputs._named.keys() <= known._named.keys() | known._written
@@ -226,6 +236,13 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         _thread.auditing = False
 
 
+def _is_housekeeping(path: Path) -> bool:
+    """Whether a library is looking in a hidden folder for a key, or for what it has yet to download."""
+    return any(re.match(r"\.\w", part) for part in path.parent.parts) and (
+        path.name == "token" or not stamp(path)
+    )
+
+
 def _watching(frame: FrameType | None) -> list[Inputs]:
     """Those that use the nearest watched function on the stack. Our own work and a library's import are nobody's."""
     while frame:
@@ -238,11 +255,6 @@ def _watching(frame: FrameType | None) -> list[Inputs]:
             break
         frame = frame.f_back
     return []
-
-
-@lru_cache(maxsize=65536)
-def _content(path: Path, _stamp: object) -> str:
-    return file_digest(path)[:12]
 
 
 @cache

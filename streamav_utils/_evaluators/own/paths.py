@@ -9,6 +9,8 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from streamav_utils._disk import file_digest
+
 PACKAGE = Path(__file__).parents[2]
 _FILE_NAME = re.compile(r"[\w./\\-]*\.[A-Za-z]\w*")
 
@@ -30,6 +32,16 @@ def stamp(path: str | Path) -> tuple[int, ...] | None:
         status = Path(path).stat()
         return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
     return None
+
+
+def content(path: Path) -> str:
+    """A file's digest. It is read again only once it has been written."""
+    return _digest_once(path, stamp(path))
+
+
+@lru_cache(maxsize=65536)
+def _digest_once(path: Path, _stamp: object) -> str:
+    return file_digest(path)
 
 
 def named_files(texts: set[str], home: Path) -> tuple[set[Path], set[Path]]:
