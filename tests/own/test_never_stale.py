@@ -206,7 +206,7 @@ def test_earlier_scores_of_a_metric_that_names_its_checkpoint_pool_until_that_ch
     score(tmp_path, mute, "A", "out")
     (record,) = Path("out/records").rglob("*.json")
     stored = json.loads(record.read_text())
-    stored["observations"][0] |= {"evaluator": f"your own code {earlier}", "depends_on": "{}"}
+    stored["observations"] |= {"evaluator": [f"your own code {earlier}"], "depends_on": ["{}"]}
     record.write_text(json.dumps(stored))
     score(tmp_path, mute, "B", "out")
     study = load_study(["out"])
