@@ -11,7 +11,7 @@ from streamav_utils._importing import Options, read_results
 from streamav_utils._inputs import load_cases
 from streamav_utils.analysis.study import load_study
 from streamav_utils.errors import InputError
-from streamav_utils.metrics import case_scores, system_scores
+from streamav_utils.metrics import comparable
 from streamav_utils.metrics.table import METRICS
 from streamav_utils.store import Store, load_results
 
@@ -62,7 +62,9 @@ def run(args: argparse.Namespace) -> int:
         found.warnings += [f"`analyze` {problem}" for problem in error.problems]
     for warning in dict.fromkeys(found.warnings):
         print(f"warning: {warning}", file=sys.stderr)
-    means = system_scores(case_scores(observations))
+    means = (
+        comparable(load_results(out).cases, observations).means().drop(columns=["flagged", "sample", "note"])
+    )
     means["from"] = means["metric"].map(observations.groupby("metric")["imported_from"].first())
     print(means.to_string(index=False, float_format="{:.4f}".format, na_rep="–"))
     print(f"\nImported into {out}. `streamav analyze {out}` writes the report.")

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from streamav_utils.metrics import APART
 from streamav_utils.metrics.table import Metric
 
 ARROWS = {"higher": " ↑", "lower": " ↓", None: ""}
@@ -20,7 +21,7 @@ _FLAGS = {
     "value_range": "the frames may have been passed with the wrong value_range",
     "hdr": "the video is HDR, and was scored as SDR with its highlights clipped",
     "weak_judge": "from a tiny judge that is too weak to compare systems",
-    "unshared": "not compared, since it shares too few cases or no stretch of time with the other systems",
+    "unshared": APART,
     "few_frames": "the judge saw fewer frames than the question needs",
     "ambiguous": "includes guesses, so it is not ranked",
     "off_track": "scored across a prompt switch, which the benchmark does not do",

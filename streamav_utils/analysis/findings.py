@@ -117,8 +117,9 @@ def _breaks(study: Study) -> Iterator[str]:
         verb = "holds" if len(held) == 1 else "hold"
         if study.cases["scored_s"].max() - study.cases["scored_s"].min() > TOLERANCE_S:
             verb += f" for {seconds_text(first.loc[first['model_id'].isin(held), 'time_s'])}"
-        if not _USUAL_SEARCH.issubset(study.observations["metric"].unique()):
-            cases += f" by {listed([name for name in study.metrics if name in searching_metrics(events)], 4)} alone"
+        if not _USUAL_SEARCH.issubset(set(study.observations["metric"].unique()) - study.partial_metrics):
+            used = set(searching_metrics(events)) - study.partial_metrics
+            cases += f" by {listed([name for name in study.metrics if name in used], 4)} alone"
         yield f"{listed(held, _MOST_SYSTEMS)} {verb}: no failure that lasts {LASTING_S:g} s was found in {cases}."
     brief = events[~lasting].groupby("model_id")
     faults = [
@@ -136,7 +137,7 @@ def _unshared_breaks(study: Study) -> Iterator[str]:
     rest = lasting.drop(study.shared_events.query("lasting").index)
     for system, own in list(rest.groupby("model_id"))[:_MOST_SYSTEMS]:
         cases = counted(own["case_id"].nunique(), "case")
-        yield f"Beyond the cases and time that are compared, {system} has a failure in {cases}: {_kinds(own)}."
+        yield f"Beyond what the systems share, {system} has a failure in {cases}: {_kinds(own)}."
 
 
 def _kinds(events: pd.DataFrame) -> str:

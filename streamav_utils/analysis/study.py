@@ -23,6 +23,7 @@ from streamav_utils.metrics import (
     case_scores,
     comparable,
     on_track,
+    searched,
     setting,
 )
 from streamav_utils.metrics.following import UNSEEN
@@ -164,9 +165,17 @@ class Study:
         }
 
     @cached_property
+    def partial_metrics(self) -> set[str]:
+        """Those that looked at only some of the systems in which events were sought."""
+        rows = self.observations[self.observations["status"] != Status.UNAVAILABLE]
+        systems = searched(rows, self.events)["model_id"].unique()
+        looked_at = rows[rows["model_id"].isin(systems)].groupby("metric")["model_id"].nunique()
+        return set(looked_at.index[looked_at < len(systems)])
+
+    @cached_property
     def shared_events(self) -> pd.DataFrame:
-        """The `events` as they would be had every system made only the shared cases and time."""
-        events = self.shared.within(self.events)
+        """The `events` in the shared cases and time, without those of `partial_metrics`."""
+        events = self.shared.within(self.events[~self.events["metric"].isin(self.partial_metrics)])
         return events.assign(
             end_s=events["end_s"].clip(upper=events["until_s"]),
             lasting=events["lasting"].eq(True) & (events["until_s"] - events["start_s"] >= LASTING_S),

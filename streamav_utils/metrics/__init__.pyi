@@ -39,6 +39,7 @@ from ._events import (
     searching_metrics as searching_metrics,
 )
 from ._pooling import (
+    APART as APART,
     SUPERSEDED as SUPERSEDED,
     UNSHARED as UNSHARED,
     Comparable as Comparable,

@@ -17,7 +17,7 @@ from streamav_utils.timeline import TOLERANCE_S
 UNSHARED = "left out, since the systems do not all have it for the same prompts and stretch of time"
 SUPERSEDED = "scored by an earlier method that guessed; score this system again"
 _REDUCED = "over only the cases and time that the systems share"
-_APART = "not compared, since it shares too few cases or no stretch of time with the other systems"
+APART = "not compared, since the videos differ too much from other systems' in length, prompts or cases"
 
 _KEY = ["model_id", "metric"]
 _ROLLOUT = ["model_id", "case_id", "seed"]
@@ -61,7 +61,7 @@ class Comparable:
 
     def noted(self, table: pd.DataFrame) -> pd.DataFrame:
         """A table of `model_id` and `metric`, with whether each row may be `compared`, and a `note` on it."""
-        notes = dict.fromkeys(self.reduced, _REDUCED) | dict.fromkeys(self.apart, _APART)
+        notes = dict.fromkeys(self.reduced, _REDUCED) | dict.fromkeys(self.apart, APART)
         keys = list(zip(table["model_id"], table["metric"], strict=True))
         return table.assign(
             compared=np.array([key not in self.apart and key[1] not in self.conflicts for key in keys], bool),

@@ -153,9 +153,20 @@ def test_a_break_after_the_shared_time_is_a_fact_and_no_comparison(tmp_path, uns
     study = load_study([tmp_path])
     held, *_, late = by_topic(study)["What breaks"]
     assert held.startswith("long and short hold for 30 s: ")
-    assert late.startswith("Beyond the cases and time that are compared, long has a failure in 3 cases")
+    assert late.startswith("Beyond what the systems share, long has a failure in 3 cases")
     assert not study.first_failures["failed"].any() and set(study.first_failures["time_s"]) == {30}
     assert "long breaks in 3 of 8" in findings(load_study([tmp_path], "long"))[0]
+
+
+def test_a_break_that_only_one_system_was_searched_for_is_no_comparison(tmp_path):
+    both = whole("a", 0, 30, "Black"), whole("b", 0, 30, "Black")
+    cases, observations = tables(*both, whole("a", 0.5, 30, "Freeze"))
+    event = {"model_id": "a", "case_id": "c0", "seed": "0", "kind": "freeze", "start_s": 5.0, "end_s": 20.0}
+    events = pd.DataFrame([event]).assign(severity=1.0, metric="Freeze", lasting=True)
+    write_tables(tmp_path, cases, observations, events)
+    held, apart = by_topic(load_study([tmp_path]))["What breaks"]
+    assert held.startswith("a and b hold") and "by Black alone" in held
+    assert apart.startswith("Beyond what the systems share, a has a failure in 1 case")
 
 
 def test_a_longer_rollout_is_not_called_worse_than_a_shorter_baseline(tmp_path):

@@ -45,10 +45,14 @@ def test_score_runs_the_notebooks_and_one_bad_video_fails_alone(videos, tmp_path
     assert score(videos, out, "--metrics", "NBC,FPS", "--chunks", "9,12") == 1
     printed = capsys.readouterr()
     assert "error" not in printed.err
-    assert "50.000 (2/2)" in printed.out
-    assert "100.000 (1/2)" in printed.out
+    assert printed.out.count("100.000 (1/2)") == 2
     assert "other $x$ b: missing_video" in printed.out
-    assert pd.read_csv(out / "leaderboard.csv")["NBC"].tolist() == [50, 100]
+    assert pd.read_csv(out / "leaderboard.csv")["NBC"].tolist() == [100, 100]
+    assert pd.read_csv(out / "case_scores.csv").query("metric == 'NBC'")["value"].tolist()[:3] == [
+        100,
+        0,
+        100,
+    ]
     assert len(list(out.glob("notebooks/*/04_continuity_efficiency.ipynb"))) == 2
     assert "other $x$" in (out / "report.html").read_text()
 
