@@ -3,6 +3,4 @@
 import lazy_loader
 
 # Imported on demand, so that analysis never pays for the media and model libraries.
-__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
-
-__all__ = ["Clip", "Result", "Scorer", "means", "metric"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -2,11 +2,18 @@
 
 import difflib
 import re
+import sys
 from collections.abc import Collection, Iterable
 
 _PARAMETERS = "cases|switch-at|chunks|interval|metrics|profile|cache|out|systems|baseline"
 _OPTION = re.compile(rf"(?<![\w/-])`?--({_PARAMETERS})\b(?: (FIRST,NEXT|laptop|paper|\d+(?:\.\d+)?)\b)?`?")
 _COMMAND = re.compile(r"`streamav [^`]*`")
+
+
+def warn(*texts: str) -> None:
+    """Print each text as a warning."""
+    for text in texts:
+        print(f"warning: {text}", file=sys.stderr)
 
 
 def suggestion(typed: str, known: Collection[str], otherwise: str) -> str:

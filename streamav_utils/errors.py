@@ -1,5 +1,7 @@
 """Why something was not scored, and what is wrong with an input."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 
 from streamav_utils._advice import for_notebook
@@ -11,6 +13,12 @@ class Status(StrEnum):
     UNAVAILABLE = "unavailable"
     GENERATION_FAILURE = "generation_failure"
     EVALUATOR_FAILURE = "evaluator_failure"
+
+
+FAILURES = (Status.GENERATION_FAILURE, Status.EVALUATOR_FAILURE)
+FAULTS = (*FAILURES, Status.UNAVAILABLE)
+UNSCORED = (*FAULTS, Status.NOT_APPLICABLE)
+"""Every status without a value, the worst first."""
 
 
 class InputError(ValueError):
@@ -26,6 +34,15 @@ class InputError(ValueError):
     def _render_traceback_(self) -> list[str]:
         """Jupyter shows this in place of a traceback."""
         return [f"InputError: {for_notebook(problem)}" for problem in self.problems]
+
+
+@contextmanager
+def gathering(problems: list[str]) -> Iterator[None]:
+    """A block whose `InputError` adds to `problems`, so that all of them can be reported together."""
+    try:
+        yield
+    except InputError as error:
+        problems += error.problems
 
 
 class Unscored(Exception):

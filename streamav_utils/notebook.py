@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from streamav_utils._advice import for_notebook, no_judge, suggestion
+from streamav_utils._advice import for_notebook, no_judge, suggestion, warn
 from streamav_utils._notebooks import assigned, forget_after_error
 from streamav_utils.cases import Track
 from streamav_utils.errors import InputError
@@ -149,8 +149,7 @@ def _rollouts(system: System, every_system: bool) -> dict[str, list["Rollout"]]:
         found = load_rollouts(system.source, system.cases, system.switch_at, system.chunks)
     if found is None or (system.name and len(found.by_system()) == 1):
         found = system_rollouts(system)
-    for warning in found.warnings:
-        print(f"warning: {for_notebook(warning)}", file=sys.stderr)
+    warn(*map(for_notebook, found.warnings))
     systems = found.by_system()
     alike = [name for name in systems if _plain_name(name) == _plain_name(system.name) or not system.name]
     if not alike:

@@ -1,6 +1,5 @@
 """Results on disk. `load_results` reads a folder, and `Store` writes one."""
 
-import sys
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -8,6 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+from streamav_utils._advice import warn
+from streamav_utils._disk import read_json
 from streamav_utils._inputs import listed, respellings
 from streamav_utils._store import (
     EVENT_COLUMNS,
@@ -17,17 +18,13 @@ from streamav_utils._store import (
     join_imported,
     observations_of,
     read_facts,
-    read_json,
     read_series,
     rollout_file,
-    write_tables,
 )
 from streamav_utils.errors import InputError
 from streamav_utils.metrics import SHARED_PICTURE, all_events, mark_shared, shared_pictures
 from streamav_utils.metrics.table import METRICS, Metric
 from streamav_utils.observations import with_all_columns
-
-__all__ = ["Results", "Store", "load_results", "write_tables"]
 
 
 @dataclass(frozen=True)
@@ -101,7 +98,7 @@ def load_results(*folders: str | Path, kind: type[Store] = Store) -> Results:
             )
     for column, kind_of_name in (("model_id", "systems"), ("case_id", "cases")):
         if pairs := respellings(cases[column].unique()):
-            print(f"warning: these count as two {kind_of_name}: {listed(pairs, 3)}", file=sys.stderr)
+            warn(f"these count as two {kind_of_name}: {listed(pairs, 3)}")
     table: dict[str, Metric] = {}
     for name, metric in (item for part in parts for item in part.table.items()):
         if table.setdefault(name, metric).direction != metric.direction:
@@ -133,10 +130,7 @@ def _load(folder: Path, kind: type[Store]) -> Results:
     for name, system in facts["systems"].items():
         if found.get(name, 0) < system.get("rollouts", 0):
             done = f"{found.get(name, 0)} of {system['rollouts']}"
-            print(
-                f"warning: only {done} of {name}'s videos are scored yet; score again to finish",
-                file=sys.stderr,
-            )
+            warn(f"only {done} of {name}'s videos are scored yet; score again to finish")
     events = optional("events.parquet", pd.DataFrame(columns=EVENT_COLUMNS))
     if facts["format_version"] == 1 and (folder / "records").is_dir():  # it stored only some events
         events = all_events(observations, lambda *whose: read_series(rollout_file(folder, "series", *whose)))

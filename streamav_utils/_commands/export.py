@@ -3,9 +3,9 @@
 import argparse
 import json
 import os
-import sys
 from pathlib import Path
 
+from streamav_utils._advice import warn
 from streamav_utils._commands import official_files
 from streamav_utils._commands.options import names
 from streamav_utils._inputs import load_cases
@@ -62,8 +62,7 @@ def run(args: argparse.Namespace) -> int:
     }
     out = (args.out or folder / "export").expanduser()
     official_files.write_export(out, cases, observations, provenance)
-    for warning in warnings:
-        print(f"warning: {warning}", file=sys.stderr)
+    warn(*warnings)
     print(f"Exported {', '.join(chosen)} to {out}. Keep deviations.json with the results.")
     return 0
 

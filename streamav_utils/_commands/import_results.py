@@ -1,11 +1,11 @@
 """Turn other evaluators' per-case results into a results folder, for `analyze`."""
 
 import argparse
-import sys
 from pathlib import Path
 
 import pandas as pd
 
+from streamav_utils._advice import warn
 from streamav_utils._commands.options import names, switch_times
 from streamav_utils._importing import Options, read_results
 from streamav_utils._inputs import load_cases
@@ -60,8 +60,7 @@ def run(args: argparse.Namespace) -> int:
         load_study([out])
     except InputError as error:
         found.warnings += [f"`analyze` {problem}" for problem in error.problems]
-    for warning in dict.fromkeys(found.warnings):
-        print(f"warning: {warning}", file=sys.stderr)
+    warn(*dict.fromkeys(found.warnings))
     means = (
         comparable(load_results(out).cases, observations).means().drop(columns=["flagged", "sample", "note"])
     )

@@ -5,9 +5,10 @@ import sys
 from pathlib import Path
 
 from streamav_utils import batch
+from streamav_utils._advice import warn
 from streamav_utils._commands import check
 from streamav_utils._commands.options import add_run_options, add_scoring_options, chosen_profile
-from streamav_utils._commands.scoring import agree_on_cost, conclude, score_all, warn
+from streamav_utils._commands.scoring import agree_on_cost, conclude, score_all
 from streamav_utils._commands.summary import print_summary
 from streamav_utils._engine import STORED_ONLY
 from streamav_utils._inputs import Source

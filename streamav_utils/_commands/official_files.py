@@ -9,8 +9,8 @@ from typing import Any
 import av
 import pandas as pd
 
+from streamav_utils._advice import some
 from streamav_utils._disk import Ledger, digest, write_json
-from streamav_utils.analysis import some
 from streamav_utils.analysis.simulation import SIMULATED
 from streamav_utils.cases import Case
 from streamav_utils.errors import MediaError, Status

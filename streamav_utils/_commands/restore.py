@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from streamav_utils._store import History, Store, describe, read_json
+from streamav_utils._disk import read_json
+from streamav_utils._store import History, Store, describe
 from streamav_utils.errors import InputError
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from streamav_utils._advice import some, warn
 from streamav_utils._disk import Ledger
-from streamav_utils.analysis import sequential, some
+from streamav_utils.analysis import sequential
 from streamav_utils.errors import InputError, Status
 from streamav_utils.metrics.table import Metric
 from streamav_utils.rollouts import Rollout
@@ -115,10 +116,9 @@ def _print_verdicts(plan: sequential.Plan, observations: pd.DataFrame, table: Ma
 
 def _keep(plan: sequential.Plan, out: Path) -> None:
     if sequential.load_plan(out) not in (None, plan):
-        print(
-            "warning: this folder was judged under another plan (baseline, margin, systems, metrics or cases). "
-            "Its verdicts are reused, but the error rate holds only for a plan made before seeing them.",
-            file=sys.stderr,
+        warn(
+            "this folder was judged under another plan (baseline, margin, systems, metrics or cases). "
+            "Its verdicts are reused, but the error rate holds only for a plan made before seeing them."
         )
     Ledger(out).write(out / sequential.PLAN_FILE, plan.to_json())
 

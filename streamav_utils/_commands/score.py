@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from streamav_utils._advice import warn
 from streamav_utils._commands.options import (
     add_run_options,
     add_sampling_options,
@@ -18,7 +19,6 @@ from streamav_utils._commands.scoring import (
     announce_device,
     conclude,
     score_all,
-    warn,
     warn_of_late_switches,
 )
 from streamav_utils._commands.summary import print_summary

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from streamav_utils._advice import warn
 from streamav_utils._commands.check import plans_of
 from streamav_utils._disk import Ledger
 from streamav_utils._engine import Run, publish, score_runs
@@ -14,11 +15,6 @@ from streamav_utils.scorer import Scorer
 from streamav_utils.timeline import late_switches
 
 _WARNINGS_SHOWN = 20
-
-
-def warn(*texts: str) -> None:
-    for text in texts:
-        print(f"warning: {text}", file=sys.stderr)
 
 
 def announce_device(scorer: Scorer) -> None:

@@ -1,13 +1,12 @@
 """What a scoring command prints of its results: the means, and what was marked or not scored."""
 
-import sys
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from streamav_utils._advice import some
+from streamav_utils._advice import some, warn
 from streamav_utils._engine import Run
-from streamav_utils.errors import Status
+from streamav_utils.errors import FAILURES, Status
 from streamav_utils.metrics.table import DIAGNOSTICS, FOLLOWING, OWN, SUPPLEMENTARY, Metric
 from streamav_utils.store import load_results
 
@@ -51,7 +50,7 @@ def print_summary(runs: Sequence[Run], ours: Sequence[str] = (DIAGNOSTICS, FOLLO
         _print_lines(title, [f"{', '.join(metrics.unique())}: {reason}" for reason, metrics in groups])
     for name in sorted(named - set(observations["metric"])):
         if (track := only_for.get(name, scorer.table[name].track)) != "both":
-            print(f"warning: {name} is only for {track} cases, and there are none", file=sys.stderr)
+            warn(f"{name} is only for {track} cases, and there are none")
     missed = (observations["status"] == Status.UNAVAILABLE) & observations["metric"].isin(named)
     return _print_failures(observations) or bool((missed | observations["stopped"]).any())
 
@@ -95,9 +94,7 @@ def _print_flags(flagged: pd.DataFrame) -> None:
 
 
 def _print_failures(observations: pd.DataFrame) -> bool:
-    failures = observations[
-        observations["status"].isin([Status.GENERATION_FAILURE, Status.EVALUATOR_FAILURE])
-    ]
+    failures = observations[observations["status"].isin(FAILURES)]
     groups = failures.groupby(["model_id", "case_id", "seed", "status", "reason"], sort=False)["metric"]
     lines = []
     for (model_id, case_id, seed, status, reason), metrics in groups:

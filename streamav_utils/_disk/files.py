@@ -41,6 +41,14 @@ def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
 
 
+def read_json(path: Path) -> dict[str, Any]:
+    """A stored object; empty if there is none, or it is damaged."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, TypeError):
+        return {}
+
+
 def digest(value: object) -> str:
     """SHA-256 of a value's canonical JSON, in which a dataclass is the object of its fields."""
     text = json.dumps(value, sort_keys=True, separators=(",", ":"), default=field_values)

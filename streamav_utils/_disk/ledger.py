@@ -1,14 +1,13 @@
 """Which files in an output folder are ours, so that a user's own are never replaced or deleted."""
 
-import json
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
 
-from streamav_utils._disk.files import atomic, digest, file_digest, write_text
+from streamav_utils._advice import warn
+from streamav_utils._disk.files import atomic, digest, file_digest, read_json, write_text
 
 _FORMAT_1_OUTPUTS = (
     *("case_scores.csv", "leaderboard.csv", "coverage.csv", "events.csv"),
@@ -55,7 +54,7 @@ class Ledger:
             earlier = [file_digest(target)] if target.exists() else []
             write_text(self._stamp(target), " ".join([*earlier, file_digest(scratch)]))
         if target != path:
-            print(f"warning: {path} is yours, so it is left alone; see {target.name}", file=sys.stderr)
+            warn(f"{path} is yours, so it is left alone; see {target.name}")
 
     def write(self, path: Path, content: str | bytes) -> None:
         with self.writing(path) as scratch:
@@ -87,19 +86,14 @@ class Ledger:
 
 
 def _format_1_outputs(folder: Path) -> Iterator[Path]:
-    def read(path: Path) -> dict:
-        with suppress(OSError, ValueError, TypeError):
-            return dict(json.loads(path.read_bytes()))
-        return {}
-
-    if read(folder / "run.json").get("format_version") == 1:
+    if read_json(folder / "run.json").get("format_version") == 1:
         yield from (path for pattern in _FORMAT_1_OUTPUTS for path in folder.glob(pattern))
     if (folder / "end-to-end.jsonl").exists() and (folder / "agent.jsonl").exists():  # exported prompts
         yield from (folder / f"{kind}.jsonl" for kind in ("end-to-end", "pipeline", "agent", "streaming"))
         yield from (folder / "prompts.csv", *folder.glob("references/*"))
     if (folder / "clip-names.json").exists():  # a human study
         yield folder / "page/index.html"
-    for section in map(read, folder.glob("analysis/sections/*.json")):
+    for section in map(read_json, folder.glob("analysis/sections/*.json")):
         yield folder / "report.html"
         for block in section.get("blocks", ()):
             figure = block["kind"] == "figure"
@@ -107,5 +101,5 @@ def _format_1_outputs(folder: Path) -> Iterator[Path]:
             yield from (folder / place.format(block["name"]) for place in places if "name" in block)
     for path in folder.glob("notebooks/**/*.ipynb"):
         # papermill names the scratch file that we had it write.
-        if ".part" in str(read(path).get("metadata", {}).get("papermill", {}).get("output_path")):
+        if ".part" in str(read_json(path).get("metadata", {}).get("papermill", {}).get("output_path")):
             yield path

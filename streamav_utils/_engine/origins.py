@@ -1,12 +1,12 @@
 """How a source relates to the ones that a results folder was scored from."""
 
 import os
-import sys
 from collections import defaultdict
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from streamav_utils._advice import warn
 from streamav_utils._disk import Cache
 from streamav_utils._inputs import is_video
 from streamav_utils._store import Record, Store, read_records
@@ -49,7 +49,7 @@ def follow_source(store: Store, source: Path, systems: dict[str, list[Rollout]],
             if origin in same and not any(_moved(record, source).exists() for record in _filmed(records)):
                 store.leaving += records
             elif origin in same and source.is_file():
-                _warn(f"{name} is not in this run, but its videos are still there, so its scores stay")
+                warn(f"{name} is not in this run, but its videos are still there, so its scores stay")
             continue
         listed = {(r.case.case_id, r.seed): r.video_path for r in systems[name]}
         folders = {path.parent.resolve() for path in listed.values() if path}
@@ -71,11 +71,7 @@ def follow_source(store: Store, source: Path, systems: dict[str, list[Rollout]],
             if _whose(record) not in listed or (not listed[_whose(record)] and folder_now(record)):
                 store.leaving.append(record)
         if kept := len(videos.keys() - covered - listed.keys()):
-            _warn(f"{name} also has {kept} stored video(s) from {origin}, which the findings count")
-
-
-def _warn(text: str) -> None:
-    print(f"warning: {text}", file=sys.stderr)
+            warn(f"{name} also has {kept} stored video(s) from {origin}, which the findings count")
 
 
 def _whose(record: Record) -> tuple[str, str]:

@@ -1,7 +1,6 @@
 """Systems being scored into a results folder: what the notebooks and the commands both work on."""
 
 import os
-import sys
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict, replace
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from streamav_utils._advice import for_notebook
+from streamav_utils._advice import for_notebook, warn
 from streamav_utils._disk import Value, digest
 from streamav_utils._engine.order import case_order
 from streamav_utils._inputs import Source, load_rollouts
@@ -143,10 +142,9 @@ def publish(runs: Sequence["Run"], setbacks: list[dict[str, Any]]) -> bool:
     if failures:
         metrics = ", ".join(dict.fromkeys(row["metric"] for row in failures))
         videos = len({(row["model_id"], row["case_id"], row["seed"]) for row in failures})
-        print(
-            f"warning: {metrics} could not be scored again on {videos} of the videos, so the stored scores stand "
-            f"(the first, {failures[0]['model_id']} {failures[0]['case_id']}: {failures[0]['reason']})",
-            file=sys.stderr,
+        warn(
+            f"{metrics} could not be scored again on {videos} of the videos, so the stored scores stand "
+            f"(the first, {failures[0]['model_id']} {failures[0]['case_id']}: {failures[0]['reason']})"
         )
     return bool(failures)
 

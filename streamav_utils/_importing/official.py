@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import Any
 
 from streamav_utils._importing.values import Value
-from streamav_utils.errors import Status
+from streamav_utils.errors import FAILURES, Status
 from streamav_utils.metrics.adherence import instruction_drift
 from streamav_utils.metrics.response import success_adjusted_latency, visual_continuity
 from streamav_utils.metrics.retention import coverage_adjusted
@@ -37,7 +37,6 @@ _DRIFTS = {metric.drift_of: name for name, metric in METRICS.items() if metric.d
 _INTERVALS = [str(number) for number in range(1, 7)]
 _UPDATES = [f"P{number}" for number in range(1, 6)]
 _TARGET = "target_achievement_latency_s"
-_FAILURES = (Status.GENERATION_FAILURE, Status.EVALUATOR_FAILURE)
 _ENDS = ("Early", "Late")
 
 
@@ -122,7 +121,7 @@ def _placed(value: Value, part: str) -> Value:
 
 def _derived(source: Value, metric: str, number: float | None, why_not: str = "") -> Value:
     """Another metric from the same record. A failed record fails it too."""
-    if source.status in _FAILURES:
+    if source.status in FAILURES:
         return replace(source, metric=metric, detail={})
     status, reason = (Status.NOT_APPLICABLE, why_not) if number is None else (Status.COMPUTED, "")
     return replace(source, metric=metric, value=number, status=status, reason=reason, detail={})
@@ -176,7 +175,7 @@ def _fused(judged: Value, detector: Value | None) -> Value:
 
 def _from_an_update(value: Value) -> Iterator[Value]:
     # A score without its timing says nothing of whether the update was achieved.
-    if value.metric in _RESPONSES and (_TARGET in value.detail or value.status in _FAILURES):
+    if value.metric in _RESPONSES and (_TARGET in value.detail or value.status in FAILURES):
         (rate, latency), target = _RESPONSES[value.metric], value.detail.get(_TARGET)
         yield _derived(value, rate, float(target is not None))
         yield _derived(value, latency, target, "the update was not achieved")

@@ -4,6 +4,7 @@ from .case_records import (
     case_record as case_record,
     loose_id as loose_id,
     parse_case as parse_case,
+    parse_cases as parse_cases,
     plain_name as plain_name,
     respellings as respellings,
 )

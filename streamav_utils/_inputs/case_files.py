@@ -10,7 +10,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from streamav_utils._disk import bundled
-from streamav_utils._inputs.case_records import VIDEO_SUFFIXES, loose_id, parse_case
+from streamav_utils._inputs.case_records import VIDEO_SUFFIXES, loose_id, parse_cases
 from streamav_utils._inputs.json_rows import read_json_rows
 from streamav_utils._inputs.tables import NO_VALUE, has_columns, parse_seconds, read_table, read_text
 from streamav_utils.cases import Case
@@ -46,15 +46,7 @@ def load_cases(source: str | Path, switch_at: Sequence[float] | None = None) -> 
     problems: list[str] = []
     samples: dict[str, tuple[str, str]] = {}
     records, by_line = _read(path, switch_at, samples, problems)
-    cases: dict[str, Case] = {}
-    for where, record in records:
-        try:
-            case = parse_case(record, where)
-        except InputError as error:
-            problems += error.problems
-            continue
-        if cases.setdefault(case.case_id, case) is not case:
-            problems.append(f"{where}: the case id {case.case_id!r} is used twice")
+    cases = {case_id: case for case_id, (case, _) in parse_cases(records, problems).items()}
     if problems or not cases:
         raise InputError(*problems or [f"{path} holds no cases"])
     # Checklists written for a prompt file come back as records, with its line numbers as their ids.

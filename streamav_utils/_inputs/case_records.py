@@ -17,6 +17,7 @@ from pydantic import (
 
 from streamav_utils._inputs.params import validate
 from streamav_utils.cases import CHECKLIST_FIELDS, Case, Dependency, Modality, Track, Update
+from streamav_utils.errors import gathering
 
 VIDEO_SUFFIXES = {
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mpg", ".mpeg", ".flv", ".ogv", ".wmv"),
@@ -142,6 +143,19 @@ def parse_case(record: Any, where: str) -> Case:
     )
     taxonomy = _flatten(parsed.model_extra or {})
     return Case(parsed.case_id, parsed.prompt, updates, parsed.duration_seconds, checklists or None, taxonomy)
+
+
+def parse_cases(
+    records: Iterable[tuple[str, dict[str, Any]]], problems: list[str]
+) -> dict[str, tuple[Case, dict[str, Any]]]:
+    """Each valid case with its record, by id. `records` come with where they are."""
+    found: dict[str, tuple[Case, dict[str, Any]]] = {}
+    for where, record in records:
+        with gathering(problems):
+            case = parse_case(record, where)
+            if found.setdefault(case.case_id, (case, record))[0] is not case:
+                problems.append(f"{where}: the case id {case.case_id!r} is used twice")
+    return found
 
 
 def case_record(case: Case) -> dict[str, Any]:

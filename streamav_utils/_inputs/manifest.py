@@ -21,7 +21,7 @@ from streamav_utils._inputs.case_records import Seconds, Text, TypedTrack
 from streamav_utils._inputs.json_rows import read_json_rows
 from streamav_utils._inputs.params import validate
 from streamav_utils._inputs.tables import NO_VALUE, column_name, parse_number, parse_seconds, read_table
-from streamav_utils.errors import InputError
+from streamav_utils.errors import InputError, gathering
 from streamav_utils.rollouts import ChunkLayout, Runtime
 
 _REQUIRED = ("model_id", "case_id", "video_path")
@@ -109,17 +109,14 @@ def read_manifest(path: Path, problems: list[str], warnings: list[str]) -> list[
         rows = [(f"{path} line {line}", row) for line, row in read_table(path, _REQUIRED)]
     entries, untimed = [], []
     for where, row in rows:
-        try:
+        with gathering(problems):
             fields = _fields(row, path.absolute().parent, where)
             if missing := _drop_partial_timing(fields):
                 untimed.append(f"{where} has no {missing}")
             entry = validate(Entry, fields, where)
-        except InputError as error:
-            problems += error.problems
-            continue
-        if re.search(r"^[=+@-]|[\x00-\x1f\x7f-\x9f]", entry.model_id):
-            problems.append(f"{where}: model_id may not start with = + - @, or hold control characters")
-        entries.append((where, entry))
+            if re.search(r"^[=+@-]|[\x00-\x1f\x7f-\x9f]", entry.model_id):
+                problems.append(f"{where}: model_id may not start with = + - @, or hold control characters")
+            entries.append((where, entry))
     if untimed:
         more = f"; likewise {len(untimed) - 1} more rows" if len(untimed) > 1 else ""
         warnings.append(f"{untimed[0]}, so it gets no FPS or TTFC{more}")

@@ -13,7 +13,7 @@ from streamav_utils._inputs.folders import is_results, is_video, listed, read_fo
 from streamav_utils._inputs.manifest import Entry, read_manifest
 from streamav_utils._inputs.matching import Matcher
 from streamav_utils.cases import Case
-from streamav_utils.errors import InputError
+from streamav_utils.errors import InputError, gathering
 from streamav_utils.rollouts import ChunkLayout, Rollout, name_at_step, split_step
 
 _MANIFEST = "manifest.jsonl"
@@ -57,15 +57,12 @@ def load_rollouts(
         case_set = (
             given if cases else _load(default or os.environ.get("STREAMAV_DATASET_ROOT"), None, problems)
         )
-        try:
+        with gathering(problems):
             entries = read_manifest(manifest, problems, warnings)
-        except InputError as error:
-            problems += error.problems
-            continue
-        warnings += _misspelt_columns(entries)
-        found = _join(entries, case_set, problems, warnings)
-        step = step_of(manifest.parent.name)
-        rollouts += [r if step is None or r.step is not None else _at_step(r, step) for r in found]
+            warnings += _misspelt_columns(entries)
+            found = _join(entries, case_set, problems, warnings)
+            step = step_of(manifest.parent.name)
+            rollouts += [r if step is None or r.step is not None else _at_step(r, step) for r in found]
     if not manifests:
         entries = _videos(path, given, problems, warnings)
         rollouts = with_missing(_join(entries, given, problems, warnings, skip_hidden=path.is_dir()))
@@ -118,11 +115,9 @@ def _manifests(path: Path, warnings: list[str]) -> list[Path]:
 
 
 def _load(cases: str | Path | None, switch_at: Sequence[float] | None, problems: list[str]) -> CaseSet | None:
-    try:
+    with gathering(problems):
         return load_cases(cases, switch_at) if cases else None
-    except InputError as error:
-        problems += error.problems
-        return None
+    return None
 
 
 def _videos(path: Path, case_set: CaseSet | None, problems: list[str], warnings: list[str]) -> Entries:

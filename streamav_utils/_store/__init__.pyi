@@ -6,7 +6,6 @@ from .records import (
     WHOSE as WHOSE,
     Record as Record,
     observations_of as observations_of,
-    read_json as read_json,
     read_record as read_record,
     read_records as read_records,
     read_series as read_series,

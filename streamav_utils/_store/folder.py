@@ -13,6 +13,7 @@ from typing import Any
 import pandas as pd
 from filelock import FileLock
 
+from streamav_utils._disk import read_json
 from streamav_utils._store import staleness, tables
 from streamav_utils._store.history import History, changes
 from streamav_utils._store.records import (
@@ -25,7 +26,6 @@ from streamav_utils._store.records import (
     case_row,
     cited,
     observations_of,
-    read_json,
     read_record,
     read_records,
     read_series,

@@ -3,12 +3,12 @@
 import json
 import shlex
 import shutil
-import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
+from streamav_utils._advice import warn
 from streamav_utils._disk import atomic
 from streamav_utils._store.records import WHOSE, Record, Row
 
@@ -52,13 +52,8 @@ class History:
         """Tell of what has gone, in shards and in a run that was killed too."""
         for entry in self.unannounced():
             restore = shlex.join(["streamav", "restore", str(self._results), entry.name])
-            print(
-                "warning: stored scores were replaced or removed:",
-                *(f"  {line}" for line in describe(entry)),
-                f"  They are kept in {entry}. To have them back: {restore}",
-                sep="\n",
-                file=sys.stderr,
-            )
+            lines = [*describe(entry), f"They are kept in {entry}. To have them back: {restore}"]
+            warn("\n  ".join(["stored scores were replaced or removed:", *lines]))
             (entry / _UNANNOUNCED).unlink(missing_ok=True)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from streamav_utils._disk import atomic, safe_name, write_json, write_text
+from streamav_utils._disk import atomic, read_json, safe_name, write_json, write_text
 from streamav_utils.observations import (
     OBSERVATION_TYPES,
     SERIES_TYPES,
@@ -94,14 +94,6 @@ def read_record(path: Path) -> Record | None:
 def read_records(folder: Path, model_id: str | None = None) -> Iterator[Record]:
     system = "*" if model_id is None else safe_name(model_id)
     return filter(None, map(read_record, sorted(folder.glob(f"records/{system}/[!.]*.json"))))
-
-
-def read_json(path: Path) -> Row:
-    """A stored object; empty if there is none."""
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, TypeError):
-        return {}
 
 
 def read_series(path: Path) -> pd.DataFrame:

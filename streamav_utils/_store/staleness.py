@@ -8,11 +8,9 @@ from typing import Any
 from streamav_utils._disk import digest
 from streamav_utils._store.records import Record, Row, as_rows, case_row
 from streamav_utils.cases import Case, Update
-from streamav_utils.errors import Status
+from streamav_utils.errors import FAULTS, Status
 from streamav_utils.observations import OBSERVATION_TYPES, Evaluation, with_all_columns
 from streamav_utils.rollouts import ChunkLayout, Rollout, Runtime
-
-_FAULTS = (Status.GENERATION_FAILURE, Status.EVALUATOR_FAILURE, Status.UNAVAILABLE)
 
 
 def new_record(evaluation: Evaluation, parameters: dict[str, Any]) -> Record:
@@ -126,7 +124,7 @@ def merge(old: Record | None, new: Record) -> Merged:
         rows[metric] = _better(kept, own)
         if rows[metric] is not kept:
             merged.fresh.add(metric)
-        merged.setbacks += [row for row in own if row["status"] in _FAULTS and row not in rows[metric]]
+        merged.setbacks += [row for row in own if row["status"] in FAULTS and row not in rows[metric]]
         if not _values(kept) <= _values(rows[metric]):
             merged.lost[metric] = "scored again, with another result"
     record = replace(new, rows=[row for own in rows.values() for row in own])
@@ -163,7 +161,7 @@ def _better(stored: list[Row], new: list[Row]) -> list[Row]:
     """One metric's rows. Where some of its parts failed each time, those that succeeded add up."""
 
     def failed(rows: list[Row]) -> bool:
-        return any(row["status"] in _FAULTS for row in rows)
+        return any(row["status"] in FAULTS for row in rows)
 
     if stored and not failed(stored):
         # Judging a case again in a sample's round does not turn a whole study into a sample.
@@ -171,4 +169,4 @@ def _better(stored: list[Row], new: list[Row]) -> list[Row]:
     scored = {row["part"]: row for row in stored if row["status"] == Status.COMPUTED}
     if failed(new) and not scored.keys() <= {row["part"] for row in new}:
         return stored
-    return [scored.get(row["part"], row) if row["status"] in _FAULTS else row for row in new]
+    return [scored.get(row["part"], row) if row["status"] in FAULTS else row for row in new]

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from streamav_utils._disk import Ledger, write_json
+from streamav_utils._disk import Ledger, read_json, write_json
 from streamav_utils._inputs import write_csv
-from streamav_utils._store.records import EVENT_COLUMNS, WHOSE, Row, read_json, write_parquet
+from streamav_utils._store.records import EVENT_COLUMNS, WHOSE, Row, write_parquet
 from streamav_utils.errors import InputError, Status
 from streamav_utils.metrics.table import Metric
 

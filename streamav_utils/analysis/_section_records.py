@@ -1,12 +1,11 @@
 """The saved sections of a report: one JSON record each, under `analysis/sections/`."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
-from streamav_utils._disk import safe_name
+from streamav_utils._disk import read_json, safe_name
 
 FORMAT = 1
 _TABLE_FILES = ("analysis/{}.csv", "tables/{}.tex")
@@ -31,11 +30,8 @@ def lock(out: Path) -> FileLock:
 
 def read_record(path: Path) -> Record:
     """Empty where there is none that this release can read."""
-    try:
-        record = json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
-        return {}
-    return record if isinstance(record, dict) and record.get("format") == FORMAT else {}
+    record = read_json(path)
+    return record if record.get("format") == FORMAT else {}
 
 
 def all_records(out: Path) -> list[Record]:

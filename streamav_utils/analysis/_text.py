@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from streamav_utils._advice import some as some
-
 
 def cell_text(value: Any) -> str:
     """Three decimals, as in the paper. A missing value is a dash, never a zero."""

@@ -8,11 +8,11 @@ from datetime import date
 
 import pandas as pd
 
+from streamav_utils._advice import some
 from streamav_utils._disk import bundled
-from streamav_utils.analysis._text import some
 from streamav_utils.analysis._wording import counted, listed, scale
 from streamav_utils.analysis.study import Study
-from streamav_utils.errors import Status
+from streamav_utils.errors import FAILURES, UNSCORED, Status
 from streamav_utils.metrics import SUPERSEDED, case_scores, on_track, seconds_text
 
 _FEW_CASES = 10
@@ -62,7 +62,7 @@ def cautions(study: Study) -> list[str]:
         )
     if len(old := study.shared.paired.loc[study.shared.paired["reason"] == SUPERSEDED, "model_id"]):
         notes.append(f"The audio-video offset (AVSync) of {some(old)} is left out: {SUPERSEDED}.")
-    failed = study.observations["status"].isin([Status.GENERATION_FAILURE, Status.EVALUATOR_FAILURE])
+    failed = study.observations["status"].isin(FAILURES)
     if count := len(study.observations.loc[failed, ["model_id", "case_id", "seed"]].drop_duplicates()):
         notes.append(
             f"{count} of {len(cases)} rollouts had a failure. Failed values are left out, not set to zero."
@@ -148,13 +148,7 @@ def unscored_reasons(study: Study) -> pd.DataFrame:
     """Why observations have no value, failures first."""
     missing = study.shared.observations[study.shared.observations["status"] != Status.COMPUTED]
     table = _tally(missing, ["status", "reason"])
-    severity = [
-        Status.GENERATION_FAILURE,
-        Status.EVALUATOR_FAILURE,
-        Status.UNAVAILABLE,
-        Status.NOT_APPLICABLE,
-    ]
-    return table.sort_values("status", key=lambda statuses: statuses.map(severity.index), kind="stable")
+    return table.sort_values("status", key=lambda statuses: statuses.map(UNSCORED.index), kind="stable")
 
 
 def flags(study: Study) -> pd.DataFrame:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from streamav_utils._advice import some
 from streamav_utils._disk import Ledger
 from streamav_utils.analysis import rating_design, rating_page
-from streamav_utils.analysis._text import some
 from streamav_utils.analysis.outputs import Section
 from streamav_utils.analysis.ratings import _all_files, load_ratings, rating_files, simulate_ratings
 from streamav_utils.analysis.report import write_report

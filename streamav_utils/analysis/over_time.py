@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from streamav_utils.analysis._text import some
+from streamav_utils._advice import some
 from streamav_utils.analysis._wording import listed
 from streamav_utils.analysis.breakdowns import check_track
 from streamav_utils.analysis.study import Study

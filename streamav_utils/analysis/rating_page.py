@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 
+from streamav_utils._advice import some
 from streamav_utils._disk import Ledger, digest
 from streamav_utils._progress import Progress
 from streamav_utils.analysis._pages import render
 from streamav_utils.analysis._questions import question
-from streamav_utils.analysis._text import some
 from streamav_utils.analysis.rating_design import replaced_videos, save_key
 from streamav_utils.analysis.study import Study
 from streamav_utils.errors import InputError, MediaError

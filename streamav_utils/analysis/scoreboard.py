@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from streamav_utils.analysis._text import cell_text, some
+from streamav_utils._advice import some
+from streamav_utils.analysis._text import cell_text
 from streamav_utils.analysis._wording import ARROWS, FLAGGED, OFF_PROTOCOL, spelt, titled
 from streamav_utils.analysis.bootstrap import _within_span, mean_intervals, within_range
 from streamav_utils.analysis.comparison import compare, rank_intervals

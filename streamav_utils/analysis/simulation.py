@@ -58,7 +58,7 @@ def planted_slopes(systems: int = 4) -> pd.DataFrame:
 def simulate_results(
     systems: int = 4, cases: int = 80, seeds: int = 2, seed: int = 0
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The `cases` and `observations` tables of a made-up study, as `store.write_tables` takes them.
+    """The `cases` and `observations` tables of a made-up study, as a results folder holds them.
 
     Half of the cases are interactive. Every system but the first is a checkpoint with a `step`.
     """

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from streamav_utils.analysis._text import some
+from streamav_utils._advice import some
 from streamav_utils.analysis.comparison import _both_sides, compare_pairs
 from streamav_utils.analysis.outputs import Section, system_colours
 from streamav_utils.analysis.sequential import sampled_comparisons

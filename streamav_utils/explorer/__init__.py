@@ -3,5 +3,3 @@
 from streamav_utils.explorer._explorer import Explorer
 from streamav_utils.explorer._report import FailureReport
 from streamav_utils.explorer._view import View
-
-__all__ = ["Explorer", "FailureReport", "View"]

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from streamav_utils._advice import some
 from streamav_utils._disk import Cache
-from streamav_utils.analysis import some
 from streamav_utils.analysis.outputs import system_colours
 from streamav_utils.errors import InputError, Status
 from streamav_utils.explorer._ranking import ROLLOUT, failed_seconds, taxonomy_index, worst_first

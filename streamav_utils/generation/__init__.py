@@ -3,5 +3,3 @@
 from streamav_utils.generation._plan import Plan, generate, plan
 from streamav_utils.generation._streaming import Chunk, Recording, StreamingGenerator, record
 from streamav_utils.generation._toy import ToyGenerator
-
-__all__ = ["Chunk", "Plan", "Recording", "StreamingGenerator", "ToyGenerator", "generate", "plan", "record"]

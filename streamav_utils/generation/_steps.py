@@ -1,13 +1,12 @@
 """One rollout's steps: the picture, then Foley, then the reference clip in front. Each is kept once made."""
 
-import json
 import math
 import shutil
 import traceback
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Protocol
+from typing import Protocol
 
-from streamav_utils._disk import digest, file_digest, safe_name, write_json
+from streamav_utils._disk import digest, file_digest, read_json, safe_name, write_json
 from streamav_utils.errors import InputError, MediaError
 from streamav_utils.generation._job import CaseFailed, Job
 from streamav_utils.generation._recipe import Recipe
@@ -96,7 +95,9 @@ class Steps:
 
     def failure(self) -> str | None:
         """Why the last attempt failed."""
-        return next((error for _, job in self.remaining() if (error := _receipt(job).get("error"))), None)
+        return next(
+            (error for _, job in self.remaining() if (error := read_json(job.receipt).get("error"))), None
+        )
 
     def run(self) -> None:
         remaining = self.remaining()
@@ -149,16 +150,9 @@ def _attempt(maker: Maker, job: Job, before: Recording) -> Recording | None:
     return recording
 
 
-def _receipt(job: Job) -> dict[str, Any]:
-    try:
-        return json.loads(job.receipt.read_bytes())
-    except (FileNotFoundError, ValueError):
-        return {}
-
-
 def made(job: Job) -> Recording | None:
     """What was measured in a step, if its video is there and whole."""
-    receipt = _receipt(job)
+    receipt = read_json(job.receipt)
     if not job.video.is_file() or job.video.stat().st_size != receipt.get("bytes"):
         return None
     times = (None if receipt[key] is None else tuple(receipt[key]) for key in ("boundaries_s", "switches_s"))

@@ -4,7 +4,6 @@ A job's record is written before anything is sent, and is changed only under one
 has a copy until the job's replies have been read, so that a job outlives its cache.
 """
 
-import json
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
-from streamav_utils._disk import digest, write_json
+from streamav_utils._disk import digest, read_json, write_json
 from streamav_utils._engine import Tools
 from streamav_utils.errors import Stopped
 from streamav_utils.judge._ledger import Ledger
@@ -104,7 +103,7 @@ class JobRecords:
 
     def history(self, key: str) -> tuple[list[Reply], list[Reply]]:
         """A question's collected replies: those that were read and found invalid, and those still to be read."""
-        stored = _read_json(self.folder / "replies" / f"{key}.json")
+        stored = read_json(self.folder / "replies" / f"{key}.json")
         replies = [Reply(**reply) for reply in stored.get("replies", ())]
         return replies[: stored.get("read")], replies[stored.get("read") :]
 
@@ -123,26 +122,19 @@ class JobRecords:
     def note(self, kind: str, key: str, outcome: Outcome) -> None:
         """Count a reply among the recent ones to its kind of question."""
         with FileLock(self.folder / "recent.lock"):
-            kinds = _read_json(self.folder / "recent.json")
+            kinds = read_json(self.folder / "recent.json")
             recent = kinds.get(kind, {}) | {key: outcome}
             write_json(
                 self.folder / "recent.json", kinds | {kind: dict([*recent.items()][-_RECENT_REPLIES:])}
             )
 
     def recent(self, kind: str) -> list[Outcome]:
-        return [Outcome(*one) for one in _read_json(self.folder / "recent.json").get(kind, {}).values()]
+        return [Outcome(*one) for one in read_json(self.folder / "recent.json").get(kind, {}).values()]
 
     def proven(self, kind: str) -> bool:
         """Whether jobs have shown that replies to this kind of question are valid, and what they cost."""
         valid = [outcome.valid for outcome in self.recent(kind)]
         return sum(valid) >= max(_VALID_REPLIES_NEEDED, len(valid) / 2)
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
-        return {}
 
 
 def _read_jobs(paths: Iterable[Path]) -> list[BatchJob]:

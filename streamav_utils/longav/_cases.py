@@ -12,7 +12,7 @@ from typing import Any
 
 from streamav_utils._inputs import parse_seconds, read_json_rows
 from streamav_utils.cases import Case
-from streamav_utils.errors import InputError
+from streamav_utils.errors import InputError, gathering
 from streamav_utils.longav._table import TASKS
 from streamav_utils.rollouts import Rollout
 from streamav_utils.timeline import Span
@@ -110,10 +110,8 @@ def load_scripts(source: str | Path) -> dict[str, Script]:
     scripts: list[Script] = []
     problems: list[str] = []
     for file in files:
-        try:
+        with gathering(problems):
             scripts.append(parse_script(_read_object(file), file.absolute()))
-        except InputError as error:
-            problems += error.problems
     if problems or not scripts:
         raise InputError(*problems or [f"{path} holds no case files, such as T2AV/final_json/T2AV_001.json"])
     return {script.case_id: script for script in named_apart(scripts)}

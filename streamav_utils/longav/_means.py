@@ -7,18 +7,12 @@ from typing import Any
 import pandas as pd
 
 from streamav_utils import metrics
-from streamav_utils.errors import Status
+from streamav_utils.errors import UNSCORED, Status
 from streamav_utils.longav._formulas import audio_score, balanced_score
 from streamav_utils.longav._table import BY_DURATION, TASKS, TOTAL_OF, metric_table
 
 _ROLLOUT = ["model_id", "track", "case_id", "seed"]
 _TOTALS = {"Balanced": balanced_score, "Audio": audio_score}
-_WORST_FIRST = [
-    Status.GENERATION_FAILURE,
-    Status.EVALUATOR_FAILURE,
-    Status.UNAVAILABLE,
-    Status.NOT_APPLICABLE,
-]
 
 
 def rollout_scores(observations: pd.DataFrame) -> pd.DataFrame:
@@ -53,7 +47,7 @@ def _total(name: str, parts: list[dict[str, Any]]) -> dict[str, Any]:
     if not unscored:
         value = _TOTALS[name]({part["metric"]: part["value"] for part in parts})
         return {"metric": name, "value": value, "status": Status.COMPUTED.value, "reason": ""}
-    status = next(status for status in _WORST_FIRST if status in unscored.values())
+    status = next(status for status in UNSCORED if status in unscored.values())
     return {
         "metric": name,
         "value": math.nan,

@@ -5,9 +5,9 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from streamav_utils._advice import some
 from streamav_utils._inputs import Source, duplicates, load_rollouts, with_missing
-from streamav_utils.analysis import some
-from streamav_utils.errors import InputError
+from streamav_utils.errors import InputError, gathering
 from streamav_utils.longav._cases import (
     Script,
     dataset_files,
@@ -87,16 +87,13 @@ def _prepared(samples: list[Path], dataset: dict[str, Script]) -> list[Rollout]:
     scripts: list[Script] = []
     problems: list[str] = []
     for folder in samples:
-        try:
+        with gathering(problems):
             script = load_prepared(folder)
-        except InputError as error:
-            problems += error.problems
-            continue
-        # A prepared folder names its reference by a path on the machine that made it.
-        if original := _find(dataset, script.source_id, script.task, script.category):
-            script = replace(script, reference=script.reference or original.reference)
-            script = with_questions_of(original, script, folder)
-        scripts.append(script)
+            # A prepared folder names its reference by a path on the machine that made it.
+            if original := _find(dataset, script.source_id, script.task, script.category):
+                script = replace(script, reference=script.reference or original.reference)
+                script = with_questions_of(original, script, folder)
+            scripts.append(script)
     if problems:
         raise InputError(*problems)
     return [

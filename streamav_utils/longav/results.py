@@ -8,26 +8,13 @@ from pathlib import Path
 import pandas as pd
 
 from streamav_utils import store
-from streamav_utils.analysis import some
+from streamav_utils._advice import some
 from streamav_utils.analysis.bootstrap import mean_intervals, within_range
 from streamav_utils.errors import InputError
-from streamav_utils.longav._means import case_scores, in_order, rollout_scores, shared_scores, task_scores
+from streamav_utils.longav._means import case_scores, in_order, rollout_scores, shared_scores, task_scores  # noqa: F401
 from streamav_utils.longav._store import Store
 from streamav_utils.longav._table import OURS, metric_table
 from streamav_utils.metrics.table import METRICS
-
-__all__ = [
-    "breakdown",
-    "by_event",
-    "case_scores",
-    "cautions",
-    "leaderboard",
-    "load_results",
-    "rollout_scores",
-    "shared_scores",
-    "task_scores",
-    "title",
-]
 
 
 def load_results(*folders: str | Path) -> store.Results:

@@ -4,12 +4,11 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from streamav_utils.errors import InputError, Status
+from streamav_utils.errors import FAULTS, UNSCORED, InputError, Status
 from streamav_utils.metrics.table import METRICS, OFFICIAL
 from streamav_utils.observations import with_all_columns
 
 _CASE = ["model_id", "track", "case_id"]
-_FAULTS = [Status.GENERATION_FAILURE.value, Status.EVALUATOR_FAILURE.value, Status.UNAVAILABLE.value]
 _COMPUTED = Status.COMPUTED.value
 _NOT_APPLICABLE = Status.NOT_APPLICABLE.value
 
@@ -28,15 +27,13 @@ def rollout_scores(observations: pd.DataFrame) -> pd.DataFrame:
     # Of the parts that do not apply, those put to the judge say best why the whole does not.
     any_asked = asked.groupby([observations[key] for key in keys], sort=False).transform("any")
     reasons = reasons.mask(any_asked & ~asked & (status == _NOT_APPLICABLE), "")
-    scores = _combine(observations.assign(reason=reasons), keys, [*_FAULTS, _COMPUTED, _NOT_APPLICABLE])
+    scores = _combine(observations.assign(reason=reasons), keys, [*FAULTS, _COMPUTED, _NOT_APPLICABLE])
     return scores.rename(columns={"count": "parts"})
 
 
 def case_scores(observations: pd.DataFrame) -> pd.DataFrame:
     """The mean over each case's scored seeds, with `seeds` counting them and `seeds_expected` all."""
-    scores = _combine(
-        rollout_scores(observations), [*_CASE, "metric"], [_COMPUTED, *_FAULTS, _NOT_APPLICABLE]
-    )
+    scores = _combine(rollout_scores(observations), [*_CASE, "metric"], [_COMPUTED, *UNSCORED])
     return scores.rename(columns={"count": "seeds", "expected": "seeds_expected"})
 
 

@@ -1,7 +1,6 @@
 """Finding, fetching and verifying a weights file."""
 
 import hashlib
-import json
 import os
 import shutil
 import sys
@@ -12,7 +11,7 @@ from typing import Any
 import platformdirs
 from filelock import FileLock
 
-from streamav_utils._disk import Cache, atomic, digest, write_json
+from streamav_utils._disk import Cache, atomic, digest, read_json, write_json
 from streamav_utils._progress import Progress
 from streamav_utils.errors import Unavailable
 
@@ -154,10 +153,7 @@ class Library:
         if weights.checksum:
             algorithm, digits = weights.checksum.split(":")
             return self._hash(path, algorithm).startswith(digits)
-        try:
-            return json.loads(_receipt(path).read_bytes()) == self._receipt_for(weights, path)
-        except (OSError, ValueError):
-            return False
+        return read_json(_receipt(path)) == self._receipt_for(weights, path)
 
     def _hash(self, path: Path, algorithm: str) -> str:
         """A file's hash, remembered by its change time so that gigabytes are read only once."""

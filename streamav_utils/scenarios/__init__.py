@@ -6,17 +6,3 @@ from streamav_utils.scenarios._building import Builder
 from streamav_utils.scenarios._checks import check
 from streamav_utils.scenarios._review import review, review_sheet
 from streamav_utils.scenarios._taxonomy import missing_keys, overview, schedule, statistics
-
-__all__ = [
-    "Builder",
-    "ScenarioSet",
-    "allocate",
-    "check",
-    "missing_keys",
-    "open_set",
-    "overview",
-    "review",
-    "review_sheet",
-    "schedule",
-    "statistics",
-]

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from pydantic import BaseModel
 
 from streamav_utils._disk import digest, write_json
-from streamav_utils._inputs import case_record, parse_case, read_json_rows, read_text, validate
+from streamav_utils._inputs import case_record, parse_cases, read_json_rows, read_text, validate
 from streamav_utils.cases import Case, Track
 from streamav_utils.errors import InputError
 
@@ -46,17 +46,8 @@ def write_scripts(folder: Path, scripts: Scripts) -> None:
 def read_records(folder: Path) -> dict[str, tuple[Case, Record]]:
     """Each case with its record as saved, so that writing it back keeps whatever a user added."""
     problems: list[str] = []
-    found: dict[str, tuple[Case, Record]] = {}
-    for path in filter(Path.is_file, (folder / "data" / f"{track}.json" for track in get_args(Track))):
-        for where, record in read_json_rows(path, problems):
-            try:
-                case = parse_case(record, where)
-            except InputError as error:
-                problems += error.problems
-                continue
-            if case.case_id in found:
-                problems.append(f"{where}: the case id {case.case_id!r} is used twice")
-            found[case.case_id] = case, record
+    paths = filter(Path.is_file, (folder / "data" / f"{track}.json" for track in get_args(Track)))
+    found = parse_cases((row for path in paths for row in read_json_rows(path, problems)), problems)
     if problems:
         raise InputError(*problems)
     return found

@@ -10,7 +10,7 @@ import pandas as pd
 
 from streamav_utils._inputs import plain_name, read_table, write_csv
 from streamav_utils.cases import Case
-from streamav_utils.errors import InputError
+from streamav_utils.errors import InputError, gathering
 from streamav_utils.scenarios._checks import ERROR, check
 from streamav_utils.scenarios._dataset import REVIEW_KEYS, read_records, read_scripts, text_id, write_records
 from streamav_utils.scenarios._taxonomy import SCENARIO_COUNTS, UPDATE_COUNTS, label
@@ -128,13 +128,9 @@ def _prompt_lines(case: Case) -> Iterator[str]:
 
 def _read_sheet(path: Path, material: dict[str, Row], problems: list[str]) -> dict[str, Row]:
     """Rows by text id; a spreadsheet may turn a case id such as 007 into 7."""
-    if not path.exists():
-        return {}
-    try:
-        lines = read_table(path, ("text_id", "verdict", "reviewer"))
-    except InputError as error:
-        problems += error.problems
-        return {}
+    lines = []
+    with gathering(problems):
+        lines = read_table(path, ("text_id", "verdict", "reviewer")) if path.exists() else []
     names = {row["reviewer"] for _, row in lines if "reviewer" in row}
     rows: dict[str, Row] = {}
     for line, row in lines:

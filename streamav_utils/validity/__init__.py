@@ -5,15 +5,3 @@ from streamav_utils.validity._matrix import VERDICTS, matrix, report_card, respo
 from streamav_utils.validity._plots import plot_matrix
 from streamav_utils.validity._trial import Trial
 from streamav_utils.validity._votes import VOTES, study_scores
-
-__all__ = [
-    "FAULTS",
-    "VERDICTS",
-    "VOTES",
-    "Trial",
-    "matrix",
-    "plot_matrix",
-    "report_card",
-    "responses",
-    "study_scores",
-]

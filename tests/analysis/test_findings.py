@@ -12,12 +12,12 @@ from support.studies import case_scores, made_up, notes, rows, run_cells, saved,
 
 from streamav_utils import batch, cli
 from streamav_utils._disk import Ledger
+from streamav_utils._store import write_tables
 from streamav_utils.analysis import comparison, over_time, scoreboard, sequential
 from streamav_utils.analysis.findings import by_topic, findings
 from streamav_utils.analysis.report import write_report
 from streamav_utils.analysis.study import Study, load_study
 from streamav_utils.metrics.table import METRICS, QUALITY, Metric, family
-from streamav_utils.store import write_tables
 
 NOISE = [0.01, -0.02, 0.03, 0, -0.01, 0.02, -0.03, 0.025, -0.01, -0.015]
 

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from streamav_utils._disk.files import write_json
-from streamav_utils._store import CASE_TYPES, rollout_file as _rollout_file
+from streamav_utils._store import CASE_TYPES, rollout_file as _rollout_file, write_tables
 from streamav_utils.observations import OBSERVATION_TYPES, series_table, typed_table, with_all_columns
-from streamav_utils.store import write_tables
 
 
 def numbered_frames(count, size=(96, 64)):
