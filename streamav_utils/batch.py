@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from streamav_utils._disk import digest, file_digest, safe_name
-from streamav_utils._notebooks import Call, NotebookError as NotebookError, run_all as _run_all, run_one
+from streamav_utils._notebooks import Call, run_all, run_one
 from streamav_utils.errors import InputError
 from streamav_utils.metrics import table
 
@@ -72,51 +72,28 @@ def explain(runs: Sequence["Run"], profile: str, cache: str | None) -> list[Exce
         calls += [
             Call(name, parameters, folder / f"{name}.ipynb", basis) for name in sorted(filter(None, names))
         ]
-    return _run_all("metric notebooks", calls, {STORED_ONLY: "1"})
+    return run_all("metric notebooks", calls, {STORED_ONLY: "1"})
 
 
 def analyze(
-    results: Sequence[str | Path],
-    out: str | Path,
-    baseline: str | None = None,
-    systems: Sequence[str] | None = None,
-    metrics: Sequence[str] | None = None,
-    simulate_raters: bool = False,
-    cache: str | None = None,
-    parameters: dict[str, dict[str, Any]] | None = None,
+    results: Sequence[Path], out: Path, common: dict[str, Any], own: dict[str, dict[str, Any]]
 ) -> list[Exception]:
     """Run the analysis notebooks and write `report.html`. Returns the errors of those that failed.
 
-    `parameters` holds further ones by notebook, as in `{"12_human_alignment": {"study_folder": "pilot"}}`.
+    Each is given the parameters in `common`, and those under its name in `own`.
     After an interruption, the same call runs only the notebooks that were not finished.
     """
     from streamav_utils.analysis.report import write_report
 
-    out = Path(out)
-    common = {
-        "results": list(map(str, results)),
-        "out": out,
-        "baseline": baseline,
-        "systems": systems and list(systems),
-        "metrics": metrics and list(metrics),
-    }
-    own: dict[str, dict[str, Any]] = {
-        "12_human_alignment": {"simulate_raters": simulate_raters},
-        "13_failure_explorer": {"cache": cache},
-    }
-    tables = [path for folder in results for path in sorted(Path(folder).glob("*.parquet"))]
+    common = common | {"results": list(map(str, results)), "out": out}
+    tables = [path for folder in results for path in sorted(folder.glob("*.parquet"))]
     ratings = [path for path in sorted(out.glob("human-study*/ratings/**/*")) if path.is_file()]
     basis = digest([file_digest(path) for path in (*tables, *ratings)])
     calls = [
-        Call(
-            name,
-            common | own.get(name, {}) | (parameters or {}).get(name, {}),
-            out / "notebooks" / f"{name}.ipynb",
-            basis,
-        )
+        Call(name, common | own.get(name, {}), out / "notebooks" / f"{name}.ipynb", basis)
         for name in _ANALYSIS_NOTEBOOKS
     ]
-    errors = _run_all("analysis notebooks", calls, {})
+    errors = run_all("analysis notebooks", calls, {})
     # These notebooks also read videos and earlier figures, so a finished analysis is made afresh next time.
     for call in calls:
         call.marker.unlink(missing_ok=True)

@@ -87,11 +87,9 @@ def start(
 
     >>> run = start(source="videos", cases="prompts.txt", profile="laptop")  # doctest: +SKIP
     """
-    from streamav_utils._engine import STORED_ONLY, Run, follow_source, refuse_mixing
+    from streamav_utils._engine import STORED_ONLY, Run, open_store
     from streamav_utils._inputs import check_out
-    from streamav_utils._notebooks import Together
     from streamav_utils.scorer import Scorer
-    from streamav_utils.store import Store
 
     check_parameters()
     given = {"source": source, "cases": cases, "switch_at": switch_at, "chunks": chunks}
@@ -103,22 +101,20 @@ def start(
     folder = Path(out).expanduser() if out else _default_out(chosen)
     if chosen.source:
         check_out(chosen.source, folder)
-    store = Store(folder)
-    if not os.environ.get(STORED_ONLY):
-        refuse_mixing(store, scorer, list(systems))
-        follow_source(store, chosen.source or chosen.rollouts_folder, systems, scorer._tools.cache)
+    store = None if os.environ.get(STORED_ONLY) else open_store(scorer, folder, chosen.origin, systems)
     shown, *others = (
         Run(chosen.model_copy(update={"name": name}), rollouts, scorer, folder, store)
         for name, rollouts in systems.items()
     )
     count = sum(map(len, systems.values()))
     print(
-        f"{', '.join(systems)}{' (a procedural toy)' if _is_toy(chosen) else ''}: {count} rollouts, "
+        f"{', '.join(systems)}{' (a procedural toy)' if chosen.is_toy else ''}: {count} rollouts, "
         f"{scorer.profile.name} profile, {scorer.interval:g} s intervals. Results go to {folder}."
     )
     if judged and not scorer.profile.judge:
         print(f"The judged metrics are not scored, since {no_judge(scorer.profile.name)}.")
-    return Together(shown, others) if others else shown
+    shown._others = others
+    return shown
 
 
 def _system(system: dict[str, Any] | str | Path | None, given: dict[str, Any]) -> System:
@@ -138,12 +134,11 @@ def _rollouts(system: System, every_system: bool) -> dict[str, list["Rollout"]]:
     from streamav_utils._engine import system_rollouts
     from streamav_utils._inputs import load_cases, load_rollouts
 
-    if _is_toy(system) and system.source is None and system.cases:
+    if system.is_toy and system.source is None and system.cases:
         from streamav_utils.generation import generate
 
         generate(system, load_cases(system.cases, system.switch_at).cases.values(), system.rollouts_folder)
-    if system.source is None and not system.rollouts_folder.is_dir():
-        raise InputError(f"{system.name} has no videos yet: set `source` to their folder, or run 02_generate")
+    system.require_videos()
     found = None
     if system.source and (every_system or not system.name):
         found = load_rollouts(system.source, system.cases, system.switch_at, system.chunks)
@@ -178,7 +173,7 @@ def results_folders(
         return []
     chosen = load_system(system)
     folder = _default_out(chosen)
-    if _is_toy(chosen) and not (folder / "records" / chosen.name).exists():
+    if chosen.is_toy and not (folder / "records" / chosen.name).exists():
         run = start(system)
         run.score(name for name in run.scorer.metrics if not run.scorer.table[name].judged)
     return [folder]
@@ -198,12 +193,8 @@ def toy_results(out: str | Path | None = None, cache: str | Path | None = None) 
     return folder
 
 
-def _is_toy(system: System) -> bool:
-    return (system.recipe or {}).get("kind") == "toy"
-
-
 def _default_out(system: System) -> Path:
-    return system.out or Path("outputs/toy" if _is_toy(system) else "outputs/results")
+    return system.out or Path("outputs/toy" if system.is_toy else "outputs/results")
 
 
 def beside(

@@ -62,6 +62,21 @@ class System(BaseModel):
         """Where generation writes unless told otherwise, and where scoring looks without a `source`."""
         return Path("outputs/rollouts") / safe_name(self.name)
 
+    @property
+    def origin(self) -> Path:
+        """Where its videos are."""
+        return (self.source or self.rollouts_folder).expanduser()
+
+    @property
+    def is_toy(self) -> bool:
+        return (self.recipe or {}).get("kind") == "toy"
+
+    def require_videos(self) -> None:
+        if self.source is None and not self.origin.is_dir():
+            raise InputError(
+                f"{self.name} has no videos yet: set `source` to their folder, or run 02_generate"
+            )
+
 
 def _plain_name(name: object) -> str:
     """A name without letter case or punctuation, so that `Self-Forcing` and `self_forcing` are the same."""

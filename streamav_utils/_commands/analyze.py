@@ -12,14 +12,6 @@ from streamav_utils.analysis.scoreboard import chosen_columns
 from streamav_utils.analysis.study import load_study
 from streamav_utils.errors import InputError
 
-_DRAWING = (
-    "09_leaderboard",
-    "10_temporal_evolution",
-    "11_complexity",
-    "12_human_alignment",
-    "13_failure_explorer",
-)
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -49,11 +41,12 @@ def run(args: argparse.Namespace) -> int:
     if out.is_file():
         raise InputError(f"--out is a folder, and {out} is a file")
     print(as_text(study, baseline), flush=True)
-    parameters: dict[str, dict] = {
-        name: {"plain_figures": True} if args.plain_figures else {} for name in _DRAWING
+    common = {"baseline": baseline, "systems": args.systems, "metrics": args.metrics}
+    own: dict[str, dict] = {
+        "09_leaderboard": {"columns": args.columns, "correction": args.correction},
+        "12_human_alignment": {"simulate_raters": False},
     }
-    parameters["09_leaderboard"] |= {"columns": args.columns, "correction": args.correction}
-    errors = batch.analyze(args.results, out, baseline, args.systems, args.metrics, parameters=parameters)
+    errors = batch.analyze(args.results, out, common | {"plain_figures": args.plain_figures or None}, own)
     for error in errors:
         print(f"error: {error}", file=sys.stderr)
     print(f"\nReport: {Ledger(out).place(out / 'report.html')}")

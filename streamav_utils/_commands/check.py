@@ -3,8 +3,6 @@
 import argparse
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from streamav_utils import models
@@ -15,7 +13,7 @@ from streamav_utils._commands.options import (
     add_source,
     chosen_profile,
 )
-from streamav_utils._engine import Job, Planned, follow_source, refuse_mixing, resume
+from streamav_utils._engine import Job, Planned, open_store, resume
 from streamav_utils._inputs import Source, check_out, load_rollouts
 from streamav_utils.errors import MediaError
 from streamav_utils.judge import readiness
@@ -57,22 +55,11 @@ def run(args: argparse.Namespace) -> int:
     return verdict(source, plans)
 
 
-def plans_of(
-    scorer: Scorer, rollouts: Iterable[Rollout], names: list[str] | None = None
-) -> Iterator[tuple[Job, list[Planned]]]:
-    for rollout in rollouts:
-        with suppress(MediaError):
-            yield scorer._plan(rollout, names)
-
-
 def survey(scorer: Scorer, source: Source, origin: Path, out: Path | None) -> Plans:
     """Print each file's case, what would fail or go unscored, the judge's cost and the models, for either benchmark."""
     rollouts, plans, problems, warnings = source.rollouts, [], [], list(source.warnings)
     if out and (out / "run.json").exists():
-        store = scorer._benchmark.store(out)
-        refuse_mixing(store, scorer, source.by_system())
-        follow_source(store, origin, source.by_system(), scorer._tools.cache)
-        rollouts = resume(store, scorer, rollouts)
+        rollouts = resume(open_store(scorer, out, origin, source.by_system()), scorer, rollouts)
     unscored: dict[str, dict[str, None]] = {}
     for rollout in rollouts:
         whose = f"{rollout.model_id} {rollout.case.case_id}"

@@ -4,7 +4,6 @@ import argparse
 import sys
 from pathlib import Path
 
-from streamav_utils import batch
 from streamav_utils._advice import warn
 from streamav_utils._commands import check
 from streamav_utils._commands.options import add_run_options, add_scoring_options, chosen_profile
@@ -12,7 +11,7 @@ from streamav_utils._commands.scoring import agree_on_cost, conclude, score_all
 from streamav_utils._commands.summary import print_summary
 from streamav_utils._engine import STORED_ONLY
 from streamav_utils._inputs import Source
-from streamav_utils._notebooks import Call
+from streamav_utils._notebooks import Call, run_all
 from streamav_utils.errors import InputError, Unscored
 from streamav_utils.longav import (
     MODES,
@@ -66,7 +65,9 @@ def run(args: argparse.Namespace) -> int:
         return _build_case(args)
     scorer = LongAVScorer(chosen_profile(args), args.metrics, args.mode, args.cache)
     source = load_source(args.source, args.cases)
-    return (_dry_run if args.dry_run else _score)(args, scorer, source)
+    if args.dry_run:
+        return check.verdict(source, check.survey(scorer, source, args.source, args.out))
+    return _score(args, scorer, source)
 
 
 def _build_case(args: argparse.Namespace) -> int:
@@ -77,10 +78,6 @@ def _build_case(args: argparse.Namespace) -> int:
         print(f"error: no case was written: {why}", file=sys.stderr)
         return 1
     return 0
-
-
-def _dry_run(args: argparse.Namespace, scorer: LongAVScorer, source: Source) -> int:
-    return check.verdict(source, check.survey(scorer, source, args.source, args.out))
 
 
 def _score(args: argparse.Namespace, scorer: LongAVScorer, source: Source) -> int:
@@ -103,7 +100,7 @@ def _score(args: argparse.Namespace, scorer: LongAVScorer, source: Source) -> in
             {name: getattr(args, name) for name in names} | {"profile": args.profile or "paper"},
             args.out / f"notebooks/{_NOTEBOOK}.ipynb",
         )
-        errors += batch._run_all("report", [call], {STORED_ONLY: "1"})
+        errors += run_all("report", [call], {STORED_ONLY: "1"})
     incomplete |= print_summary(checked._runs, (OURS, OWN))
     print(f"\nLongAV-Compass, {scorer.mode} mode.")
     return conclude(args, incomplete, errors)

@@ -8,12 +8,11 @@ import pandas as pd
 
 from streamav_utils._advice import some, warn
 from streamav_utils._disk import Ledger
+from streamav_utils._engine import Work
 from streamav_utils.analysis import sequential
 from streamav_utils.errors import InputError, Status
 from streamav_utils.metrics.table import Metric
 from streamav_utils.rollouts import Rollout
-
-Work = list[tuple[Rollout, list[str]]]
 
 
 def plan_rounds(
@@ -59,12 +58,10 @@ def plan_rounds(
 
 
 def judge_until_settled(
+    plan: sequential.Plan,
     rollouts: Sequence[Rollout],
     metrics: Sequence[str],
     table: Mapping[str, Metric],
-    order: Sequence[str],
-    baseline: str | None,
-    margin: float | None,
     out: Path,
     score: Callable[[Work], pd.DataFrame],
 ) -> bool:
@@ -73,7 +70,6 @@ def judge_until_settled(
     `score` scores one round and returns its rollouts' stored observations. Every call starts from the
     first round, since verdicts that were paid for are not paid for again.
     """
-    plan = plan_rounds(rollouts, metrics, table, order, baseline, margin)
     _keep(plan, out)
     still_open = {system: set(plan.metrics) for system in plan.systems}
     scored = []

@@ -14,6 +14,7 @@ from streamav_utils._commands.options import (
     add_source,
     chosen_profile,
 )
+from streamav_utils._commands.rounds import judge_until_settled, plan_rounds
 from streamav_utils._commands.scoring import (
     agree_on_cost,
     announce_device,
@@ -22,12 +23,19 @@ from streamav_utils._commands.scoring import (
     warn_of_late_switches,
 )
 from streamav_utils._commands.summary import print_summary
-from streamav_utils._engine import Run, Work, case_order, follow_source, publish, refuse_mixing, score_runs
+from streamav_utils._engine import (
+    Run,
+    Work,
+    case_order,
+    open_store,
+    publish,
+    score_runs,
+)
 from streamav_utils._inputs import check_out, load_rollouts
+from streamav_utils.analysis.sequential import Plan
 from streamav_utils.errors import InputError
 from streamav_utils.rollouts import Rollout
 from streamav_utils.scorer import Scorer
-from streamav_utils.store import Store
 from streamav_utils.systems import System
 
 
@@ -43,19 +51,18 @@ def run(args: argparse.Namespace, simulate_raters: bool = False) -> int:
     scorer = Scorer(chosen_profile(args), args.metrics, args.interval, args.cache)
     source = load_rollouts(args.source, args.cases, args.switch_at, args.chunks)
     check_out(args.source, args.out)
-    _check_comparison(args, scorer, source.rollouts)
-    store, systems = Store(args.out), source.by_system()
+    plan = _rounds(args, scorer, source.rollouts)
+    systems = source.by_system()
+    store = open_store(scorer, args.out, args.source, systems)
     if args.baseline not in (None, *systems, *store.systems()):
         raise InputError(f"no system {args.baseline!r}: choose from {', '.join(systems | store.systems())}")
-    refuse_mixing(store, scorer, systems)
-    follow_source(store, args.source, systems, scorer._tools.cache)
     warn(*source.warnings)
     inputs = {name: getattr(args, name) for name in ("source", "cases", "switch_at", "chunks")}
     runs = [Run(System(name=name, **inputs), own, scorer, args.out, store) for name, own in systems.items()]
     warn_of_late_switches(runs)
     announce_device(scorer)
     agree_on_cost(runs)
-    incomplete, errors = (_score_in_rounds(runs, args), []) if args.until_settled else score_all(runs, args)
+    incomplete, errors = (_score_in_rounds(runs, plan), []) if plan else score_all(runs, args)
     if not args.no_report:
         errors += _run_notebooks(runs, args, simulate_raters)
     incomplete |= print_summary(runs)
@@ -63,21 +70,20 @@ def run(args: argparse.Namespace, simulate_raters: bool = False) -> int:
     return conclude(args, incomplete, errors)
 
 
-def _check_comparison(args: argparse.Namespace, scorer: Scorer, rollouts: list[Rollout]) -> None:
-    if args.until_settled:
-        from streamav_utils._commands.rounds import plan_rounds
+def _rounds(args: argparse.Namespace, scorer: Scorer, rollouts: list[Rollout]) -> Plan | None:
+    if not args.until_settled:
+        if args.margin is not None:
+            raise InputError("--margin needs --until-settled")
+        return None
+    if args.cluster:
+        raise InputError("--until-settled judges in one process; leave out --cluster")
+    return plan_rounds(
+        rollouts, scorer.metrics, scorer.table, case_order(rollouts), args.baseline, args.margin
+    )
 
-        if args.cluster:
-            raise InputError("--until-settled judges in one process; leave out --cluster")
-        plan_rounds(rollouts, scorer.metrics, scorer.table, case_order(rollouts), args.baseline, args.margin)
-    elif args.margin is not None:
-        raise InputError("--margin needs --until-settled")
 
-
-def _score_in_rounds(runs: Sequence[Run], args: argparse.Namespace) -> bool:
+def _score_in_rounds(runs: Sequence[Run], plan: Plan) -> bool:
     """The unjudged metrics in full, and the judged ones on a sample. True if that is left incomplete."""
-    from streamav_utils._commands.rounds import judge_until_settled
-
     scorer, rollouts = runs[0].scorer, [rollout for run in runs for rollout in run.rollouts]
     unjudged = [name for name in scorer.metrics if not scorer.table[name].judged]
     setbacks = score_runs(runs, [(rollout, unjudged) for rollout in rollouts])
@@ -86,10 +92,7 @@ def _score_in_rounds(runs: Sequence[Run], args: argparse.Namespace) -> bool:
         setbacks.extend(score_runs(runs, work, sample=True, begin=False))
         return runs[0]._store.observations(rollout for rollout, _ in work)
 
-    order = case_order(rollouts)
-    finished = judge_until_settled(
-        rollouts, scorer.metrics, scorer.table, order, args.baseline, args.margin, args.out, score
-    )
+    finished = judge_until_settled(plan, rollouts, scorer.metrics, scorer.table, runs[0].out, score)
     return publish(runs, setbacks) or not finished
 
 
@@ -97,13 +100,14 @@ def _run_notebooks(runs: Sequence[Run], args: argparse.Namespace, simulate_rater
     from streamav_utils import batch
     from streamav_utils._notebooks import warm_kernels
 
+    own: dict[str, dict] = {
+        "12_human_alignment": {"simulate_raters": simulate_raters},
+        "13_failure_explorer": {"cache": args.cache},
+    }
     with warm_kernels():
         errors = batch.explain(runs, args.profile or "paper", args.cache)
         try:
-            out = args.out
-            return errors + batch.analyze(
-                [out], out, args.baseline, simulate_raters=simulate_raters, cache=args.cache
-            )
+            return errors + batch.analyze([args.out], args.out, {"baseline": args.baseline}, own)
         except InputError as error:  # the scores are stored, and are still worth printing
             return [*errors, error]
 

@@ -3,12 +3,13 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from streamav_utils._advice import warn
-from streamav_utils._commands.check import plans_of
 from streamav_utils._disk import Ledger
 from streamav_utils._engine import Run, publish, score_runs
+from streamav_utils.errors import MediaError
 from streamav_utils.judge import UNBUDGETED_USD
 from streamav_utils.models import device_lines
 from streamav_utils.scorer import Scorer
@@ -40,10 +41,11 @@ def agree_on_cost(runs: Sequence[Run]) -> None:
 
 
 def warn_of_late_switches(runs: Sequence[Run]) -> None:
-    switched = [rollout for run in runs for rollout in run.rollouts if rollout.case.updates]
     late: dict[str, str] = {}
-    for job, _ in plans_of(runs[0].scorer, switched, []):
-        late.setdefault(job.rollout.case.case_id, late_switches(job.rollout.case, job.timeline))
+    for run in runs:
+        for rollout in (rollout for rollout in run.rollouts if rollout.case.updates):
+            with suppress(MediaError):
+                late.setdefault(rollout.case.case_id, late_switches(rollout.case, run.timeline(rollout)))
     warn(*[f"{case_id}: {text}" for case_id, text in late.items() if text][:_WARNINGS_SHOWN])
 
 

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from streamav_utils._advice import some, warn
+from streamav_utils._commands.check import section
 from streamav_utils._engine import Run
 from streamav_utils.errors import FAILURES, Status
 from streamav_utils.metrics.table import DIAGNOSTICS, FOLLOWING, OWN, SUPPLEMENTARY, Metric
 from streamav_utils.store import load_results
 
 _LINES_SHOWN = 20
-_ARROWS = {"higher": " ↑", "lower": " ↓", None: ""}
 
 
 def print_summary(runs: Sequence[Run], ours: Sequence[str] = (DIAGNOSTICS, FOLLOWING, OWN)) -> bool:
@@ -71,7 +71,7 @@ def _print_means(
         scored = [name for name in table if name in set(rows.loc[rows["scored"] > 0, "metric"])]
         for title, outside in (("Leaderboard", False), ("Measures outside the benchmark", True)):
             if chosen := [name for name in scored if (table[name].family in ours) == outside]:
-                block = wide.loc[chosen].rename(index=lambda name: name + _ARROWS[table[name].direction])
+                block = wide.loc[chosen].rename(index=lambda name: name + table[name].arrow)
                 print(f"\n{title}{track and f', {track}'}: mean (cases scored/expected)")
                 print(block.rename_axis(index=None, columns=None).fillna("").to_string())
 
@@ -107,5 +107,4 @@ def _print_failures(observations: pd.DataFrame) -> bool:
 def _print_lines(title: str, lines: list[str]) -> None:
     if len(lines) > _LINES_SHOWN:
         lines = [*lines[:_LINES_SHOWN], f"and {len(lines) - _LINES_SHOWN} more, in case_scores.csv"]
-    if lines:
-        print(f"\n{title}:", *(f"  {line}" for line in lines), sep="\n")
+    section(title, lines)

@@ -6,7 +6,6 @@ from .execution import (
     observation as observation,
 )
 from .order import case_order as case_order
-from .origins import follow_source as follow_source
 from .planning import (
     Feature as Feature,
     Job as Job,
@@ -20,9 +19,9 @@ from .run import (
     STORED_ONLY as STORED_ONLY,
     Run as Run,
     Work as Work,
+    open_store as open_store,
     own_share as own_share,
     publish as publish,
-    refuse_mixing as refuse_mixing,
     resume as resume,
     score_runs as score_runs,
     score_together as score_together,

@@ -12,6 +12,7 @@ import pandas as pd
 from streamav_utils._advice import for_notebook, warn
 from streamav_utils._disk import Value, digest
 from streamav_utils._engine.order import case_order
+from streamav_utils._engine.origins import follow_source
 from streamav_utils._inputs import Source, load_rollouts
 from streamav_utils._progress import Progress
 from streamav_utils._store import Store, with_stored_inputs
@@ -61,19 +62,19 @@ def refuse_mixing(store: Store, scorer: "Scorer", rescored: Collection[str]) -> 
             )
 
 
+def open_store(scorer: "Scorer", out: Path, origin: Path, systems: dict[str, list[Rollout]]) -> Store:
+    """The results folder for a source's systems. Raises `InputError` if they cannot go into it."""
+    store = scorer._benchmark.store(out)
+    refuse_mixing(store, scorer, systems)
+    follow_source(store, origin, systems, scorer._tools.cache)
+    return store
+
+
 def system_rollouts(system: System) -> Source:
     """The system's share of its source. A source with a single system is its own, whatever the name."""
-    if system.source is None and not system.rollouts_folder.is_dir():
-        raise InputError(
-            f"{system.name} has no videos yet: set `source` in its YAML file, or run 02_generate"
-        )
     # Generated rollouts carry their cases with them.
-    where = (
-        (system.source, system.cases, system.switch_at)
-        if system.source
-        else (system.rollouts_folder, None, None)
-    )
-    return own_share(system, load_rollouts(*where, system.chunks), where[0])
+    given = (system.cases, system.switch_at) if system.source else (None, None)
+    return own_share(system, load_rollouts(system.origin, *given, system.chunks), system.origin)
 
 
 def own_share(system: System, source: Source, origin: Path) -> Source:
@@ -156,6 +157,7 @@ class Run:
         self, system: System, rollouts: list[Rollout], scorer: "Scorer", out: Path, store: Store | None = None
     ) -> None:
         self.system, self.scorer, self.out = system, scorer, out
+        self._others: list[Run] = []  # A notebook shows one system, and scores the rest of its source too.
         benchmark = scorer._benchmark
         self._store = store or benchmark.store(out)
         self.rollouts = resume(self._store, scorer, rollouts)
@@ -163,7 +165,7 @@ class Run:
         self._parameters: dict[str, Any] = {
             **system.model_dump(mode="json", include={"cases", "switch_at", "chunks"}),
             **benchmark.parameters,
-            "source": str((system.source or system.rollouts_folder).expanduser().absolute()),
+            "source": str(system.origin.absolute()),
             "profile": scorer.profile.model_dump(mode="json"),
             "metrics": scorer.metrics,
             "protocol": _protocol_in(self._store, scorer),
@@ -181,7 +183,7 @@ class Run:
 
         A `@metric` function among them is scored too, under its own name.
         """
-        return score_together([self], metrics)
+        return score_together([self, *self._others], metrics)
 
     def observations(self, metrics: Iterable[str] | None = None) -> pd.DataFrame:
         """What the folder holds for these rollouts, on `metrics` or else the run's own."""
@@ -213,6 +215,10 @@ class Run:
 
     def summary(self, observations: pd.DataFrame, decimals: int = 2) -> pd.DataFrame:
         """Each metric's mean over cases, its coverage and evaluator, and why any case is unscored or flagged."""
+        if self._others:
+            print(
+                f"This is {self.system.name}. Set `system` to see another, or compare them in 09_leaderboard."
+            )
         cases = case_scores(observations)
         means = system_scores(cases).set_index("metric")
         named = observations[observations["evaluator"] != "none"]
@@ -233,12 +239,9 @@ class Run:
         """The first usable rollout, of a track and with sound if asked; None if there is none."""
         for rollout in self.rollouts:
             if track in (None, rollout.case.track):
-                try:
-                    media = self.media(rollout)
-                except MediaError:
-                    continue
-                if media.audio or not sound:
-                    return rollout
+                with suppress(MediaError):
+                    if self.media(rollout).audio or not sound:
+                        return rollout
         return None
 
     def media(self, rollout: Rollout) -> MediaInfo:

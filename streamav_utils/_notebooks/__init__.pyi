@@ -6,4 +6,3 @@ from .running import (
     warm_kernels as warm_kernels,
 )
 from .stale import assigned as assigned, forget_after_error as forget_after_error
-from .together import Together as Together

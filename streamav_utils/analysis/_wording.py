@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping
 from streamav_utils.metrics import APART
 from streamav_utils.metrics.table import Metric
 
-ARROWS = {"higher": " ↑", "lower": " ↓", None: ""}
 OFF_PROTOCOL, FLAGGED = "†", "‡"
 
 _UNITS = {"score": "", "rate": "", "distance": "", "level": "", "share": "", "per_minute": "a minute"}
@@ -71,7 +70,7 @@ def on_scale(value: str, metric: Metric) -> str:
 
 def short_key(metric: Metric) -> str:
     """`SC ↑, 0 to 1`"""
-    return ", ".join(filter(None, [metric.name + ARROWS[metric.direction], scale(metric)]))
+    return ", ".join(filter(None, [metric.name + metric.arrow, scale(metric)]))
 
 
 def titled(metric: Metric) -> str:

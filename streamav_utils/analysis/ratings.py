@@ -142,8 +142,9 @@ def simulate_ratings(
 
 
 def _better_is_higher(scores: pd.DataFrame, table: Mapping[str, Metric]) -> pd.Series:
-    signs = {name: -1.0 if metric.direction == "lower" else 1.0 for name, metric in table.items()}
-    return scores["value"] * scores["metric"].map(signs).astype(float)
+    return scores["value"] * scores["metric"].map({name: one.sign for name, one in table.items()}).astype(
+        float
+    )
 
 
 def win_rates_and_scores(study: Study, tasks: pd.DataFrame, ratings: pd.DataFrame) -> pd.DataFrame:

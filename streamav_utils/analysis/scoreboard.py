@@ -10,7 +10,7 @@ import pandas as pd
 
 from streamav_utils._advice import some
 from streamav_utils.analysis._text import cell_text
-from streamav_utils.analysis._wording import ARROWS, FLAGGED, OFF_PROTOCOL, spelt, titled
+from streamav_utils.analysis._wording import FLAGGED, OFF_PROTOCOL, spelt, titled
 from streamav_utils.analysis.bootstrap import _within_span, mean_intervals, within_range
 from streamav_utils.analysis.comparison import compare, rank_intervals
 from streamav_utils.analysis.published import leaders
@@ -34,11 +34,6 @@ _APPENDIX = {
     "Success- and coverage-adjusted (Table A6)": ["SA-PVRL", "SA-PARL", "CA-HDF-A", "CA-HDF-L"],
     "Algorithmic part of PVC": ["PVC-Algorithm"],
 }
-
-
-def heading(name: str, table: Mapping[str, Metric] = METRICS) -> str:
-    """A metric's name with an arrow towards its better end."""
-    return name + ARROWS[table[name].direction]
 
 
 def in_order(
@@ -202,7 +197,7 @@ def compact(study: Study, summary: pd.DataFrame, metrics: Sequence[str], baselin
     table = rows_of(summary, metrics).merge(paired[[*_KEY, "verdict"]], how="left")
     means = table.drop(columns=["low", "expected", "rank", "answered"])
     laid = layout(means, metrics, definitions=study.table)
-    laid["shown"].columns = ["System", *(heading(name, study.table) for name in table["metric"].unique())]
+    laid["shown"].columns = ["System", *(name + study.table[name].arrow for name in table["metric"].unique())]
     return laid | {"table": table[[*_KEY, "value", "verdict", "flag"]]}
 
 

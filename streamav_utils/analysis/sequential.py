@@ -188,8 +188,7 @@ def _gains_by_look(
     for system in plan.systems:
         gains = (scores[system] - scores[plan.baseline]).round(12).to_numpy(dtype=float)
         both = (finished[system] & finished[plan.baseline]).to_numpy()
-        sign = -1 if metric.direction == "lower" else 1
-        yield system, [sign * gains[:end] for end in ends if both[:end].all()]
+        yield system, [metric.sign * gains[:end] for end in ends if both[:end].all()]
 
 
 def sampled_comparisons(study: "Study") -> pd.DataFrame:

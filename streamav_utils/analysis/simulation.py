@@ -154,7 +154,7 @@ class _World:
         level = skill[self.system] + normal(0, 0.6, cases)[self.case]
         level += normal(0, 0.5, (systems, cases))[self.system, self.case]
         merit = level[:, None] + normal(0, 0.5, (len(level), parts))
-        values = centre + unit * merit * (-1 if METRICS[metric].direction == "lower" else 1)
+        values = centre + unit * merit * METRICS[metric].sign
         return values + self.crowd if metric in ("VIF", "VQ") else values
 
     def rows(
@@ -184,7 +184,7 @@ class _World:
         for metric, (centre, unit) in _BY_INTERVAL.items():
             slope = slopes.loc[slopes["metric"] == metric, "slope"].to_numpy()[self.system]
             slope = slope + self.generator.normal(0, 0.5 * unit, len(slope))
-            decline = slope[:, None] * hundreds * (-1 if METRICS[metric].direction == "lower" else 1)
+            decline = slope[:, None] * hundreds * METRICS[metric].sign
             values = np.clip(self.draw(metric, centre, unit, _INTERVALS) - decline, *METRICS[metric].range)
             yield self.rows(metric, values)
             yield self.rows(f"{metric}-D", values[:, -1:] - values[:, :1], self.progressive, signed=True)

@@ -11,11 +11,10 @@ import pandas as pd
 
 from streamav_utils import _engine
 from streamav_utils._inputs import Source, check_out
-from streamav_utils.errors import InputError, MediaError
+from streamav_utils.errors import MediaError
 from streamav_utils.longav._cases import dataset_files, script_of
 from streamav_utils.longav._scorer import LongAVScorer
 from streamav_utils.longav._sources import NoCases, load_source
-from streamav_utils.longav._store import Store
 from streamav_utils.longav._table import TASKS
 from streamav_utils.longav.results import load_results
 from streamav_utils.rollouts import Rollout
@@ -34,9 +33,8 @@ class Run:
         check_out(origin, out)
         self.rollouts, self.warnings = source.rollouts, source.warnings
         self.scorer, self.out, self.toy = scorer, out, toy
-        store, systems = Store(out), source.by_system()
-        _engine.refuse_mixing(store, scorer, systems)
-        _engine.follow_source(store, origin, systems, scorer._tools.cache)
+        systems = source.by_system()
+        store = _engine.open_store(scorer, out, origin, systems)
         self._runs = [
             _engine.Run(System(name=name, source=origin), own, scorer, out, store)
             for name, own in systems.items()
@@ -91,14 +89,11 @@ def start(
     if source:
         origin = Path(source).expanduser()
         found = load_source(origin, cases)
-    elif chosen and chosen.source is None and (chosen.recipe or {}).get("kind") == "toy":
+    elif chosen and chosen.source is None and chosen.is_toy:
         toys = [chosen]
     elif chosen:
-        origin = (chosen.source or chosen.rollouts_folder).expanduser()
-        if chosen.source is None and not origin.is_dir():
-            raise InputError(
-                f"{chosen.name} has no videos yet: set `source` in its YAML file, or generate them"
-            )
+        chosen.require_videos()
+        origin = chosen.origin
         try:
             found = _own_rollouts(chosen, origin, cases)
         except NoCases:

@@ -46,6 +46,16 @@ class Metric:
     revision: str = ""
     module: str = ""
 
+    @property
+    def arrow(self) -> str:
+        """What follows its name to point at the better end."""
+        return {"higher": " ↑", "lower": " ↓", None: ""}[self.direction]
+
+    @property
+    def sign(self) -> int:
+        """The factor that makes higher values the better ones."""
+        return -1 if self.direction == "lower" else 1
+
 
 def _by_name(*metrics: Metric) -> dict[str, Metric]:
     return {metric.name: metric for metric in metrics}

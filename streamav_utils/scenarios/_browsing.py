@@ -48,7 +48,7 @@ def open_set(
     """
     chosen = load_system(system) if system else None
     if chosen and not cases:
-        beside = (chosen.source.expanduser() if chosen.source else chosen.rollouts_folder).resolve()
+        beside = chosen.origin.resolve()
         beside = (beside.parent if beside.is_file() else beside) / "cases"
         cases = chosen.cases or (beside if (beside / "data").is_dir() else None)
         switch_at = switch_at or (chosen.switch_at if chosen.cases else None)

@@ -105,9 +105,9 @@ class Judge:
         return row | {"status": "computed", "value": value, "sample": True, "flag": self.flag}
 
     def run(self, out, metrics="VQ,VID,VSR,NBC", margin=None, rollouts=ROLLOUTS):
-        return judge_until_settled(
-            rollouts, select_metrics(metrics), METRICS, ORDER, "base", margin, out, self
-        )
+        names = select_metrics(metrics)
+        plan = plan_rounds(rollouts, names, METRICS, ORDER, "base", margin)
+        return judge_until_settled(plan, rollouts, names, METRICS, out, self)
 
     def counts(self):
         return Counter(call[:2] for call in self.paid)
