@@ -63,10 +63,7 @@ class Evaluation:
 
 def typed_table(rows: Any, types: Mapping[str, str]) -> pd.DataFrame:
     """A table with these columns and types, even when it has no rows."""
-    table = pd.DataFrame(rows, columns=list(types))
-    if types is OBSERVATION_TYPES and table["depends_on"].isna().any():  # rows made with format 1's columns
-        table = table.astype(dict.fromkeys(_UNMARKED, object)).fillna(_UNMARKED)
-    return table.astype(types)
+    return pd.DataFrame(rows, columns=list(types)).astype(types)
 
 
 def observation_table(rollout: Rollout, rows: Iterable[dict[str, Any]]) -> pd.DataFrame:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from streamav_utils import models
 from streamav_utils._disk import Value
 from streamav_utils._engine import Feature, Job, Planned, Score, require_sound
 from streamav_utils._evaluators.intervals import per_interval
@@ -15,9 +15,6 @@ from streamav_utils.media import MediaInfo, Sound, View, Views
 from streamav_utils.metrics.quality import alignment
 from streamav_utils.models import IMAGEBIND, handle
 from streamav_utils.timeline import TOLERANCE_S, Span
-
-if TYPE_CHECKING:
-    from streamav_utils.models import Runner
 
 CLIP_S = 2.0
 VIEW = View(224, "bilinear", crop=False)
@@ -83,14 +80,10 @@ def sound_embeddings(job: Job, clips: Sequence[Span]) -> Feature:
     return handle(job.tools, IMAGEBIND).feature("sound", taps, partial(_hear, job.media.audio.rate))
 
 
-def _see(run: "Runner", pairs: np.ndarray) -> Value:
-    from streamav_utils.models import crops
-
-    return {"embeddings": run(crops(pairs)).reshape(len(pairs) // 2, 3, -1)}
+def _see(run: "models.Runner", pairs: np.ndarray) -> Value:
+    return {"embeddings": run(models.crops(pairs)).reshape(len(pairs) // 2, 3, -1)}
 
 
-def _hear(rate: int, run: "Runner", *clips: np.ndarray) -> Value:
-    from streamav_utils.models import filterbank
-
-    mels = np.stack([filterbank(as_16_bit(clip), rate) for clip in clips])
+def _hear(rate: int, run: "models.Runner", *clips: np.ndarray) -> Value:
+    mels = np.stack([models.filterbank(as_16_bit(clip), rate) for clip in clips])
     return {"embeddings": run(mels, forward=run.network.audio), "silent": is_silent(*(c[:1] for c in clips))}

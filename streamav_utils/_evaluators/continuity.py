@@ -29,7 +29,9 @@ def plan(job: Job) -> Iterator[Planned]:
             yield unscored("NBC", job.timeline.whole, _EVALUATOR, why)
     for prompt_id, window in list(job.timeline.windows.items())[1:]:
         feature = boundary_feature(job, window.start_s)
-        yield Planned("PVC-Algorithm", prompt_id, _window(job, window.start_s), _EVALUATOR, (feature,), _pvc)
+        yield Planned(
+            "PVC-Algorithm", prompt_id, window_around(job, window.start_s), _EVALUATOR, (feature,), _pvc
+        )
 
 
 def boundaries(job: Job) -> np.ndarray:
@@ -44,10 +46,10 @@ def boundaries(job: Job) -> np.ndarray:
 
 def boundary_feature(job: Job, time_s: float) -> Feature:
     """The detector's samples around one time, through an encoder of their own."""
-    return Feature({"feature": _EVALUATOR}, (BoundaryWindow(_window(job, time_s)),), dict)
+    return Feature({"feature": _EVALUATOR}, (BoundaryWindow(window_around(job, time_s)),), dict)
 
 
-def _window(job: Job, time_s: float) -> Span:
+def window_around(job: Job, time_s: float) -> Span:
     return Span(max(time_s - HALF_WINDOW_S, 0.0), min(time_s + HALF_WINDOW_S, job.timeline.whole.end_s))
 
 

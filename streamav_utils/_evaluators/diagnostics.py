@@ -26,20 +26,19 @@ from streamav_utils.metrics import (
     layouts,
     outline,
 )
-from streamav_utils.metrics.table import DIAGNOSTICS, family
+from streamav_utils.metrics.table import DIAGNOSTICS, SOUND_DIAGNOSTICS, family
 from streamav_utils.models import handle, models_for
 
 _EVALUATOR = "signals"
 # Part of the cache key: raise it whenever a detector or threshold changes.
 _REVISION = 4
-_SOUND = ("Dropouts", "Clicks", "Clipping", "LoudnessJumps", "SoundLoop", "AudioSeam")
 _IDENTITY, _DETAIL = "IdentityDrift", "DetailLoss"
-_PICTURE = [name for name in family(DIAGNOSTICS) if name not in (*_SOUND, _IDENTITY)]
+_PICTURE = [name for name in family(DIAGNOSTICS) if name not in (*SOUND_DIAGNOSTICS, _IDENTITY)]
 _AT_UPDATE_S = 1.0
 
 
 def plan(job: Job) -> Iterator[Planned]:
-    if not job.wants(*_PICTURE, *_SOUND, _IDENTITY):
+    if not job.wants(*_PICTURE, *SOUND_DIAGNOSTICS, _IDENTITY):
         return
     whole, schedule = job.timeline.whole, _schedule(job)
     picture = _feature(PictureSignals(whole), diagnose_picture, schedule)
@@ -50,9 +49,9 @@ def plan(job: Job) -> Iterator[Planned]:
     try:
         require_sound(job, whole)
         job.media.usable_audio(whole)
-        sources |= dict.fromkeys(_SOUND, _feature(SoundSignals(whole), diagnose_sound, schedule))
+        sources |= dict.fromkeys(SOUND_DIAGNOSTICS, _feature(SoundSignals(whole), diagnose_sound, schedule))
     except Unscored as why:
-        yield from (unscored(name, whole, _EVALUATOR, why) for name in _SOUND)
+        yield from (unscored(name, whole, _EVALUATOR, why) for name in SOUND_DIAGNOSTICS)
     for name, feature in sources.items():
         yield Planned(name, "whole", whole, _EVALUATOR, (feature,), partial(_score, job, name))
     if job.wants(_IDENTITY):

@@ -6,13 +6,13 @@ from functools import partial
 from streamav_utils._disk import Value
 from streamav_utils._engine import Job, Planned, Score, require_sound
 from streamav_utils._evaluators import judged_cases, judged_questions
-from streamav_utils._evaluators.continuity import boundary_feature
+from streamav_utils._evaluators.continuity import boundary_feature, window_around
 from streamav_utils._evaluators.judged_parts import Asked, Scoring, judged_rows
 from streamav_utils.cases import Update
 from streamav_utils.errors import NotApplicable, Unscored
 from streamav_utils.judge import settings_of
 from streamav_utils.judge.questions import Clip, Verdict
-from streamav_utils.metrics.continuity import HALF_WINDOW_S, boundary_score
+from streamav_utils.metrics.continuity import boundary_score
 from streamav_utils.metrics.response import achieved, success_adjusted_latency, visual_continuity
 from streamav_utils.metrics.retention import coverage_adjusted, history_dependency_following, visual_retention
 from streamav_utils.timeline import Span
@@ -43,10 +43,7 @@ def _plan_update(job: Job, update: Update, previous: Span, window: Span) -> Iter
             adjusted: partial(_adjusted_latency, window.duration_s),
         }
         yield from rows(window, scores, _ask_response, update, name, window)
-    around = Span(
-        max(window.start_s - HALF_WINDOW_S, 0.0),
-        min(window.start_s + HALF_WINDOW_S, job.timeline.whole.end_s),
-    )
+    around = window_around(job, window.start_s)
     yield from rows(around, {"PVC": _visual_continuity}, _ask_continuity, update, "PVC", around)
     yield from rows(around, {"PAC": _audio_continuity}, _ask_continuity, update, "PAC", around)
     yield from rows(window, {"VSR": _visual_retention}, _ask_retention, update, "VSR", previous, window)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from streamav_utils import models
 from streamav_utils._disk import Value
 from streamav_utils._engine import Feature, Job, Planned, Score, require_sound
 from streamav_utils._evaluators.intervals import per_interval
@@ -15,9 +15,6 @@ from streamav_utils.media import Sound
 from streamav_utils.metrics.quality import production_quality
 from streamav_utils.models import AUDIOBOX, handle
 from streamav_utils.timeline import Span
-
-if TYPE_CHECKING:
-    from streamav_utils.models import Runner
 
 # Three of the model's windows: a longer interval is heard in pieces, which bounds memory.
 _PIECE_S = 30.0
@@ -40,12 +37,10 @@ def features(job: Job, span: Span) -> list[Feature]:
     return [handle(job.tools, AUDIOBOX).feature("windows", [Sound(piece)], compute) for piece in pieces]
 
 
-def _windows(rate: int, run: "Runner", sound: np.ndarray) -> Value:
-    from streamav_utils.models import windows
-
+def _windows(rate: int, run: "models.Runner", sound: np.ndarray) -> Value:
     if not sound.size:
         return {"scores": np.zeros(0), "lengths": np.zeros(0), "silent": True}
-    samples, lengths = windows(as_16_bit(sound), rate)
+    samples, lengths = models.windows(as_16_bit(sound), rate)
     return {"scores": run(samples, lengths), "lengths": lengths, "silent": is_silent(sound)}
 
 

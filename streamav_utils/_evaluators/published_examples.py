@@ -9,6 +9,7 @@ from PIL import Image
 from scipy.io import wavfile
 from scipy.special import softmax
 
+from streamav_utils import models
 from streamav_utils._engine import Tools
 from streamav_utils._evaluators import alignment, synchformer
 from streamav_utils._evaluators.aesthetics import CLIP_VIEW
@@ -101,7 +102,7 @@ def _as_helios_reads(frame: Frame) -> np.ndarray:
 
 def _check_aesthetics(tools: Tools, paths: list[Path]) -> Outcome:
     """Helios' evaluation scores every frame. Every fourth stands for the rest."""
-    head, run = (handle(tools, models[_CLIP_L]).load() for models in (AESTHETIC_HEADS, CLIP))
+    head, run = (handle(tools, kind[_CLIP_L]).load() for kind in (AESTHETIC_HEADS, CLIP))
     view, found = View(224, "bicubic"), []
     for media in map(probe, paths):
         frames = map(_as_helios_reads, frames_at(media, range(2, len(media.frame_times), 4)))
@@ -115,8 +116,6 @@ def _check_aesthetics(tools: Tools, paths: list[Path]) -> Outcome:
 
 
 def _check_imagebind(tools: Tools, paths: list[Path]) -> Outcome:
-    from streamav_utils.models import filterbank
-
     run = handle(tools, IMAGEBIND).load()
     # A still picture is its own second frame.
     seen = run(np.array([[CLIP_VIEW(np.asarray(Image.open(path).convert("RGB")))] * 2 for path in paths[:3]]))
@@ -125,7 +124,9 @@ def _check_imagebind(tools: Tools, paths: list[Path]) -> Outcome:
         rate, samples = wavfile.read(path)
         sound = np.atleast_2d(samples.T) / np.float32(32768)
         clips = alignment.spread(Span(0, sound.shape[1] / rate), alignment.CLIP_S, 3)
-        mels = [filterbank(sound[:, round(start * rate) : round(end * rate)], rate) for start, end in clips]
+        mels = [
+            models.filterbank(sound[:, round(start * rate) : round(end * rate)], rate) for start, end in clips
+        ]
         heard.append(run(np.stack(mels), forward=run.network.audio).mean(axis=0))
     gap = np.abs(softmax(seen @ np.transpose(heard), axis=1) - _PUBLISHED_MATCHES).max()
     return Outcome(

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from PIL import Image
 
+from streamav_utils._advice import some
 from streamav_utils._inputs.case_records import VIDEO_SUFFIXES, loose_id
 from streamav_utils._inputs.manifest import Entry
 from streamav_utils.errors import InputError
@@ -60,8 +61,7 @@ def step_of(folder_name: str) -> int | None:
 
 def listed(names: Iterable[object], most: int = 10) -> str:
     """The first few names. Bytes that are not UTF-8 are shown as escapes."""
-    texts = [os.fsencode(str(name)).decode(errors="backslashreplace") for name in names]
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+    return some((os.fsencode(str(name)).decode(errors="backslashreplace") for name in names), most)
 
 
 def video_entry(path: Path, root: Path) -> tuple[str, Entry]:

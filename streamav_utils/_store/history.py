@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
-from streamav_utils._advice import warn
-from streamav_utils._disk import atomic
+from streamav_utils._advice import some, warn
+from streamav_utils._disk import atomic, write_json
 from streamav_utils._store.records import WHOSE, Record, Row
 
 _CHANGES = "changes.jsonl"
@@ -27,9 +27,8 @@ class History:
         """Keep a rollout as it stands. `lost` says why each metric's score is about to go."""
         if not (self.folder / "run.json").exists():
             (self.folder / "records").mkdir(parents=True, exist_ok=True)
-            with atomic(self.folder / "run.json") as scratch:
-                systems = {name: system | {"rollouts": 0} for name, system in facts["systems"].items()}
-                scratch.write_text(json.dumps(facts | {"systems": systems}, indent=1))
+            systems = {name: system | {"rollouts": 0} for name, system in facts["systems"].items()}
+            write_json(self.folder / "run.json", facts | {"systems": systems})
         if not record.file(self.folder).exists():
             for kind in ("series", "verdicts"):
                 if record.file(self._results, kind).exists():
@@ -71,5 +70,4 @@ def describe(entry: Path) -> Iterator[str]:
             groups[change["model_id"], why].append((metric, change["case_id"]))
     for (model_id, why), pairs in groups.items():
         metrics, cases = dict.fromkeys(metric for metric, _ in pairs), sorted({case for _, case in pairs})
-        more = f" and {len(cases) - 3} more" if len(cases) > 3 else ""
-        yield f"{model_id}: {', '.join(metrics)} of {', '.join(cases[:3])}{more} ({why})"
+        yield f"{model_id}: {', '.join(metrics)} of {some(cases, 3)} ({why})"

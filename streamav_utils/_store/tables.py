@@ -13,6 +13,7 @@ from streamav_utils.errors import InputError, Status
 from streamav_utils.metrics.table import Metric
 
 FORMAT_VERSION = 2
+_STORED = ("cases", "observations", "events", "imported")
 
 
 def read_facts(folder: Path, benchmark: str) -> Row:
@@ -36,13 +37,7 @@ def write_facts(folder: Path, facts: Row) -> None:
 def refuse_foreign_files(folder: Path) -> None:
     """These are read back by name, so ours cannot go beside a user's."""
     if "format_version" not in read_json(folder / "run.json"):
-        for name in (
-            "run.json",
-            "cases.parquet",
-            "observations.parquet",
-            "events.parquet",
-            "imported.parquet",
-        ):
+        for name in ("run.json", *(f"{table}.parquet" for table in _STORED)):
             if (folder / name).exists():
                 raise InputError(f"{folder / name} is not ours to replace; move it, or choose another folder")
 

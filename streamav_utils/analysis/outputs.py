@@ -12,7 +12,7 @@ import pandas as pd
 
 from streamav_utils._disk import Ledger, digest, file_digest, safe_name, write_json
 from streamav_utils._inputs import write_csv
-from streamav_utils.analysis._figure_files import render as _render
+from streamav_utils.analysis._figure_files import render
 from streamav_utils.analysis._latex import latex_table
 from streamav_utils.analysis._section_records import (
     FORMAT,
@@ -217,7 +217,7 @@ class Section:
             if flag_note(self._flags, (axes.get_gid() or "").split()) and FLAGGED not in axes.get_title():
                 axes.title.set_text(f"{axes.get_title()} {FLAGGED}")
         caption = f"{caption} {note}".strip()
-        pdf, png, preview = _render(figure, f"{caveat} {note}".strip(), image_format)
+        pdf, png, preview = render(figure, f"{caveat} {note}".strip(), image_format)
         plt.close(figure)
         self._save(f"figures/{name}.pdf", pdf)
         self._save(f"figures/{name}.png", png)

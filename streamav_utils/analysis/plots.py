@@ -44,28 +44,27 @@ def _name_lines(axes: Axes, labels: list[str], shown: bool) -> None:
 @styled
 def interval_panels(
     table: pd.DataFrame,
-    colours: Colours | None = None,
-    row: str = "model_id",
+    colours: Colours,
     *,
     titles: Mapping[str, str] | None = None,
     zero: bool = False,
     metrics: Mapping[str, Metric] = METRICS,
 ) -> Figure | None:
-    """Each `value` as a dot with its `low`-`high` interval, on the line that the column `row` names.
+    """Each `value` as a dot with its `low`-`high` interval, on its system's line.
 
     Lines without a colour are grey. `zero` marks zero, for differences and slopes.
     """
-    table, colours = table.dropna(subset="value"), colours or {}
+    table = table.dropna(subset="value")
     if table.empty:
         return None
-    present = list(table[row].unique())
+    present = list(table["model_id"].unique())
     names = [name for name in colours if name in present] + [name for name in present if name not in colours]
     size = (1.7, 0.2 + 0.155 * len(names))
     count = table["metric"].nunique()
     figure, panels, columns = grid(count, 4 if count <= 16 else 6, size, (0.32, 0.58))
     for index, (axes, rows) in enumerate(panels_by_metric(table, panels, metrics, titles)):
-        shades = [colours.get(name, GREY if colours else INK) for name in rows[row]]
-        dots(axes, rows, rows[row].map(names.index), shades)
+        shades = [colours.get(name, GREY) for name in rows["model_id"]]
+        dots(axes, rows, rows["model_id"].map(names.index), shades)
         if zero:
             axes.axvline(0, color=INK, linewidth=0.7)
         _name_lines(axes, list(map(short, names)), shown=index % columns == 0)

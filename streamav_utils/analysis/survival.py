@@ -82,13 +82,10 @@ def survival_summary(first: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["model_id", "rollouts", "failed", "median_s", "mean_s", "horizon_s"])
 
 
-def plot_survival(ax: "Axes", curves: pd.DataFrame, palette: Mapping[str, str] | None = None) -> None:
+def plot_survival(ax: "Axes", curves: pd.DataFrame, colours: Mapping[str, str]) -> None:
     """Draw `survival_curves`, with their intervals when there are few enough systems to read them."""
-    from streamav_utils.analysis.outputs import system_colours
-
-    colours = dict(palette or system_colours(curves["model_id"]))
     groups = dict(list(curves.groupby("model_id")))
-    lines, names = [], [name for name in (palette or groups) if name in groups]
+    lines, names = [], [name for name in colours if name in groups]
     for place, name in enumerate(names):
         # Earlier lines are wider, so that curves which coincide all stay visible.
         curve, width = groups[name], 1.4 + (len(names) - 1 - place) * min(1.3, 5 / len(names))

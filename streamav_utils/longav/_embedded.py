@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from streamav_utils import models
 from streamav_utils._disk import Value, digest
 from streamav_utils._engine import Feature, Planned, Score, require_sound, unscored
 from streamav_utils._evaluators import (
@@ -23,9 +24,6 @@ from streamav_utils.longav._models import embedded, models_for
 from streamav_utils.media import Views
 from streamav_utils.models import Handle, all_or_none, handle, with_cached_precision
 from streamav_utils.timeline import Span
-
-if TYPE_CHECKING:
-    from streamav_utils.models import Runner
 
 _OFFICIAL_WIDTH = 336
 _FRAMES_AT_ONCE = 60
@@ -57,12 +55,12 @@ def plan(job: EventJob) -> Iterator[Planned]:
                 yield flag_partial_sound(job, planned) if metric == "EventAV" else planned
 
 
-def _embed(run: "Runner", pictures: np.ndarray) -> Value:
+def _embed(run: "models.Runner", pictures: np.ndarray) -> Value:
     output = run(pictures)
     return {"embeddings": output[:, 0] if output.ndim == 3 else output}  # DINOv2's class token
 
 
-def _embed_frames(run: "Runner", frames: Sequence[np.ndarray]) -> Value:
+def _embed_frames(run: "models.Runner", frames: Sequence[np.ndarray]) -> Value:
     return _embed(run, np.stack([CLIP_VIEW(frame) for frame in frames]))
 
 

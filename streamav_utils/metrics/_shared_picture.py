@@ -16,40 +16,15 @@ from numpy.typing import ArrayLike
 
 from streamav_utils.metrics._diagnostics.events import runs
 from streamav_utils.metrics._diagnostics.picture import Picture
+from streamav_utils.metrics.table import DIAGNOSTICS, METRICS, SOUND_DIAGNOSTICS, family
 
 SHARED_PICTURE = "shared picture"
 """The `failure_mode` of an event that is nobody's failure."""
 
-PICTURE_METRICS = frozenset(
-    {
-        "VA",
-        "VA-D",
-        "VQ",
-        "VQ-D",
-        "SC",
-        "BC",
-        "NBC",
-        "VIF",
-        "VID",
-        "Initial-VIF",
-        "VSR",
-        "PVC",
-        "PVC-Algorithm",
-    }
-    | {
-        "VUF",
-        "PVUAR",
-        "PVRL",
-        "SA-PVRL",
-        "TextAlign",
-        "TextAlign-D",
-        "UpdateSeen",
-        "UpdateDelay",
-        "QualityLoss",
-    }
-    | {"Seam", "ColourDrift", "Motion", "DetailLoss", "IdentityDrift", "PictureLoop", "Freeze", "Black"}
-    | {"Flashes", "Cuts"}
-)
+_OFFICIAL = {"VA", "VQ", "SC", "BC", "NBC", "VIF", "VID", "VSR", "PVC", "VUF", "PVUAR", "PVRL"}
+_FOLLOWING = {"TextAlign", "UpdateSeen", "UpdateDelay", "QualityLoss"}
+_SEEING = _OFFICIAL | _FOLLOWING | set(family(DIAGNOSTICS)).difference(SOUND_DIAGNOSTICS)
+PICTURE_METRICS = frozenset(name for name, m in METRICS.items() if _SEEING & {name, m.drift_of, m.comes_with})
 """The built-in metrics that say nothing of the sound."""
 
 OUTLINE = "picture_outline"

@@ -192,6 +192,7 @@ _DIAGNOSTICS = _by_name(
     _fault("SoundLoop", "Repeated sound", "share"),
     _fault("AudioSeam", "Audible seams between segments", "ratio"),
 )
+SOUND_DIAGNOSTICS = ("Dropouts", "Clicks", "Clipping", "LoudnessJumps", "SoundLoop", "AudioSeam")
 
 _measure = partial(Metric, family=FOLLOWING, track="both", by_default=False, module="following")
 # Each system is scored on the updates that were seen in its own videos, so these rank nothing.

@@ -139,9 +139,7 @@ def _cell(rows: pd.DataFrame) -> dict[str, object]:
         verdict, change = "moves" if np.median(sizes) > 1 else "still", np.median(np.abs(changes).max(axis=1))
         return cell | {"verdict": verdict, "change": change, "agree": (sizes <= 1).sum()}
     harm = np.median(harms, axis=0)
-    first_row = rows.iloc[0]  # the first release's responses had built-in metrics only, and no direction
-    direction = first_row["direction"] if "direction" in rows else METRICS[first_row["metric"]].direction
-    directed = direction in ("higher", "lower")
+    directed = bool(rows["direction"].iloc[0])
     cell |= {"verdict": _verdict(harm, expected, directed), "change": np.median(changes[:, -1])}
     if harm[-1] > 1:
         first = max(np.flatnonzero(harm <= 1), default=-1) + 1

@@ -18,7 +18,7 @@ def read(path):
 
 
 def dots(value=1.0, name="a"):
-    return plots.interval_panels(pd.DataFrame({"model_id": [name], "metric": "VA", "value": value}))
+    return plots.interval_panels(pd.DataFrame({"model_id": [name], "metric": "VA", "value": value}), {})
 
 
 def test_a_table_is_saved_in_full_and_marked_everywhere(tmp_path):
@@ -139,7 +139,7 @@ def test_a_flag_is_marked_on_every_table_and_figure_of_its_metric(tmp_path, unsa
     study = Study(cases, observations.assign(flag=silent.map({True: "silent", False: ""})))
     section = study.section(tmp_path, "s", "Title", order=1, plain_figures=True)
     section.table("t", study.scores, "Caption.")
-    section.figure("f", plots.interval_panels(scoreboard.summarise(study)), "Caption.")
+    section.figure("f", plots.interval_panels(scoreboard.summarise(study), study.colours), "Caption.")
     flagged = pd.read_csv(tmp_path / "analysis/t.csv").dropna(subset="flag")
     assert set(flagged["model_id"] + flagged["metric"] + flagged["flag"]) == {"bPQsilent"}
     assert r"\ddag{} PQ of b: the sound is silent." in read(tmp_path / "tables/t.tex")

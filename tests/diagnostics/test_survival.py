@@ -60,7 +60,9 @@ def test_means_stop_at_a_horizon_that_every_system_reaches():
 
 def test_the_plot_steps_through_each_curve_under_its_name():
     axes = Figure().subplots()
-    plot_survival(axes, survival_curves(pd.concat([FIVE, rollouts("_$x^$", [5], [1])])))
+    plot_survival(
+        axes, survival_curves(pd.concat([FIVE, rollouts("_$x^$", [5], [1])])), {"_$x^$": "red", "a": "blue"}
+    )
     axes.figure.draw_without_rendering()
     assert [text.get_text() for text in axes.get_legend().get_texts()] == ["_$x^$", "a"]
     assert axes.lines[0].get_xydata().tolist() == [[0, 1], [5, 0]]

@@ -16,7 +16,7 @@ from streamav_utils._inputs.sources import load_rollouts
 from streamav_utils._store.records import CASE_TYPES, case_row
 from streamav_utils.cli import main
 from streamav_utils.metrics.table import OFFICIAL
-from streamav_utils.observations import OBSERVATION_TYPES, typed_table
+from streamav_utils.observations import OBSERVATION_TYPES, typed_table, with_all_columns
 from streamav_utils.rollouts import Rollout, Runtime
 
 HEADER = (
@@ -54,7 +54,7 @@ def complete(tmp_path_factory):
         for name, metric in OFFICIAL.items()
         if metric.track in ("both", row["track"])
     ]
-    return folder, cases, typed_table(observations, OBSERVATION_TYPES)
+    return folder, cases, typed_table(with_all_columns(pd.DataFrame(observations)), OBSERVATION_TYPES)
 
 
 class Study:

@@ -138,11 +138,6 @@ def test_the_tolerance_of_a_range_that_ends_at_infinity_or_zero(ends, clean, flo
     assert rows["floor"].tolist() == pytest.approx([floor] * 3)
 
 
-def test_responses_without_a_direction_give_the_same_matrix():
-    rows = responses(scores("SC", 0.9, freeze=(0.92, 0.95, 0.99)))
-    assert matrix(rows.drop(columns="direction"))["verdict"].tolist() == ["rewards"]
-
-
 def test_faults_as_typed():
     assert select_faults("Colour drift, freeze") == [
         "freeze",
