@@ -25,7 +25,7 @@ def unsaved_figures(monkeypatch):
         figures.append((figure, caveat))
         return [b"pdf", b"png", b"preview"]
 
-    monkeypatch.setattr(outputs, "_render", render)
+    monkeypatch.setattr(outputs, "render", render)
     return figures
 
 

@@ -31,7 +31,7 @@ def videos(tmp_path):
 
 @pytest.fixture
 def without_notebooks(monkeypatch):
-    monkeypatch.setattr(batch, "_run_all", lambda *_: [])
+    monkeypatch.setattr(batch, "run_all", lambda *_: [])
 
 
 def score(source, out, *options):

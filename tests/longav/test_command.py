@@ -10,7 +10,7 @@ import pytest
 import yaml
 from support.longav import ANSWERS, event, place, verdict, write_case, write_prepared
 
-from streamav_utils import batch, cli, store
+from streamav_utils import cli, store
 from streamav_utils.errors import InputError
 from streamav_utils.longav import results, start
 from streamav_utils.models._model import Handle
@@ -50,7 +50,7 @@ def no_kernel(monkeypatch):
         return np.tile([1.0, 0.0] if inputs.ndim == 4 else [0.28, 0.96], (len(inputs), 1))
 
     clip.network = SimpleNamespace(tokenize=lambda texts: np.zeros((len(texts), 77)))
-    monkeypatch.setattr(batch, "_run_all", lambda *_: [])
+    monkeypatch.setattr("streamav_utils._commands.longav.run_all", lambda *_: [])
     monkeypatch.setattr(Handle, "load", lambda _: clip)
 
 
