@@ -35,16 +35,8 @@ from streamav_utils._evaluators.own.paths import (
 
 # Libraries that open files through Python, in the calling thread, but for the functions below.
 _SEEN_LIBRARIES = {"numpy", "scipy", "pandas", "PIL", "torch", "streamav_utils", *sys.stdlib_module_names}
-_SEEN_LIBRARIES -= {
-    "concurrent",
-    "multiprocessing",
-    "threading",
-    "subprocess",
-    "ctypes",
-    "dbm",
-    "shelve",
-    "sqlite3",
-}
+_SEEN_LIBRARIES -= {"concurrent", "multiprocessing", "threading", "subprocess"}
+_SEEN_LIBRARIES -= {"ctypes", "dbm", "shelve", "sqlite3"}
 _UNSEEN_READERS = {"jit", "from_file", "read_hdf", "read_parquet", "probe", "system", "popen"}
 _UNSEEN_READERS |= {"exists", "is_file", "isfile", "is_dir", "isdir", "stat", "getsize", "getmtime"}
 _ENVIRONMENT = {"environ", "getenv", "expandvars"}
