@@ -3,7 +3,7 @@
 import re
 import sys
 from functools import cache
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationInfo, field_validator
@@ -114,11 +114,6 @@ def split_reference(text: str) -> tuple[Path, str] | None:
     """`file.py:Name` as an absolute path and a name, which is empty for a bare `file.py`. Else None."""
     match = re.fullmatch(r"(.+\.py)(?:\s*::?\s*([^:/\\]*))?", text.strip())
     return (Path(match[1]).expanduser().resolve(), match[2] or "") if match else None
-
-
-def is_open_clip(name: str) -> bool:
-    """Whether an encoder's name is `ARCHITECTURE:TAG` or `hf-hub:ID`, and not a folder with a colon or drive."""
-    return ":" in name and not (PureWindowsPath(name).drive or Path(name).is_dir())
 
 
 def load_profile(profile: str | Path | dict[str, Any] | Profile) -> Profile:

@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
 _lock = threading.Lock()
 _threads_inside = 0
@@ -52,7 +53,8 @@ def _reset_process(undo: ExitStack) -> None:
 
     undo.callback(torch.set_default_dtype, torch.get_default_dtype())
     torch.set_default_dtype(torch.float32)
-    backends, cudnn, mkldnn = torch.backends, torch.backends.cudnn, torch.backends.mkldnn
+    backends: Any = torch.backends  # its types lack the operations
+    cudnn, mkldnn = backends.cudnn, backends.mkldnn
     # An operation inherits its backend's precision, so its own shows only once that is reset.
     for backend in (backends, cudnn, mkldnn):
         reset(backend, "fp32_precision", "none")

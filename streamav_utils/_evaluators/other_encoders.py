@@ -16,7 +16,8 @@ from streamav_utils._evaluators.own.files import no_such_name, run_file
 from streamav_utils._evaluators.own.inputs import inputs_for_run
 from streamav_utils._evaluators.own.spool import Spool, SpooledFrames
 from streamav_utils.errors import Unscored
-from streamav_utils.profiles import is_open_clip, split_reference
+from streamav_utils.models import is_open_clip
+from streamav_utils.profiles import split_reference
 
 
 class OtherEncoder:

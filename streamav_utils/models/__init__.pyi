@@ -39,4 +39,9 @@ from ._status import (
 )
 from ._synchformer import picture_segments as picture_segments, sound_segments as sound_segments
 from ._timing import local_time as local_time
-from ._weights import Library as Library, Weights as Weights, failure_cause as failure_cause
+from ._weights import (
+    Library as Library,
+    Weights as Weights,
+    failure_cause as failure_cause,
+    is_open_clip as is_open_clip,
+)

@@ -9,7 +9,7 @@ from PIL import Image
 
 from streamav_utils.errors import Unavailable
 from streamav_utils.models._runner import Runner
-from streamav_utils.profiles import is_open_clip
+from streamav_utils.models._weights import is_open_clip
 
 _FRAMES_AT_ONCE = 32
 

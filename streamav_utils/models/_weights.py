@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import platformdirs
@@ -188,3 +188,8 @@ def failure_cause(error: BaseException) -> str:
     if isinstance(error, OSError) and isinstance(error.errno, int):
         return os.strerror(error.errno)
     return "the host cannot be reached, or the transfer broke off"
+
+
+def is_open_clip(name: str) -> bool:
+    """Whether an encoder's name is `ARCHITECTURE:TAG` or `hf-hub:ID`, and not a folder with a colon or drive."""
+    return ":" in name and not (PureWindowsPath(name).drive or Path(name).is_dir())
