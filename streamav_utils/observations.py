@@ -14,6 +14,7 @@ from streamav_utils.timeline import Timeline
 if TYPE_CHECKING:
     from streamav_utils.media import MediaInfo
 
+ROLLOUT = ["model_id", "case_id", "seed"]
 OBSERVATION_TYPES = {
     "model_id": "str",
     "track": "str",

@@ -12,7 +12,6 @@ from streamav_utils._disk import read_json
 from streamav_utils._inputs import listed, respellings
 from streamav_utils._store import (
     EVENT_COLUMNS,
-    WHOSE,
     Store,
     definitions,
     join_imported,
@@ -24,7 +23,7 @@ from streamav_utils._store import (
 from streamav_utils.errors import InputError
 from streamav_utils.metrics import SHARED_PICTURE, all_events, mark_shared, shared_pictures
 from streamav_utils.metrics.table import METRICS, Metric
-from streamav_utils.observations import with_all_columns
+from streamav_utils.observations import ROLLOUT, with_all_columns
 
 
 @dataclass(frozen=True)
@@ -86,8 +85,8 @@ def load_results(*folders: str | Path, kind: type[Store] = Store) -> Results:
 
     cases, imported = joined("cases"), joined("imported")
     for rows, keys in (
-        (cases[cases["protocol"].notna()], WHOSE),
-        (imported, [*WHOSE, "metric", "part", "imported_from"]),
+        (cases[cases["protocol"].notna()], ROLLOUT),
+        (imported, [*ROLLOUT, "metric", "part", "imported_from"]),
     ):
         if len(twice := rows[rows.duplicated(keys)]):
             model_id, case_id = twice.iloc[0][["model_id", "case_id"]]

@@ -3,7 +3,6 @@ from .history import History as History, describe as describe
 from .records import (
     CASE_TYPES as CASE_TYPES,
     EVENT_COLUMNS as EVENT_COLUMNS,
-    WHOSE as WHOSE,
     Record as Record,
     observations_of as observations_of,
     read_record as read_record,

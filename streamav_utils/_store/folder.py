@@ -19,7 +19,6 @@ from streamav_utils._store.history import History, changes
 from streamav_utils._store.records import (
     CASE_TYPES,
     EVENT_COLUMNS,
-    WHOSE,
     Record,
     Row,
     as_rows,
@@ -43,7 +42,7 @@ from streamav_utils.metrics import (
     shared_pictures,
 )
 from streamav_utils.metrics.table import METRICS, Metric
-from streamav_utils.observations import Evaluation, observation_table, typed_table, with_all_columns
+from streamav_utils.observations import ROLLOUT, Evaluation, observation_table, typed_table, with_all_columns
 from streamav_utils.rollouts import Rollout
 
 _LIBRARIES = (
@@ -172,7 +171,7 @@ class Store:
         known = {case.case_id: case for case in cases}
         groups: dict[tuple[str, ...], list[Row]] = {}
         for row in as_rows(with_all_columns(observations)):
-            groups.setdefault(tuple(row[name] for name in (*WHOSE, "imported_from")), []).append(row)
+            groups.setdefault(tuple(row[name] for name in (*ROLLOUT, "imported_from")), []).append(row)
         with self._lock:
             facts = self._facts()
             self._unpublished.touch()
@@ -233,7 +232,7 @@ class Store:
         """Merge the records into the tables if any has changed, and say what was replaced or removed."""
         with self._lock:
             if self._unpublished.exists() or not all((self.folder / name).exists() for name in _PUBLISHED):
-                records = sorted(read_records(self.folder), key=lambda r: [r.case[name] for name in WHOSE])
+                records = sorted(read_records(self.folder), key=lambda r: [r.case[name] for name in ROLLOUT])
                 self._keep_orphans(records)
                 imported = observations_of(record for record in records if record.imported_from)
                 cases, observations = tables.join_imported(
@@ -245,7 +244,9 @@ class Store:
                     if not (record.inputs or record.imported_from):  # format 1 stored only some events
                         record.events = _events(record, read_series(record.file(self.folder, "series")))
                 looked = [record for record in records if record.events is not None]
-                events = [{name: r.case[name] for name in WHOSE} | e for r in looked for e in r.events or ()]
+                events = [
+                    {name: r.case[name] for name in ROLLOUT} | e for r in looked for e in r.events or ()
+                ]
                 found = pd.DataFrame(events) if events else pd.DataFrame(columns=EVENT_COLUMNS)
                 found = mark_shared(found, shared_pictures(cases, observations, found))
                 self.writer(self.folder, cases, observations, found if looked else None)
@@ -257,13 +258,15 @@ class Store:
     def _keep_orphans(self, records: list[Record]) -> None:
         """Scores whose record was deleted or damaged live on only in the tables that are about to be replaced."""
         retired = [change for entry in self._history.unannounced() for change in changes(entry)]
-        known = {tuple(row[name] for name in WHOSE) for row in [*retired, *(r.case for r in records)]}
+        known = {tuple(row[name] for name in ROLLOUT) for row in [*retired, *(r.case for r in records)]}
         with suppress(FileNotFoundError, ValueError):
             cases = as_rows(pd.read_parquet(self.folder / "cases.parquet"))
-            if orphans := [case for case in cases if tuple(case[name] for name in WHOSE) not in known]:
-                rows = with_all_columns(pd.read_parquet(self.folder / "observations.parquet")).groupby(WHOSE)
+            if orphans := [case for case in cases if tuple(case[name] for name in ROLLOUT) not in known]:
+                rows = with_all_columns(pd.read_parquet(self.folder / "observations.parquet")).groupby(
+                    ROLLOUT
+                )
                 for case in orphans:
-                    whose = tuple(case[name] for name in WHOSE)
+                    whose = tuple(case[name] for name in ROLLOUT)
                     record = Record(case, as_rows(rows.get_group(whose)) if whose in rows.groups else [])
                     if scored := record.scored():
                         self._history.keep(record, dict.fromkeys(scored, "its record is gone"), self._opened)

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from streamav_utils._advice import some, warn
 from streamav_utils._disk import atomic, write_json
-from streamav_utils._store.records import WHOSE, Record, Row
+from streamav_utils._store.records import Record, Row
+from streamav_utils.observations import ROLLOUT
 
 _CHANGES = "changes.jsonl"
 _UNANNOUNCED = ".unannounced"
@@ -36,7 +37,7 @@ class History:
                         shutil.copyfile(record.file(self._results, kind), scratch)
             record.write(self.folder)
         with (self.folder / _CHANGES).open("a", encoding="utf-8") as changes:
-            changes.write(json.dumps({name: record.case[name] for name in WHOSE} | {"lost": lost}) + "\n")
+            changes.write(json.dumps({name: record.case[name] for name in ROLLOUT} | {"lost": lost}) + "\n")
         (self.folder / "records" / ".unpublished").touch()
         (self.folder / _UNANNOUNCED).touch()
 

@@ -11,6 +11,7 @@ import pandas as pd
 from streamav_utils._disk import atomic, read_json, safe_name, write_json, write_text
 from streamav_utils.observations import (
     OBSERVATION_TYPES,
+    ROLLOUT,
     SERIES_TYPES,
     Evaluation,
     typed_table,
@@ -29,8 +30,7 @@ CASE_TYPES = {
     "paper_protocol": "bool",
     "content_hash": "str",
 }
-WHOSE = ["model_id", "case_id", "seed"]
-EVENT_COLUMNS = [*WHOSE, "kind", "start_s", "end_s", "severity"]
+EVENT_COLUMNS = [*ROLLOUT, "kind", "start_s", "end_s", "severity"]
 
 Row = dict[str, Any]
 
@@ -56,7 +56,7 @@ class Record:
         return list(dict.fromkeys(row["metric"] for row in self.rows if row["status"] == "computed"))
 
     def file(self, folder: Path, kind: str = "records") -> Path:
-        model_id, case_id, seed = (self.case[name] for name in WHOSE)
+        model_id, case_id, seed = (self.case[name] for name in ROLLOUT)
         return rollout_file(folder, kind, model_id, case_id, f"{seed} {self.imported_from}".removesuffix(" "))
 
     def write(self, folder: Path, series: pd.DataFrame | None = None, verdicts: Row | None = None) -> None:

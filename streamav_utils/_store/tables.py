@@ -8,9 +8,10 @@ import pandas as pd
 
 from streamav_utils._disk import Ledger, read_json, write_json
 from streamav_utils._inputs import write_csv
-from streamav_utils._store.records import EVENT_COLUMNS, WHOSE, Row, write_parquet
+from streamav_utils._store.records import EVENT_COLUMNS, Row, write_parquet
 from streamav_utils.errors import InputError, Status
 from streamav_utils.metrics.table import Metric
+from streamav_utils.observations import ROLLOUT
 
 FORMAT_VERSION = 2
 _STORED = ("cases", "observations", "events", "imported")
@@ -85,9 +86,9 @@ def join_imported(
 
     ours, theirs = observations[observations["imported_from"] == ""], pd.concat(tables)
     theirs = theirs[~pairs(theirs).isin(pairs(ours[ours["status"] == Status.COMPUTED]))]
-    cases = cases.sort_values("protocol", key=pd.Series.isna, kind="stable").drop_duplicates(WHOSE)
+    cases = cases.sort_values("protocol", key=pd.Series.isna, kind="stable").drop_duplicates(ROLLOUT)
     tracks = cases.drop_duplicates("case_id").set_index("case_id")["track"]
     cases = cases.assign(track=cases["track"].where(cases["protocol"].notna(), cases["case_id"].map(tracks)))
-    theirs = theirs.assign(track=theirs[WHOSE].join(cases.set_index(WHOSE)["track"], on=WHOSE)["track"])
+    theirs = theirs.assign(track=theirs[ROLLOUT].join(cases.set_index(ROLLOUT)["track"], on=ROLLOUT)["track"])
     joined = pd.concat([ours[~pairs(ours).isin(pairs(theirs))], theirs], ignore_index=True)
-    return cases.sort_values(WHOSE, ignore_index=True), joined
+    return cases.sort_values(ROLLOUT, ignore_index=True), joined

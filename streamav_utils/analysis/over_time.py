@@ -14,9 +14,9 @@ from streamav_utils.analysis.study import Study
 from streamav_utils.analysis.temporal import trajectories
 from streamav_utils.errors import Status
 from streamav_utils.metrics.table import METRICS, Metric
+from streamav_utils.observations import ROLLOUT
 
 _STEPS = 30
-_ROLLOUT = ["model_id", "case_id", "seed"]
 # Curves that are no metric's own, by the metric that they explain.
 _CONTEXT = {
     "Black": replace(METRICS["Motion"], name="brightness", title="Picture brightness"),
@@ -44,7 +44,7 @@ def points(study: Study, track: str = "progressive") -> pd.DataFrame:
     averaged over equal steps, at most 30 in the longest rollout, with `time_s` at each step's end.
     """
     scored = trajectories(study.shared.observations, track)
-    counts = scored.groupby([*_ROLLOUT, "metric"])["value"].count().groupby("metric").max()
+    counts = scored.groupby([*ROLLOUT, "metric"])["value"].count().groupby("metric").max()
     scored = scored[scored["metric"].isin(counts.index[counts > 1])].assign(basis="intervals")
     wanted = [*study.metrics, *([] if study.named_metrics else study.events["metric"])]
     wanted += [metric.name for name, metric in _CONTEXT.items() if name in wanted]
@@ -60,7 +60,7 @@ def _curves(study: Study, track: str, wanted: set[str]) -> list[pd.DataFrame]:
     found = defaultdict(list)
     cases = study.shared.cases.dropna(subset="scored_s")
     cases = cases[(cases["track"] == track) | (track == "both")]
-    for *rollout, until_s in cases[[*_ROLLOUT, "until_s"]].itertuples(index=False):
+    for *rollout, until_s in cases[[*ROLLOUT, "until_s"]].itertuples(index=False):
         series = study.results.series(*rollout).dropna()
         for signal, rows in series[series["time_s"] < until_s].groupby("signal"):
             name = signal if signal in wanted else built_in.get(signal.replace("_", ""))
@@ -80,7 +80,7 @@ def _in_steps(curves: list[tuple[list, np.ndarray, np.ndarray]]) -> pd.DataFrame
         counts, sums = np.bincount(steps), np.bincount(steps, values)
         for step in np.flatnonzero(counts):
             rows.append((*rollout, step + 1, (step + 1) * step_s, sums[step] / counts[step]))
-    return pd.DataFrame(rows, columns=[*_ROLLOUT, "interval", "time_s", "value"])
+    return pd.DataFrame(rows, columns=[*ROLLOUT, "interval", "time_s", "value"])
 
 
 def why_no_points(study: Study, track: str) -> str:

@@ -15,17 +15,15 @@ from streamav_utils.analysis._questions import question
 from streamav_utils.analysis.rating_design import replaced_videos, save_key
 from streamav_utils.analysis.study import Study
 from streamav_utils.errors import InputError, MediaError
+from streamav_utils.observations import ROLLOUT
 
 _SWITCH_REACH_S = 2.0
-_ROLLOUT = ["model_id", "case_id", "seed"]
 
 
 def rollouts_shown(study: Study, tasks: pd.DataFrame) -> pd.DataFrame:
     """The rows of `study.cases` whose videos the tasks need."""
-    sides = [
-        tasks[[side, "case_id", f"{side}_seed"]].set_axis(_ROLLOUT, axis=1) for side in ("left", "right")
-    ]
-    return pd.concat(sides).drop_duplicates().merge(study.cases, how="left", on=_ROLLOUT)
+    sides = [tasks[[side, "case_id", f"{side}_seed"]].set_axis(ROLLOUT, axis=1) for side in ("left", "right")]
+    return pd.concat(sides).drop_duplicates().merge(study.cases, how="left", on=ROLLOUT)
 
 
 def write_rating_page(study: Study, tasks: pd.DataFrame, folder: str | Path) -> Path:
@@ -48,7 +46,7 @@ def write_rating_page(study: Study, tasks: pd.DataFrame, folder: str | Path) -> 
     salt = json.loads(salt_file.read_text(encoding="utf-8"))
     by_name = {}
     for rollout in rollouts:
-        whose = tuple(rollout[name] for name in _ROLLOUT)
+        whose = tuple(rollout[name] for name in ROLLOUT)
         by_name[whose] = rollout | {
             "clip": f"clips/{digest([salt, *whose, rollout['content_hash']])[:16]}.mp4"
         }

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from streamav_utils.metrics import searched
+from streamav_utils.observations import ROLLOUT
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_ROLLOUT = ["model_id", "case_id", "seed"]
 _CURVE = ["model_id", "time_s", "survival", "low", "high", "at_risk"]
 _Z_95 = 1.959964
 
@@ -22,14 +22,14 @@ def first_failures(cases: pd.DataFrame, observations: pd.DataFrame, events: pd.D
     A rollout without a lasting failure has its scored length as `time_s`: it lasted at least so long.
     Unusable videos and those not searched have no row, rather than count as survivors.
     """
-    rollouts = cases[[*_ROLLOUT, "scored_s"]].merge(searched(observations, events))
-    events = events.reindex(columns=[*_ROLLOUT, "start_s", "severity", "kind", "failure_mode", "lasting"])
+    rollouts = cases[[*ROLLOUT, "scored_s"]].merge(searched(observations, events))
+    events = events.reindex(columns=[*ROLLOUT, "start_s", "severity", "kind", "failure_mode", "lasting"])
     lasting = events[events["lasting"].eq(True)].sort_values(["start_s", "severity"], ascending=[True, False])
-    earliest = lasting.drop_duplicates(_ROLLOUT).astype(
-        rollouts.dtypes[_ROLLOUT].to_dict() | {"start_s": float}
+    earliest = lasting.drop_duplicates(ROLLOUT).astype(
+        rollouts.dtypes[ROLLOUT].to_dict() | {"start_s": float}
     )
     first = rollouts.merge(earliest, how="left")
-    return first[_ROLLOUT].assign(
+    return first[ROLLOUT].assign(
         time_s=first["start_s"].fillna(first["scored_s"]),
         failed=first["start_s"].notna(),
         **{name: first[name].astype("str").fillna("") for name in ("kind", "failure_mode")},

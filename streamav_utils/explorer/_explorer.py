@@ -12,11 +12,11 @@ from streamav_utils._advice import some
 from streamav_utils._disk import Cache
 from streamav_utils.analysis.outputs import system_colours
 from streamav_utils.errors import InputError, Status
-from streamav_utils.explorer._ranking import ROLLOUT, failed_seconds, taxonomy_index, worst_first
+from streamav_utils.explorer._ranking import failed_seconds, taxonomy_index, worst_first
 from streamav_utils.explorer._view import View, find_media, whole_span
 from streamav_utils.metrics import FAILURE_MODES, comparable, rollout_scores, searched
 from streamav_utils.metrics.table import METRICS, Metric
-from streamav_utils.observations import with_all_columns
+from streamav_utils.observations import ROLLOUT, with_all_columns
 from streamav_utils.rollouts import split_step
 from streamav_utils.store import Results, load_results
 from streamav_utils.timeline import TOLERANCE_S, Span

@@ -16,10 +16,10 @@ from streamav_utils._advice import for_notebook
 from streamav_utils._disk import safe_name
 from streamav_utils.errors import InputError
 from streamav_utils.explorer import _html
-from streamav_utils.explorer._ranking import ROLLOUT
 from streamav_utils.explorer._timeline import decode_ahead, default_curves
 from streamav_utils.explorer._view import View, whole_span
 from streamav_utils.metrics import FAILURE_MODES, curve_of
+from streamav_utils.observations import ROLLOUT
 from streamav_utils.timeline import Span
 
 if TYPE_CHECKING:

@@ -6,7 +6,8 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 
-ROLLOUT = ["model_id", "case_id", "seed"]
+from streamav_utils.observations import ROLLOUT
+
 _MOST_LEVELS = 40
 _LONGEST_LEVEL = 60
 

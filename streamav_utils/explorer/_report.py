@@ -11,9 +11,9 @@ import pandas as pd
 
 from streamav_utils.analysis import survival
 from streamav_utils.errors import MediaError
-from streamav_utils.explorer._ranking import ROLLOUT
 from streamav_utils.explorer._view import View
 from streamav_utils.metrics import FAILURE_MODES, describe
+from streamav_utils.observations import ROLLOUT
 from streamav_utils.timeline import Span
 
 if TYPE_CHECKING:

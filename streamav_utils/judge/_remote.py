@@ -191,20 +191,15 @@ class RemoteJudge:
         asked = {"request": self.identities(call.question)[0]}
         if "verdict" in last:
             estimate = self._estimate(call.question, route)
-            cost = {"cost_usd": sum(reply.cost_usd(self._settings, route, estimate) for reply in replies)}
-            about = {
+            return {
+                "format": FORMAT,
                 "question": call.question.name,
                 "rubric_version": call.question.version,
                 "repeat": call.repeat,
-            }
-            return (
-                {"format": FORMAT}
-                | about
-                | last
-                | asked
-                | cost
-                | ({"rejected": rejected} if rejected else {})
-            )
+                **last,
+                **asked,
+                "cost_usd": sum(reply.cost_usd(self._settings, route, estimate) for reply in replies),
+            } | ({"rejected": rejected} if rejected else {})
         media_hash = call.job and call.job.media.content_hash
         self._ledger.keep_rejected({"question": call.question.name, "media_hash": media_hash} | asked | last)
         return None

@@ -9,7 +9,7 @@ import pandas as pd
 
 from streamav_utils.metrics._diagnostics.events import grade, runs
 from streamav_utils.metrics.table import DIAGNOSTICS, family
-from streamav_utils.observations import series_table, with_all_columns
+from streamav_utils.observations import ROLLOUT, series_table, with_all_columns
 from streamav_utils.timeline import PAPER_INTERVAL_S, split
 
 LASTING_S = 2.0
@@ -70,7 +70,6 @@ MAJOR_FAULTS, _FALL = 2.0, 1.0
 # A value with one of these flags is a guess, and gives no event. So is an offset with any flag.
 _GUESSES = ("weak_judge", "ambiguous", "few_frames")
 _OFFSETS = ("AVSync", "AVSync-Dense")
-_ROLLOUT = ["model_id", "case_id", "seed"]
 DENSE_OFFSET = "AVSync-Dense offset"
 LOW_SCORES = {
     **dict.fromkeys(["VQ", "AQ"], "low_quality"),
@@ -104,12 +103,12 @@ def all_events(observations: pd.DataFrame, series: Callable[[str, str, str], pd.
     """`find_events` for many rollouts, each named by `model_id, case_id, seed`. `series` loads one's curves."""
     rollouts: dict[tuple[str, ...], list[_Record]] = {}
     for row in _rows(observations):
-        rollouts.setdefault(tuple(row[name] for name in _ROLLOUT), []).append(row)
+        rollouts.setdefault(tuple(row[name] for name in ROLLOUT), []).append(row)
     found, no_series = [], series_table({})
     for key, rows in sorted(rollouts.items()):
         curves = series(*key) if any(row["metric"] == "AVSync-Dense" for row in rows) else no_series
-        found += [dict(zip(_ROLLOUT, key, strict=True)) | event for event in _found(rows, curves)]
-    types = dict.fromkeys(_ROLLOUT, "str") | _TYPES
+        found += [dict(zip(ROLLOUT, key, strict=True)) | event for event in _found(rows, curves)]
+    types = dict.fromkeys(ROLLOUT, "str") | _TYPES
     return pd.DataFrame(found, columns=list(types)).astype(types)
 
 
@@ -126,7 +125,7 @@ def searched(observations: pd.DataFrame, events: pd.DataFrame) -> pd.DataFrame:
     """
     rows = observations[observations["metric"].isin(searching_metrics(events))]
     rows = with_all_columns(rows[rows["status"] == "computed"])
-    tables = [rows.loc[~_guessed(rows), _ROLLOUT], *([events[_ROLLOUT]] if len(events) else [])]
+    tables = [rows.loc[~_guessed(rows), ROLLOUT], *([events[ROLLOUT]] if len(events) else [])]
     return pd.concat(tables).drop_duplicates(ignore_index=True)
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from streamav_utils._advice import some
 from streamav_utils.errors import Status
 from streamav_utils.metrics._aggregate import case_scores, on_track, system_scores
-from streamav_utils.observations import with_all_columns
+from streamav_utils.observations import ROLLOUT, with_all_columns
 from streamav_utils.timeline import TOLERANCE_S
 
 UNSHARED = "left out, since the systems do not all have it for the same prompts and stretch of time"
@@ -20,7 +20,6 @@ _REDUCED = "over only the cases and time that the systems share"
 APART = "not compared, since the videos differ too much from other systems' in length, prompts or cases"
 
 _KEY = ["model_id", "metric"]
-_ROLLOUT = ["model_id", "case_id", "seed"]
 # These are defined over the updates that succeeded, so a case with none has been measured all the same.
 _CONDITIONAL = ("PVRL", "PARL", "HDF", "HDF-A", "HDF-L", "UpdateSeen", "UpdateDelay")
 # Generators move a switch to the start of a chunk, so one schedule's times differ by up to this ratio.
@@ -56,8 +55,8 @@ class Comparable:
 
     def within(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Those of some events or observations that start in the shared cases and time, with its `until_s`."""
-        ends_s = self.cases.dropna(subset="scored_s").set_index(_ROLLOUT)["until_s"]
-        return rows.join(ends_s, on=_ROLLOUT).query("start_s < until_s")
+        ends_s = self.cases.dropna(subset="scored_s").set_index(ROLLOUT)["until_s"]
+        return rows.join(ends_s, on=ROLLOUT).query("start_s < until_s")
 
     def noted(self, table: pd.DataFrame) -> pd.DataFrame:
         """A table of `model_id` and `metric`, with whether each row may be `compared`, and a `note` on it."""
@@ -89,12 +88,12 @@ def comparable(cases: pd.DataFrame, observations: pd.DataFrame, *, timed: bool =
     rows = _unscored(rows, rows["metric"].isin(conflicts), "scored in different ways", Status.UNAVAILABLE)
     same_prompts = _same_prompts(cases, timed)
     # Another tool's scores come with no video, so only their spans tell its length.
-    last_s = cases.join(rows.groupby(_ROLLOUT)["end_s"].max(), on=_ROLLOUT)["end_s"]
+    last_s = cases.join(rows.groupby(ROLLOUT)["end_s"].max(), on=ROLLOUT)["end_s"]
     lengths_s = cases["scored_s"].fillna(last_s.where(cases["protocol"].isna())) if timed else np.nan
-    rollouts = cases[_ROLLOUT].assign(alike=same_prompts, length_s=lengths_s)
-    facts = rows[[*_ROLLOUT, "metric", "part", "end_s"]].merge(rollouts, how="left")
+    rollouts = cases[ROLLOUT].assign(alike=same_prompts, length_s=lengths_s)
+    facts = rows[[*ROLLOUT, "metric", "part", "end_s"]].merge(rollouts, how="left")
     # A unit is one rollout's parts of one metric.
-    facts["unit"] = unit = facts.groupby([*_ROLLOUT, "metric"]).ngroup()
+    facts["unit"] = unit = facts.groupby([*ROLLOUT, "metric"]).ngroup()
     alike, measured = facts["alike"].ne(False), _measured(rows, unit)
     computed = rows["status"] == Status.COMPUTED
 
@@ -261,8 +260,8 @@ def _sharing(rows: pd.DataFrame) -> tuple[list[str], set[str]]:
     """
     own = rows.groupby("model_id")["case_id"].agg(set).to_dict()
     pairs = (own[one] & own[other] for one, other in combinations(own, 2))
-    shared = max(pairs, key=len, default=set())
-    systems, fewest = [], max(len(shared) / 2, 1)
+    shared: set[str] = max(pairs, key=len, default=set())
+    systems, fewest = list[str](), max(len(shared) / 2, 1)
     for name in sorted(own, key=lambda name: -len(own[name] & shared)):
         if len(own[name] & shared) >= fewest:
             systems, shared = [*systems, name], shared & own[name]

@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from streamav_utils.metrics._diagnostics.events import runs
 from streamav_utils.metrics._diagnostics.picture import Picture
 from streamav_utils.metrics.table import DIAGNOSTICS, METRICS, SOUND_DIAGNOSTICS, family
+from streamav_utils.observations import ROLLOUT
 
 SHARED_PICTURE = "shared picture"
 """The `failure_mode` of an event that is nobody's failure."""
@@ -28,7 +29,6 @@ PICTURE_METRICS = frozenset(name for name, m in METRICS.items() if _SEEING & {na
 """The built-in metrics that say nothing of the sound."""
 
 OUTLINE = "picture_outline"
-_ROLLOUT = ["model_id", "case_id", "seed"]
 _STEP_S, _LAYOUT_STEP_S = 0.5, 2.0
 _REGIONS = 12
 # Each curve's stored levels in one unit of it. Two encodings may differ by a few levels, and motion by half.
@@ -66,8 +66,8 @@ def shared_pictures(cases: pd.DataFrame, observations: pd.DataFrame, events: pd.
     One of the two must have sound, since the picture is otherwise all that either system made.
     """
     rows = observations[observations["metric"].isin(PICTURE_METRICS)]
-    rows = rows[rows["detail"].astype("str").str.contains(OUTLINE, regex=False)].drop_duplicates(_ROLLOUT)
-    rows = rows[[*_ROLLOUT, "detail"]].merge(cases.reindex(columns=[*_ROLLOUT, "has_audio"]))
+    rows = rows[rows["detail"].astype("str").str.contains(OUTLINE, regex=False)].drop_duplicates(ROLLOUT)
+    rows = rows[[*ROLLOUT, "detail"]].merge(cases.reindex(columns=[*ROLLOUT, "has_audio"]))
     glitches = defaultdict(list)
     for event in events[events["kind"].isin(_GLITCHES)].itertuples():
         glitches[event.model_id, event.case_id, event.seed].append((event.kind, event.start_s, event.end_s))
@@ -81,14 +81,14 @@ def shared_pictures(cases: pd.DataFrame, observations: pd.DataFrame, events: pd.
             if one.whose[0] != other.whose[0] and (one.has_audio or other.has_audio) and _same(one, other):
                 until_s = min(len(one.curves), len(other.curves)) * _STEP_S
                 found += [(*one.whose, other.whose[0], until_s), (*other.whose, one.whose[0], until_s)]
-    return pd.DataFrame(found, columns=[*_ROLLOUT, "system", "until_s"]).drop_duplicates(ignore_index=True)
+    return pd.DataFrame(found, columns=[*ROLLOUT, "system", "until_s"]).drop_duplicates(ignore_index=True)
 
 
 def mark_shared(events: pd.DataFrame, shared: pd.DataFrame) -> pd.DataFrame:
     """Events, with those of a picture in `shared_pictures` in its failure mode and never `lasting`."""
     if events.empty or shared.empty:
         return events
-    until_s = events.join(shared.groupby(_ROLLOUT)["until_s"].max(), on=_ROLLOUT)["until_s"]
+    until_s = events.join(shared.groupby(ROLLOUT)["until_s"].max(), on=ROLLOUT)["until_s"]
     given = events["metric"].isin(PICTURE_METRICS) & (events["start_s"] < until_s)
     return events.assign(
         failure_mode=events["failure_mode"].mask(given, SHARED_PICTURE), lasting=events["lasting"] & ~given

@@ -22,20 +22,13 @@ def noting_imports() -> Iterator[None]:
     finally:
         for name in set(sys.modules) - before:
             file = Path(getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or "")
-            if (
-                file.suffix == ".py"
-                and file.is_absolute()
-                and not (is_library(str(file)) or file.is_relative_to(PACKAGE))
-            ):
+            if file.suffix != ".py" or not file.is_absolute():
+                continue
+            if not (is_library(str(file)) or file.is_relative_to(PACKAGE)):
                 _modules.add(name)
-                named, _ = named_files(texts_in({file}), file.parent)
-                _stamps.update(
-                    {
-                        path: stamp(path)
-                        for path in {file, *named} - _stamps.keys()
-                        if stamp(path) and path.is_file()
-                    }
-                )
+                for path in {file, *named_files(texts_in({file}), file.parent)[0]}:
+                    if stamp(path) and path.is_file():
+                        _stamps.setdefault(path, stamp(path))
 
 
 def forget_edited_imports() -> None:
