@@ -117,6 +117,7 @@ def test_speech_is_scored_and_other_sound_is_not_taken_for_it(shared, cases):
     noise = np.random.default_rng(0).uniform(-0.2, 0.2, 80_000)
     wordless = [(noise, 16000), (0 * noise, 16000)]
     wordless += map(sound_of, ["soundtracks/real/thunder", "footage/hitting_metal"])
+    wordless += (sound_of(f"in-sync/{number:02}") for number in (2, 3, 6, *range(12, 23)))
     for row in (heard(*one) for one in wordless):
         assert (row["value"], row["reason"]) == (1, "no speech was heard")
 
