@@ -322,6 +322,7 @@ def _leads(study: Study) -> Iterator[str]:
         which = _among(study, metrics, means["metric"])
         yield f"{listed(systems, _MOST_SYSTEMS)} {verb} the best mean on {which}."
     if unclear:
-        yield f"The cases show no clear leader on {_among(study, _named(study, unclear), means['metric'])}."
+        which = _among(study, _named(study, unclear), means["metric"]) if by_leaders else "any measure"
+        yield f"The cases show no clear leader on {which}."
     if len(level := means.loc[~varies, "metric"]):
         yield f"All systems have the same mean on {_among(study, _named(study, level), means['metric'])}."

@@ -59,7 +59,7 @@ def test_metrics_scored_at_different_times_add_up(tmp_path):
     assert not (score(tmp_path, ["NBC"]).events.size or (tmp_path / "out/events.csv").exists())
     results = score(tmp_path, ["Black"])
     assert values(results) == {("a", "NBC"): 100, ("a", "Black"): 0}
-    assert {"NBC", "motion"} <= set(results.series("m", "a")["signal"])
+    assert {"NBC", "motion"} <= set(score(tmp_path, ["Motion"]).series("m", "a")["signal"])
 
 
 def test_a_replaced_video_keeps_none_of_the_old_ones_scores(tmp_path):
