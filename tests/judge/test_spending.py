@@ -123,6 +123,23 @@ def test_batches_that_turn_dearer_than_the_first_stay_within_one_question_of_the
     assert 4 * billed(2000, "batch") + (len(server.requests) - 4) * dear == pytest.approx(0.5, abs=dear)
 
 
+@pytest.mark.reference
+@pytest.mark.parametrize("route", ["standard", "batch"])
+def test_shards_share_one_cap_and_one_first_job(server, arguments, tmp_path, route):
+    (tmp_path / "cluster.yaml").write_text("executor: local\nshards: 2\n")
+    server.script = lambda _: Fault(delay_s=0.05, thought_tokens=16_000)
+    command = arguments("--max-cost", 0.4, "--cluster", tmp_path / "cluster.yaml", route=route)
+    assert run_batches(server, command) == 1
+    assert len(server.requests) * billed(16_000, route) == pytest.approx(0.4, abs=billed(16_000, route))
+    assert sizes(server)[:1] == ([4] if route == "batch" else [])
+
+
+def test_rounds_until_settled_pass_the_cap_by_less_than_one_call(server, arguments):
+    server.script = lambda _: Fault(delay_s=0.05, thought_tokens=16_000)
+    assert batches.score(arguments("--max-cost", 0.25, "--until-settled", "--baseline", "wide")) == 1
+    assert len(server.requests) == 2
+
+
 def test_a_small_first_job_comes_before_the_rest_however_often_the_command_runs(server, arguments):
     assert [batches.score(arguments(route="batch")) for _ in range(2)] == [1, 1]
     assert sizes(server) == [4]
