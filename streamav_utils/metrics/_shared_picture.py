@@ -31,9 +31,10 @@ PICTURE_METRICS = frozenset(name for name, m in METRICS.items() if _SEEING & {na
 OUTLINE = "picture_outline"
 _STEP_S, _LAYOUT_STEP_S = 0.5, 2.0
 _REGIONS = 12
-# Each curve's stored levels in one unit of it. Two encodings may differ by a few levels, and motion by half.
+# Each curve's stored levels in one unit of it. Two encodings may differ by a few levels, and by half
+# in motion and in detail, which compression and scaling take away.
 _CURVES = {"brightness": 255, "motion": 1000, "colour_drift": 255, "detail_loss": 255}
-_SLACK, _RELATIVE_SLACK, _LAYOUT_SLACK = np.array([3, 4, 10, 64]), np.array([0, 0.5, 0, 0]), 6
+_SLACK, _RELATIVE_SLACK, _LAYOUT_SLACK = np.array([3, 4, 10, 128]), np.array([0, 0.5, 0, 0]), 6
 # Another frame rate puts other frames at the samples, which around cuts and flashes moves a few in a row.
 _STRAY_SAMPLES, _STRAY_LAYOUTS = 5, 2
 _GLITCHES = ("black", "flash", "freeze")

@@ -87,7 +87,7 @@ def test_every_table_has_the_events_that_another_diagnostic_carried(tmp_path):
     assert pd.read_csv(folder / "analysis/worst_rollouts.csv")["events"].tolist() == [2]
 
 
-@pytest.mark.parametrize("narrowed", [{"systems": ["b"]}, {"metrics": ["VA"]}])
+@pytest.mark.parametrize("narrowed", [{"systems": ["b"]}, {"metrics": ["Freeze"]}])
 def test_browsing_a_part_changes_no_saved_result_and_says_that_it_is_filtered(tmp_path, narrowed):
     scores = {"Freeze": [0], "VA": [0.5]}
     failing = rollout("a", "x", scores=scores, events=[("freeze", 4, 5, QUALITY)])
