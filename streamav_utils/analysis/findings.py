@@ -26,13 +26,13 @@ from streamav_utils.metrics import (
     system_scores,
 )
 from streamav_utils.metrics.following import UNSEEN
-from streamav_utils.metrics.table import DIAGNOSTICS, METRICS, OFFICIAL, SUPPLEMENTARY, family
+from streamav_utils.metrics.table import DIAGNOSTICS, OFFICIAL, SUPPLEMENTARY, family
 from streamav_utils.timeline import TOLERANCE_S
 
 # Past these numbers, a list of every system or pair would bury the answer.
 _MOST_SYSTEMS, _MOST_KINDS, _MOST_FOR_ALL_PAIRS, _MOST_MEASURES = 6, 3, 4, 12
 _BENCHMARK = OFFICIAL | SUPPLEMENTARY
-_USUAL_SEARCH = {name for name in family(DIAGNOSTICS) if METRICS[name].by_default}
+_USUAL_SEARCH = set(family(DIAGNOSTICS)) - {"DetailLoss", "IdentityDrift", "Motion"}
 _ALL = "every other system"
 
 
