@@ -17,7 +17,7 @@ def with_curves(study, **signals):
         pd.DataFrame({"signal": name, "time_s": times, "value": curve(times)})
         for name, curve in signals.items()
     )
-    return replace(study, results=SimpleNamespace(series=lambda *rollout: series, events=pd.DataFrame()))
+    return replace(study, results=SimpleNamespace(series=lambda *rollout: series, failures=pd.DataFrame()))
 
 
 def test_a_stored_curve_has_a_slope_and_a_variation():

@@ -100,7 +100,7 @@ def test_a_users_metric_is_analysed_and_outlives_further_scoring(tmp_path):
         lit = study.scores.query("metric == 'Lit'").set_index("model_id")["value"]
         assert lit.to_dict() == pytest.approx({"clean": 1, "dark": 5 / 6})
         assert (study.table["Lit"].direction, study.table["Lit-D"].drift_of) == ("higher", "Lit")
-        assert "Lit" in as_text(study, None)
+        assert "Lit" in set(study.pairs["metric"]) and "clean breaks" in as_text(study, None)
         with gemini(folder):
             assert score(folder, BOTH, "Freeze", "edited.csv") == 0
     assert before.items() < values(folder / "results").items()
