@@ -3,7 +3,7 @@ import math
 
 import numpy as np
 import pytest
-from support.videos import moving_frames, write_video
+from support.videos import first_seconds, moving_frames, write_video
 
 from streamav_utils import Scorer
 from streamav_utils.cases import Case, Update
@@ -71,10 +71,13 @@ def test_timing_comes_from_the_manifest_alone(tmp_path):
 
 
 @pytest.mark.reference
-def test_nbc_equals_the_official_detectors(shared):
+def test_nbc_equals_the_official_detectors(shared, tmp_path):
     scorer = Scorer("laptop", ["NBC"], interval=5)
     expected = json.loads((shared / "media/expected.json").read_text())["NBC"]
-    rows = {name: scorer.score(shared / "media" / name).iloc[0] for name in expected}
+    rows = {
+        name: scorer.score(first_seconds(shared / "media" / name, known["seconds"], tmp_path / name)).iloc[0]
+        for name, known in expected.items()
+    }
     assert len(rows) == 5
     for name, row in rows.items():
         assert row["value"] == pytest.approx(expected[name]["value"], abs=1e-3), name

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from scipy.io import wavfile
-from support.videos import ffmpeg, moving_frames, tone, write_video
+from support.videos import ffmpeg, first_seconds, moving_frames, tone, write_video
 
 from streamav_utils import Scorer
 from streamav_utils._disk.cache import Cache
@@ -82,11 +82,12 @@ def test_short_windows_score_as_under_upstreams_padding_mask(scorer, tmp_path, s
 
 @pytest.mark.reference
 @pytest.mark.parametrize("system", ["real", "LoVA", "FoleyCrafter", "Diff-Foley"])
-def test_real_soundtracks_match_the_official_package(scorer, shared, monkeypatch, system):
+def test_real_soundtracks_match_the_official_package(scorer, shared, monkeypatch, tmp_path, system):
     name = f"soundtracks/{system}/thunder.mp4"
     expected = json.loads((shared / "media/expected.json").read_text())["PQ"][name]
-    found = scorer.score(shared / "media" / name)["value"].tolist()
+    video = first_seconds(shared / "media" / name, 30, tmp_path / name)
+    found = scorer.score(video)["value"].tolist()
     monkeypatch.setattr(scorer, "interval", 5.0)
-    found += scorer.score(shared / "media" / name)["value"].tolist()
+    found += scorer.score(video)["value"].tolist()
     gaps = np.abs(np.subtract(found, [expected["first_30s"], *expected["5s_intervals"]]))
     assert gaps.max() < 0.002

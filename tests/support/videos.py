@@ -69,3 +69,10 @@ def ffmpeg(*arguments):
     return subprocess.run(
         [get_ffmpeg_exe(), "-v", "error", "-y", *map(str, arguments)], check=True, capture_output=True
     )
+
+
+def first_seconds(source, seconds, path):
+    """The start of a video, with its frames and sound as they are."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    ffmpeg("-i", source, "-t", seconds, "-c", "copy", path)
+    return path
