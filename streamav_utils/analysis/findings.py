@@ -325,4 +325,5 @@ def _leads(study: Study) -> Iterator[str]:
         which = _among(study, _named(study, unclear), means["metric"]) if by_leaders else "any measure"
         yield f"The cases show no clear leader on {which}."
     if len(level := means.loc[~varies, "metric"]):
-        yield f"All systems have the same mean on {_among(study, _named(study, level), means['metric'])}."
+        who = "All systems" if len(level) == level.nunique() * len(study.systems) else "The systems compared"
+        yield f"{who} have the same mean on {_among(study, _named(study, level), means['metric'])}."

@@ -199,7 +199,7 @@ class FailureReport:
         if reasons.notna().any() or 0 < len(left_out) < len(cases):
             causes = reasons.fillna("no diagnostic").str.split(":").str[0].str.replace("_", " ")
             counts = "; ".join(f"{cause} ({n})" for cause, n in causes.value_counts().head(4).items())
-            text = f"{len(left_out)} of {len(cases)} rollouts were not searched: {counts}."
+            text = f"{len(left_out)} of {len(self._study.cases)} rollouts were not searched: {counts}."
             self.section.note(text, warning=True)
 
     def survival(self) -> None:

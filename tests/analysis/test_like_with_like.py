@@ -79,6 +79,12 @@ def test_whole_video_values_of_different_lengths_are_shown_but_never_compared(tm
     assert column(tmp_path, "coverage", "compared").to_dict() == {"a": True, "b": True, "short": False}
 
 
+def test_a_tie_says_nothing_of_a_system_that_is_set_apart(tmp_path):
+    saved(tmp_path, tables(whole("a", 0.9, 60), whole("b", 0.9, 60), whole("short", 0.2, 20)))
+    (tie,) = by_topic(load_study([tmp_path]))["Who leads, by mean score"]
+    assert tie.startswith("The systems compared have the same mean")
+
+
 def test_means_that_cannot_be_compared_are_not_drawn_side_by_side(tmp_path, unsaved_figures):
     saved(tmp_path, tables(whole("long", 0.7, 60), whole("short", 0.99, 20)))
     run_cells("09_leaderboard", results=str(tmp_path))
