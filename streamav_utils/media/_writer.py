@@ -11,8 +11,8 @@ from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
 _EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.BITEXACT
-# The default up to ffmpeg 8. ffmpeg 9's default never returns from a burst in digital silence at 16 kHz.
-AAC_OPTIONS = {"aac_coder": "twoloop"}
+# `twoloop` is the official evaluator's coder. In PyAV 19, it and the default can hang on digital silence.
+AAC_OPTIONS = {"aac_coder": "twoloop" if av.__version__.startswith("18.") else "fast"}
 
 
 class Colours(NamedTuple):

@@ -63,14 +63,25 @@ def for_a_judge_or_a_viewer(sound, path):
     return read(probe(path), Sound(WHOLE))[0]
 
 
-@pytest.mark.parametrize("channels", [1, 2])
-@pytest.mark.parametrize("encode", [for_synchformer, as_a_trial_clip, for_a_judge_or_a_viewer])
-def test_a_burst_in_digital_silence_comes_through_aac(tmp_path, encode, channels):
+def burst(channels):
     sound = np.zeros((channels, 2 * RATE), np.float32)
     sound[:, RATE : RATE + 800] = np.random.default_rng(0).uniform(-0.8, 0.8, (channels, 800))
-    with ThreadPool(
-        1
-    ) as pool:  # nothing can interrupt an encoder that hangs, but a thread can be left behind
+    return sound
+
+
+def tone_with_a_gap(channels):
+    sound = np.tile(0.3 * np.sin(2 * np.pi * 600 * np.arange(2 * RATE) / RATE), (channels, 1))
+    sound[:, RATE // 2 : RATE + 148] = 0
+    return sound.astype(np.float32)
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+@pytest.mark.parametrize("encode", [for_synchformer, as_a_trial_clip, for_a_judge_or_a_viewer])
+@pytest.mark.parametrize("make", [burst, tone_with_a_gap])
+def test_digital_silence_comes_through_aac(tmp_path, make, encode, channels):
+    sound = make(channels)
+    # Nothing can interrupt an encoder that hangs, but a thread can be left behind.
+    with ThreadPool(1) as pool:
         heard = pool.apply_async(encode, (sound, tmp_path / "a.mp4")).get(timeout=120)
     assert np.corrcoef(heard[:, : 2 * RATE].ravel(), sound.ravel())[0, 1] > 0.9
 
