@@ -7,6 +7,7 @@ import pytest
 from support.diagnostics import at, diagnose, found, rain
 from support.videos import write_video
 
+from streamav_utils.media._writer import AAC_OPTIONS
 from streamav_utils.timeline import Span
 from streamav_utils.validity import faults
 from streamav_utils.validity.clips import write_clip
@@ -20,7 +21,8 @@ def heard(path, **schedule):
 
 
 @pytest.fixture
-def listen(tmp_path):
+def listen(tmp_path, monkeypatch):
+    monkeypatch.setitem(AAC_OPTIONS, "aac_coder", "twoloop")  # the same input under every PyAV
     return lambda clip, **schedule: heard(write_clip(clip, tmp_path / "clip.mp4"), **schedule)
 
 
