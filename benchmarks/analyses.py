@@ -4,9 +4,9 @@ import time
 from pathlib import Path
 
 from benchmarks._measure import cpu_seconds
-from streamav_utils._store import write_tables
 from streamav_utils.analysis.simulation import simulate_results
-from streamav_utils.batch import run_notebook
+from streamav_utils.notebook.batch import run_notebook
+from streamav_utils.store.folder import write_tables
 
 _NOTEBOOKS = ("09_leaderboard", "10_temporal_evolution", "11_complexity", "12_human_alignment")
 

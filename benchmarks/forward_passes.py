@@ -11,8 +11,8 @@ import torch
 from torch import nn
 
 from benchmarks._measure import cpu_seconds
-from streamav_utils.models import _encoders, _imagebind, _synchformer
-from streamav_utils.models._runner import Runner, has_native_bf16
+from streamav_utils.models import encoders as _encoders, imagebind as _imagebind, synchformer as _synchformer
+from streamav_utils.models.runner import Runner, has_native_bf16
 from streamav_utils.profiles import load_profile
 from tests.support import weights
 

@@ -9,8 +9,8 @@ from unittest import mock
 
 from benchmarks._measure import bare_decode, cpu_seconds, ffmpeg, python_cost
 from streamav_utils import Scorer, cli
-from streamav_utils.media import _pictures
-from streamav_utils.models._runner import Runner
+from streamav_utils.media import pictures
+from streamav_utils.models.runner import Runner
 
 _CASES = 8
 
@@ -31,7 +31,7 @@ def _forward_passes(video: Path, cache: Path) -> float:
 
 def _rerun_counts(arguments: list[str]) -> Counter[str]:
     with (
-        mock.patch.object(_pictures, "open_media", wraps=_pictures.open_media) as decodes,
+        mock.patch.object(pictures, "open_media", wraps=pictures.open_media) as decodes,
         mock.patch.object(Runner, "__init__", autospec=True, side_effect=Runner.__init__) as loads,
         contextlib.redirect_stdout(io.StringIO()),
     ):

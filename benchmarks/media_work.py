@@ -6,8 +6,7 @@ from pathlib import Path
 from benchmarks._measure import bare_decode, cpu_seconds, ffmpeg
 from streamav_utils import Scorer
 from streamav_utils.cases import Case
-from streamav_utils.media import decode
-from streamav_utils.media._clips import mux
+from streamav_utils.media import decode, mux
 from streamav_utils.metrics.table import MEASURES
 from streamav_utils.rollouts import Rollout
 

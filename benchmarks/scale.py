@@ -7,13 +7,13 @@ from unittest import mock
 
 from benchmarks._measure import cpu_seconds, ffmpeg
 from streamav_utils import Scorer
-from streamav_utils._disk.files import write_json, write_text
-from streamav_utils._engine.run import Run
-from streamav_utils._inputs import case_record, load_cases, load_rollouts
 from streamav_utils.errors import Unavailable
-from streamav_utils.judge._estimate import estimate
-from streamav_utils.models._weights import Library
+from streamav_utils.files import write_json, write_text
+from streamav_utils.inputs import case_record, load_cases, load_rollouts
+from streamav_utils.judge.estimate import estimate
+from streamav_utils.models.weights import Library
 from streamav_utils.rollouts import Rollout
+from streamav_utils.scoring.run import Run
 from streamav_utils.store import Store
 from streamav_utils.systems import System
 

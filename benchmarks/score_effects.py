@@ -14,13 +14,13 @@ import numpy as np
 
 from benchmarks._measure import ffmpeg
 from streamav_utils import Scorer
-from streamav_utils._disk.cache import Cache
-from streamav_utils._engine.planning import Tools
 from streamav_utils._evaluators.consistency import SMALL_VIEW
+from streamav_utils.cache import Cache
+from streamav_utils.features import Tools
 from streamav_utils.media import Frames, probe, read
 from streamav_utils.metrics.consistency import CLIP_FRAMES, FPS, slow_fast
-from streamav_utils.models._catalogue import DINOV2_SMALL
-from streamav_utils.models._model import handle
+from streamav_utils.models.catalogue import DINOV2_SMALL
+from streamav_utils.models.handles import handle
 from streamav_utils.profiles import load_profile
 from streamav_utils.timeline import Span
 

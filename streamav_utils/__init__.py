@@ -1,6 +1,22 @@
 """What the StreamAV notebooks share. `Scorer` scores videos from your own code, and `@metric` adds a metric."""
 
+from typing import TYPE_CHECKING
+
 import lazy_loader
 
-# Imported on demand, so that analysis never pays for the media and model libraries.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+if TYPE_CHECKING:
+    from streamav_utils._evaluators.own.clip import Clip, Result
+    from streamav_utils._evaluators.own.definition import metric
+    from streamav_utils.metrics import means
+    from streamav_utils.scoring.scorer import Scorer
+
+# Imported at first use, so that a generator's environment, which imports `generation`, loads no more.
+__getattr__, __dir__, __all__ = lazy_loader.attach(
+    __name__,
+    submod_attrs={
+        "metrics": ["means"],
+        "_evaluators.own.clip": ["Clip", "Result"],
+        "_evaluators.own.definition": ["metric"],
+        "scoring.scorer": ["Scorer"],
+    },
+)

@@ -1,10 +1,11 @@
 """Why something was not scored, and what is wrong with an input."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
+from typing import Any
 
-from streamav_utils._advice import for_notebook
+from streamav_utils.messages import for_notebook
 
 
 class Status(StrEnum):
@@ -75,3 +76,16 @@ class MediaError(Unscored):
     """The rollout's media is missing, corrupt or of the wrong length."""
 
     status = Status.GENERATION_FAILURE
+
+
+def attempt(work: Callable[..., Any], *inputs: Any) -> Any:
+    """Return what `work` gives, or an `Unscored` that says why it failed.
+
+    One evaluator's fault must not cost the others their scores.
+    """
+    try:
+        return work(*inputs)
+    except Unscored as why:
+        return type(why)(str(why))  # a copy, since the traceback would keep the frames alive
+    except Exception as error:
+        return Unscored(f"{type(error).__name__}: {' '.join(str(error).split())[:300]}")

@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationInfo, field_validator
 
-from streamav_utils._disk import bundled, digest
-from streamav_utils._inputs import read_yaml, validate
 from streamav_utils.errors import InputError
+from streamav_utils.files import bundled, digest
+from streamav_utils.inputs import read_yaml, validate
 from streamav_utils.judge.settings import JudgeSettings
 
 _USERS_FOLDER = Path("params/profiles")

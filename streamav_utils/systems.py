@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, PositiveFloat, field_validator
 
-from streamav_utils._disk import bundled, safe_name
-from streamav_utils._inputs import parse_seconds, read_yaml, validate
 from streamav_utils.errors import InputError
+from streamav_utils.files import bundled, safe_name
+from streamav_utils.inputs import parse_seconds, read_yaml, validate
 from streamav_utils.rollouts import ChunkLayout
 
 

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamav_utils._disk import Value
-from streamav_utils._engine import Feature, Job, Planned, Score
 from streamav_utils._evaluators.intervals import per_interval
 from streamav_utils._evaluators.other_encoders import OtherEncoder
+from streamav_utils.cache import Value
 from streamav_utils.errors import Unscored
+from streamav_utils.features import Feature, Job, Planned, Score
 from streamav_utils.media import View, Views
 from streamav_utils.metrics.quality import aesthetics, caption_preference
-from streamav_utils.models import AESTHETIC_HEADS, CLIP, all_or_none, handle
+from streamav_utils.models.catalogue import AESTHETIC_HEADS, CLIP
+from streamav_utils.models.handles import all_or_none, handle
 from streamav_utils.timeline import Span
 
 CLIP_VIEW = View(224, "bicubic-antialiased", rounded=True)

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from streamav_utils import models
-from streamav_utils._disk import Value
-from streamav_utils._engine import Feature, Job, Planned, Score, require_sound
 from streamav_utils._evaluators.intervals import per_interval
 from streamav_utils._evaluators.sound import as_16_bit, flag_silence, heard, is_silent
+from streamav_utils.cache import Value
 from streamav_utils.errors import NotApplicable
+from streamav_utils.features import Feature, Job, Planned, Score, require_sound
 from streamav_utils.media import MediaInfo, Sound, View, Views
 from streamav_utils.metrics.quality import alignment
-from streamav_utils.models import IMAGEBIND, handle
+from streamav_utils.models.catalogue import IMAGEBIND
+from streamav_utils.models.handles import handle
 from streamav_utils.timeline import TOLERANCE_S, Span
 
 CLIP_S = 2.0
@@ -80,10 +81,14 @@ def sound_embeddings(job: Job, clips: Sequence[Span]) -> Feature:
     return handle(job.tools, IMAGEBIND).feature("sound", taps, partial(_hear, job.media.audio.rate))
 
 
-def _see(run: "models.Runner", pairs: np.ndarray) -> Value:
+def _see(run: Any, pairs: np.ndarray) -> Value:
+    from streamav_utils.models import imagebind as models
+
     return {"embeddings": run(models.crops(pairs)).reshape(len(pairs) // 2, 3, -1)}
 
 
-def _hear(rate: int, run: "models.Runner", *clips: np.ndarray) -> Value:
+def _hear(rate: int, run: Any, *clips: np.ndarray) -> Value:
+    from streamav_utils.models import imagebind as models
+
     mels = np.stack([models.filterbank(as_16_bit(clip), rate) for clip in clips])
     return {"embeddings": run(mels, forward=run.network.audio), "silent": is_silent(*(c[:1] for c in clips))}

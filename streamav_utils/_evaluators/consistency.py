@@ -7,13 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from streamav_utils._disk import Value
-from streamav_utils._engine import Feature, Job, Planned, Score, unscored
 from streamav_utils._evaluators.other_encoders import OtherEncoder
+from streamav_utils.cache import Value
 from streamav_utils.errors import NotApplicable
+from streamav_utils.features import Feature, Job, Planned, Score, unscored
 from streamav_utils.media import View, Views
 from streamav_utils.metrics.consistency import CLIP_FRAMES, FPS, SlowFast, clip_starts, slow_fast
-from streamav_utils.models import DINOV2_SMALL, VBENCH_LONG, Handle, all_or_none, handle, models_for
+from streamav_utils.models.catalogue import DINOV2_SMALL, VBENCH_LONG, models_for
+from streamav_utils.models.handles import Handle, all_or_none, handle
 from streamav_utils.timeline import Span
 
 SMALL_VIEW = View(256, "bicubic-antialiased", rounded=True)

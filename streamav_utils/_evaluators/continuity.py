@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from streamav_utils._disk import Value
-from streamav_utils._engine import Feature, Job, Planned, Score, unscored
+from streamav_utils.cache import Value
 from streamav_utils.errors import NotApplicable
+from streamav_utils.features import Feature, Job, Planned, Score, unscored
 from streamav_utils.media import BoundaryStream, BoundaryWindow
 from streamav_utils.metrics.continuity import (
     HALF_WINDOW_S,

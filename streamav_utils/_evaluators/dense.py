@@ -7,13 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from streamav_utils._disk import Value
-from streamav_utils._engine import Feature, Job, Planned, Score
 from streamav_utils._evaluators import alignment, synchformer
 from streamav_utils._evaluators.intervals import per_interval
 from streamav_utils._evaluators.sound import flag_silence
+from streamav_utils.cache import Value
+from streamav_utils.features import Feature, Job, Planned, Score
 from streamav_utils.metrics import quality
-from streamav_utils.models import handle, models_for
+from streamav_utils.models.catalogue import models_for
+from streamav_utils.models.handles import handle
 from streamav_utils.timeline import Span
 
 _CLIPS_AT_ONCE = 5

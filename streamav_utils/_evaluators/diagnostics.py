@@ -7,27 +7,26 @@ from typing import Any, cast
 
 import numpy as np
 
-from streamav_utils._disk import Value
-from streamav_utils._engine import Feature, Job, Planned, Score, require_sound, unscored
 from streamav_utils._evaluators import consistency
 from streamav_utils._evaluators.continuity import boundaries
+from streamav_utils.cache import Value
 from streamav_utils.errors import NotApplicable, Unavailable, Unscored
-from streamav_utils.media import PictureSignals, SoundSignals, Tap, Views
-from streamav_utils.metrics import (
-    IDENTITY,
-    OUTLINE,
-    Event,
+from streamav_utils.features import Feature, Job, Planned, Score, require_sound, unscored
+from streamav_utils.media import Tap, Views
+from streamav_utils.metrics.detectors.drift import IDENTITY
+from streamav_utils.metrics.detectors.events import Event, covered
+from streamav_utils.metrics.detectors.findings import (
     Finding,
     Schedule,
-    covered,
     diagnose_drift,
     diagnose_picture,
     diagnose_sound,
-    layouts,
-    outline,
 )
+from streamav_utils.metrics.detectors.signals import PictureSignals, SoundSignals
+from streamav_utils.metrics.shared_picture import OUTLINE, layouts, outline
 from streamav_utils.metrics.table import DIAGNOSTICS, SOUND_DIAGNOSTICS, family
-from streamav_utils.models import handle, models_for
+from streamav_utils.models.catalogue import models_for
+from streamav_utils.models.handles import handle
 
 _EVALUATOR = "signals"
 # Part of the cache key: raise it whenever a detector or threshold changes.

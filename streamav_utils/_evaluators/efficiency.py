@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from functools import partial
 
-from streamav_utils._engine import Job, Planned, Score
 from streamav_utils.errors import NotApplicable
+from streamav_utils.features import Job, Planned, Score
 from streamav_utils.rollouts import Runtime
 
 _EVALUATOR = "recorded-timing"

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from streamav_utils._evaluators.own import Clip, Result, metric
+from streamav_utils._evaluators.own.clip import Clip, Result
+from streamav_utils._evaluators.own.definition import metric
 from streamav_utils.errors import NotApplicable
 from streamav_utils.metrics.following import (
     BEFORE_S,
@@ -21,7 +22,7 @@ from streamav_utils.metrics.wording import (
     sentences,
     update_sentences,
 )
-from streamav_utils.models import SIGLIP_TEXT
+from streamav_utils.models.prompt_models import SIGLIP_TEXT
 
 _END_S = 5.0
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from streamav_utils._disk import Value
-from streamav_utils._engine import Feature, Job, Planned, Score, unscored
+from streamav_utils.cache import Value
 from streamav_utils.errors import NotApplicable, Unscored
+from streamav_utils.features import Feature, Job, Planned, Score, unscored
 from streamav_utils.metrics.stability import endpoint_change
 from streamav_utils.timeline import Span
 

@@ -10,23 +10,15 @@ from typing import Any, get_args
 
 from filelock import FileLock
 
-from streamav_utils._disk import Ledger
-from streamav_utils._engine import Job, Tools
 from streamav_utils._evaluators.judged_questions import Criterion, question
-from streamav_utils._inputs import case_record, parse_case
 from streamav_utils.cases import CHECKLIST_FIELDS, Case, Dependency, Modality, Update
 from streamav_utils.errors import NotApplicable
-from streamav_utils.judge import (
-    cached_text,
-    choice,
-    each_once,
-    one_each,
-    settings_of,
-    text_key,
-    write,
-    written,
-)
+from streamav_utils.features import Job, Tools
+from streamav_utils.inputs import case_record, parse_case
+from streamav_utils.judge.asking import cached_text, settings_of, text_key, write, written
+from streamav_utils.judge.checks import choice, each_once, one_each
 from streamav_utils.judge.questions import TEXT, Question, Verdict, fields, nullable
+from streamav_utils.own_files import OwnFiles
 
 FILE_NAME = "model_written_cases.json"
 _REPLIES = ".model_written_replies.json"
@@ -91,15 +83,15 @@ def save_written_cases(tools: Tools, cases: Iterable[Case], out: Path) -> Path |
     replies = {key: value for key in keys if (value := tools.cache.get(key))}
     if not replies:
         return None
-    ledger, path = Ledger(out), out / FILE_NAME
+    own_files, path = OwnFiles(out), out / FILE_NAME
     with FileLock(tools.cache.folder / "judge" / "cases.lock"):
-        ledger.write(out / _REPLIES, json.dumps(_read(ledger.place(out / _REPLIES), {}) | replies))
-        records = {record["case_id"]: record for record in _read(ledger.place(path), [])}
+        own_files.write(out / _REPLIES, json.dumps(_read(own_files.place(out / _REPLIES), {}) | replies))
+        records = {record["case_id"]: record for record in _read(own_files.place(path), [])}
         records |= {case.case_id: case_record(_completed(tools, case)) for case in cases}
         if list(records.values()) == _read(path, []):
             return path
-        ledger.write(path, json.dumps(list(records.values()), indent=1, ensure_ascii=False) + "\n")
-    return ledger.place(path)
+        own_files.write(path, json.dumps(list(records.values()), indent=1, ensure_ascii=False) + "\n")
+    return own_files.place(path)
 
 
 def load_written_cases(tools: Tools, cases: Iterable[Case], out: Path) -> None:

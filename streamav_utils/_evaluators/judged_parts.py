@@ -6,10 +6,10 @@ from functools import partial
 from statistics import fmean, variance
 from typing import Any
 
-from streamav_utils._disk import Value
-from streamav_utils._engine import Feature, Job, Planned, Score, unscored
+from streamav_utils.cache import Value
 from streamav_utils.errors import NotApplicable, Unscored
-from streamav_utils.judge import ask, caveat, evaluator, settings_of
+from streamav_utils.features import Feature, Job, Planned, Score, unscored
+from streamav_utils.judge.asking import ask, caveat, evaluator, settings_of
 from streamav_utils.judge.questions import Question
 from streamav_utils.timeline import Span
 

@@ -7,25 +7,20 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from streamav_utils._engine import Tools
-from streamav_utils.judge import (
-    WORDS,
-    choice,
-    each_once,
-    earlier_rubric,
-    one_each,
-    settings_of,
-)
+from streamav_utils.features import Tools
+from streamav_utils.judge.asking import settings_of
+from streamav_utils.judge.checks import WORDS, choice, each_once, one_each
 from streamav_utils.judge.questions import (
     FLAG,
     SCORE,
     TEXT,
-    Clip,
+    Excerpt,
     Question,
     Schema,
     fields,
     nullable,
 )
+from streamav_utils.judge.rubric_files import earlier_rubric
 from streamav_utils.metrics.response import LATENCY_STEP_S, check_response
 from streamav_utils.metrics.retention import check_dependency
 from streamav_utils.timeline import Span
@@ -50,7 +45,7 @@ class Criterion(NamedTuple):
 
 
 def question(
-    tools: Tools, name: str, schema: Schema, *media: Clip, earlier: Schema | None = None, **rest: Any
+    tools: Tools, name: str, schema: Schema, *media: Excerpt, earlier: Schema | None = None, **rest: Any
 ) -> Question:
     found = settings_of(tools).loaded_rubrics[name]
     if earlier:
@@ -65,10 +60,10 @@ def quality(tools: Tools, name: str, span: Span) -> Question:
     """VQ or AQ."""
     schema = fields(**dict.fromkeys(QUALITIES[name], _RATING), reason=WORDS)
     earlier = fields(reason=TEXT, **dict.fromkeys(QUALITIES[name], SCORE))
-    return question(tools, name, schema, Clip(span, "V" if name == "VQ" else "AV"), earlier=earlier)
+    return question(tools, name, schema, Excerpt(span, "V" if name == "VQ" else "AV"), earlier=earlier)
 
 
-def adherence(tools: Tools, name: str, clip: Clip, criteria: Sequence[Criterion]) -> Question:
+def adherence(tools: Tools, name: str, clip: Excerpt, criteria: Sequence[Criterion]) -> Question:
     """VIF, AIF, or one end of VID or AID. The generation prompt is not sent."""
     ids = [criterion.criterion_id for criterion in criteria]
     answer = fields(id=WORDS, reason=WORDS, score=_RATING)
@@ -83,7 +78,7 @@ def adherence(tools: Tools, name: str, clip: Clip, criteria: Sequence[Criterion]
     )
 
 
-def response(tools: Tools, name: str, clip: Clip, update: str) -> Question:
+def response(tools: Tools, name: str, clip: Excerpt, update: str) -> Question:
     """VUF or AUF, with the latencies, which the update's window bounds."""
     latest_s = max(math.ceil(round(clip.span.duration_s / LATENCY_STEP_S, 6)) - 1, 0) * LATENCY_STEP_S
     seconds = {"type": "number", "minimum": 0, "maximum": latest_s}
@@ -121,7 +116,7 @@ def response(tools: Tools, name: str, clip: Clip, update: str) -> Question:
 
 def continuity(tools: Tools, name: str, span: Span, update: str, update_s: float) -> Question:
     """PVC's judged part, or PAC."""
-    clip = Clip(span, "V", fps=6, max_width=480) if name == "PVC" else Clip(span, "A")
+    clip = Excerpt(span, "V", fps=6, max_width=480) if name == "PVC" else Excerpt(span, "A")
     flags = dict.fromkeys(FLAGS[name], FLAG)
     schema, earlier = fields(score=_RATING, **flags, reason=WORDS), fields(reason=TEXT, **flags, score=SCORE)
     context = {"update": update, "update_at_s": round(update_s - span.start_s, 3)}
@@ -137,11 +132,11 @@ def retention(tools: Tools, name: str, previous: Span, current: Span, update: st
     else:
         schema = fields(audio_retention_score=_RATING, reason=WORDS)
         earlier = fields(reason=TEXT, audio_retention_score=SCORE)
-    clips = [Clip(span, "V" if name == "VSR" else "A") for span in (previous, current)]
+    clips = [Excerpt(span, "V" if name == "VSR" else "A") for span in (previous, current)]
     return question(tools, name, schema, *clips, earlier=earlier, context={"update": update})
 
 
-def dependency(tools: Tools, source: Clip, current: Clip, source_prompt: str, update: str) -> Question:
+def dependency(tools: Tools, source: Excerpt, current: Excerpt, source_prompt: str, update: str) -> Question:
     """HDF, with whether its source was established."""
     return question(
         tools,

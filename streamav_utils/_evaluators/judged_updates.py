@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from functools import partial
 
-from streamav_utils._disk import Value
-from streamav_utils._engine import Job, Planned, Score, require_sound
 from streamav_utils._evaluators import judged_cases, judged_questions
 from streamav_utils._evaluators.continuity import boundary_feature, window_around
 from streamav_utils._evaluators.judged_parts import Asked, Scoring, judged_rows
+from streamav_utils.cache import Value
 from streamav_utils.cases import Update
 from streamav_utils.errors import NotApplicable, Unscored
-from streamav_utils.judge import settings_of
-from streamav_utils.judge.questions import Clip, Verdict
+from streamav_utils.features import Job, Planned, Score, require_sound
+from streamav_utils.judge.asking import settings_of
+from streamav_utils.judge.questions import Excerpt, Verdict
 from streamav_utils.metrics.continuity import boundary_score
 from streamav_utils.metrics.response import achieved, success_adjusted_latency, visual_continuity
 from streamav_utils.metrics.retention import coverage_adjusted, history_dependency_following, visual_retention
@@ -77,7 +77,7 @@ def _ask_response(job: Job, update: Update, name: str, window: Span) -> Asked:
         raise _noted(f"the update asks nothing of the {'picture' if visual else 'sound'}", note)
     text = (update.visual_prompt if visual else update.audio_prompt) or update.prompt
     muted = visual and not _heard(job, window)
-    question = judged_questions.response(job.tools, name, Clip(window, "V" if muted else "AV"), text)
+    question = judged_questions.response(job.tools, name, Excerpt(window, "V" if muted else "AV"), text)
     return Asked([question], note, _PICTURE_ONLY if muted else "")
 
 
@@ -111,7 +111,7 @@ def _ask_dependency(job: Job, update: Update, kind: str | None, window: Span) ->
         # The picture cannot stand in where the update, or the state that it relies on, is only a sound.
         if muted := all(one.modality != "Audio-only" for one, _ in pair):
             texts |= {one.prompt_id: one.visual_prompt or one.prompt for one, _ in pair}
-    then, now = (Clip(span, "V" if muted else "AV") for span in (source, window))
+    then, now = (Excerpt(span, "V" if muted else "AV") for span in (source, window))
     question = judged_questions.dependency(
         job.tools, then, now, texts[update.depends_on], texts[update.prompt_id]
     )

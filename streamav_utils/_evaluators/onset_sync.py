@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from streamav_utils._disk import Value
-from streamav_utils._engine import Feature, Job, Planned, Score, require_sound
 from streamav_utils._evaluators.intervals import per_interval
 from streamav_utils._evaluators.sound import flag_partial_sound, is_silent
+from streamav_utils.cache import Value
 from streamav_utils.errors import NotApplicable
+from streamav_utils.features import Feature, Job, Planned, Score, require_sound
 from streamav_utils.media import RegionChange, Sound
-from streamav_utils.metrics import Match, match, picture_cues, sound_cues
+from streamav_utils.metrics.detectors.region_sync import Match, match, picture_cues, sound_cues
 from streamav_utils.timeline import Span
 
 # The profile's word for it is part of the protocol, and is older than the method that the rows name.

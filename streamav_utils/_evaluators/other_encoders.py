@@ -9,15 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from streamav_utils._disk import Value, digest, file_digest
-from streamav_utils._engine import Feature, Job, Tools, torch_defaults
 from streamav_utils._evaluators.own.calling import as_array, explain, load_model
-from streamav_utils._evaluators.own.files import no_such_name, run_file
-from streamav_utils._evaluators.own.inputs import inputs_for_run
-from streamav_utils._evaluators.own.spool import Spool, SpooledFrames
+from streamav_utils.cache import Value
 from streamav_utils.errors import Unscored
-from streamav_utils.models import is_open_clip
+from streamav_utils.features import Feature, Job, Tools
+from streamav_utils.files import digest, file_digest
+from streamav_utils.media.spool import Spool, SpooledFrames
+from streamav_utils.models.torch_state import torch_defaults
+from streamav_utils.models.weights import is_open_clip
 from streamav_utils.profiles import split_reference
+from streamav_utils.usercode.files import no_such_name, run_file
+from streamav_utils.usercode.inputs import inputs_for_run
 
 
 class OtherEncoder:
@@ -75,7 +77,8 @@ class OtherEncoder:
 
     def _make(self, device: str) -> Any:
         if self._code is None:
-            from streamav_utils.models import NamedEncoder, choose_device
+            from streamav_utils.models.named import NamedEncoder
+            from streamav_utils.models.runner import choose_device
 
             name, batch_size = self._name.partition("@")[0], self._tools.profile.batch_size
             return NamedEncoder(name, self._revision, choose_device(device), batch_size)

@@ -1,6 +1,5 @@
 """Every StreamAV-Bench evaluator, asked in turn."""
 
-from streamav_utils._engine import Job, Planned, unscored
 from streamav_utils._evaluators import (
     aesthetics,
     alignment,
@@ -17,8 +16,9 @@ from streamav_utils._evaluators import (
 from streamav_utils._evaluators.selection import Selection
 from streamav_utils._evaluators.sound import flag_partial_sound
 from streamav_utils.errors import NotApplicable, Unavailable
+from streamav_utils.features import Job, Planned, unscored
 from streamav_utils.metrics.table import Metric
-from streamav_utils.models import with_cached_precision
+from streamav_utils.models.handles import with_cached_precision
 
 _EVALUATORS = (
     aesthetics,

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from streamav_utils import models
-from streamav_utils._disk import Value
-from streamav_utils._engine import Feature, Job, Planned, Score, require_sound
 from streamav_utils._evaluators.intervals import per_interval
 from streamav_utils._evaluators.sound import as_16_bit, flag_silence, heard, is_silent
+from streamav_utils.cache import Value
 from streamav_utils.errors import NotApplicable
+from streamav_utils.features import Feature, Job, Planned, Score, require_sound
 from streamav_utils.media import Sound
 from streamav_utils.metrics.quality import production_quality
-from streamav_utils.models import AUDIOBOX, handle
+from streamav_utils.models.catalogue import AUDIOBOX
+from streamav_utils.models.handles import handle
 from streamav_utils.timeline import Span
 
 # Three of the model's windows: a longer interval is heard in pieces, which bounds memory.
@@ -37,7 +38,9 @@ def features(job: Job, span: Span) -> list[Feature]:
     return [handle(job.tools, AUDIOBOX).feature("windows", [Sound(piece)], compute) for piece in pieces]
 
 
-def _windows(rate: int, run: "models.Runner", sound: np.ndarray) -> Value:
+def _windows(rate: int, run: Any, sound: np.ndarray) -> Value:
+    from streamav_utils.models import audiobox as models
+
     if not sound.size:
         return {"scores": np.zeros(0), "lengths": np.zeros(0), "silent": True}
     samples, lengths = models.windows(as_16_bit(sound), rate)

@@ -9,23 +9,14 @@ from PIL import Image
 from scipy.io import wavfile
 from scipy.special import softmax
 
-from streamav_utils import models
-from streamav_utils._engine import Tools
 from streamav_utils._evaluators import alignment, synchformer
 from streamav_utils._evaluators.aesthetics import CLIP_VIEW
+from streamav_utils.features import Tools
 from streamav_utils.media import Frame, Sound, View, Views, frames_at, probe, read
 from streamav_utils.metrics.quality import aesthetics, likeliest_offsets
-from streamav_utils.models import (
-    AESTHETIC_HEADS,
-    CLIP,
-    GITHUB,
-    IMAGEBIND,
-    SYNCHFORMER,
-    Library,
-    Model,
-    Weights,
-    handle,
-)
+from streamav_utils.models.catalogue import AESTHETIC_HEADS, CLIP, GITHUB, IMAGEBIND, SYNCHFORMER
+from streamav_utils.models.handles import Model, handle
+from streamav_utils.models.weights import Library, Weights
 from streamav_utils.timeline import Span
 
 _IMAGEBIND_ASSETS = f"{GITHUB}/facebookresearch/ImageBind/53680b02d7e37b19b124fa37bae4b6c98c38f5be/.assets"
@@ -116,6 +107,8 @@ def _check_aesthetics(tools: Tools, paths: list[Path]) -> Outcome:
 
 
 def _check_imagebind(tools: Tools, paths: list[Path]) -> Outcome:
+    from streamav_utils.models import imagebind as models
+
     run = handle(tools, IMAGEBIND).load()
     # A still picture is its own second frame.
     seen = run(np.array([[CLIP_VIEW(np.asarray(Image.open(path).convert("RGB")))] * 2 for path in paths[:3]]))

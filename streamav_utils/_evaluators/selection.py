@@ -7,16 +7,16 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from streamav_utils._engine import Job, Planned
 from streamav_utils._evaluators.other_encoders import encoder_code
-from streamav_utils._evaluators.own import Definition, planning
-from streamav_utils._evaluators.own.definition import definitions_in
-from streamav_utils._evaluators.own.files import no_such_name
-from streamav_utils._evaluators.own.fingerprint import Fingerprint
+from streamav_utils._evaluators.own import planning
+from streamav_utils._evaluators.own.definition import Definition, definitions_in
 from streamav_utils.errors import InputError
+from streamav_utils.features import Job, Planned
 from streamav_utils.metrics.table import METRICS, Metric, select_metrics
-from streamav_utils.models import Model
+from streamav_utils.models.handles import Model
 from streamav_utils.profiles import Profile, split_reference
+from streamav_utils.usercode.files import no_such_name
+from streamav_utils.usercode.fingerprint import Fingerprint
 
 _ON_ANY_TRACK_IF_NAMED = ("SC", "BC")
 # Tables of scores have these columns beside their metrics.

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamav_utils._disk import Value
-from streamav_utils._engine import Job, Planned, Score
+from streamav_utils.cache import Value
+from streamav_utils.features import Job, Planned, Score
 from streamav_utils.timeline import TOLERANCE_S, Span
 
 

@@ -4,16 +4,17 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from streamav_utils._disk import digest
-from streamav_utils._engine import Benchmark, Tools
 from streamav_utils._evaluators.judged_cases import load_written_cases, save_written_cases
 from streamav_utils._evaluators.planner import plan
 from streamav_utils.cases import Case
-from streamav_utils.metrics import comparable
+from streamav_utils.features import Tools
+from streamav_utils.files import digest
 from streamav_utils.metrics.table import DIAGNOSTICS, METRICS, Metric
 from streamav_utils.observations import Evaluation
 from streamav_utils.profiles import Profile
+from streamav_utils.scoring.benchmark import Benchmark
 from streamav_utils.store import Store
+from streamav_utils.store.pooling import comparable
 from streamav_utils.timeline import PAPER_DURATION_S, PAPER_INTERVAL_S, TOLERANCE_S
 
 _PROMPTED = ["interval", "switch times", "prompts"]

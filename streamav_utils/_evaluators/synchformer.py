@@ -3,19 +3,20 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from streamav_utils import models
-from streamav_utils._disk import Value
-from streamav_utils._engine import Feature, Job, Planned, Score, require_sound
 from streamav_utils._evaluators.alignment import spread
 from streamav_utils._evaluators.intervals import per_interval
 from streamav_utils._evaluators.sound import flag_silence, is_silent
+from streamav_utils.cache import Value
 from streamav_utils.errors import NotApplicable
+from streamav_utils.features import Feature, Job, Planned, Score, require_sound
 from streamav_utils.media import MediaInfo, Sound, Views, through_aac
 from streamav_utils.metrics.quality import likeliest_offsets
-from streamav_utils.models import SYNCHFORMER, handle
+from streamav_utils.models.catalogue import SYNCHFORMER
+from streamav_utils.models.handles import handle
 from streamav_utils.timeline import TOLERANCE_S, Span
 
 WINDOW_S = 4.8
@@ -81,14 +82,16 @@ def transcoded(sound: np.ndarray, rate: int) -> np.ndarray:
     return through_aac(padded, rate, _RATE)
 
 
-def logits(run: "models.Runner", frames: np.ndarray, sound: np.ndarray) -> np.ndarray:
+def logits(run: Any, frames: np.ndarray, sound: np.ndarray) -> np.ndarray:
     """One window's 21 logits, from its frames at 25 fps and its sound at 16 kHz."""
+    from streamav_utils.models import synchformer as models
+
     seen = run(models.picture_segments(frames))
     heard = run(models.sound_segments(sound), forward=run.network.audio)
     return run(seen[None], heard[None], forward=run.network.fusion)[0]
 
 
-def _window(rate: int, window: Span, run: "models.Runner", frames: np.ndarray, sound: np.ndarray) -> Value:
+def _window(rate: int, window: Span, run: Any, frames: np.ndarray, sound: np.ndarray) -> Value:
     return {
         "logits": logits(run, frames, transcoded(sound, rate)),
         "time_s": window.start_s + WINDOW_S / 2,

@@ -11,10 +11,10 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from streamav_utils._advice import some
 from streamav_utils.analysis.bootstrap import _limits, _within_span, mean_intervals, within_range
 from streamav_utils.analysis.comparison import holm
 from streamav_utils.errors import InputError, Status
+from streamav_utils.messages import some
 from streamav_utils.metrics.table import METRICS, Metric
 
 _UPDATE_FIELDS = ["start_s", "prompt", "depends_on", "modality", "dependency"]

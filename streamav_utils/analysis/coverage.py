@@ -8,12 +8,14 @@ from datetime import date
 
 import pandas as pd
 
-from streamav_utils._advice import some
-from streamav_utils._disk import bundled
-from streamav_utils.analysis._wording import counted, listed, scale
 from streamav_utils.analysis.study import Study
+from streamav_utils.analysis.wording import counted, listed, scale
 from streamav_utils.errors import FAILURES, UNSCORED, Status
-from streamav_utils.metrics import SUPERSEDED, case_scores, on_track, seconds_text
+from streamav_utils.files import bundled
+from streamav_utils.messages import some
+from streamav_utils.metrics import case_scores
+from streamav_utils.metrics.aggregate import on_track
+from streamav_utils.store.pooling import SUPERSEDED, seconds_text
 
 _FEW_CASES = 10
 

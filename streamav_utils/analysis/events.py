@@ -1,3 +1,3 @@
 """`find_events`, under the name that the manual gives it."""
 
-from streamav_utils.metrics import find_events as find_events
+from streamav_utils.metrics.events import find_events  # noqa: F401

@@ -10,23 +10,19 @@ from itertools import product
 import pandas as pd
 
 from streamav_utils.analysis import coverage
-from streamav_utils.analysis._text import cell_text
-from streamav_utils.analysis._wording import FLAGGED, counted, flag_note, listed, on_scale, spelt
 from streamav_utils.analysis.comparison import ALPHA, fewest_cases
 from streamav_utils.analysis.published import leaders
 from streamav_utils.analysis.sequential import OPEN
 from streamav_utils.analysis.study import Study
+from streamav_utils.analysis.text import cell_text
+from streamav_utils.analysis.wording import FLAGGED, counted, flag_note, listed, on_scale, spelt
 from streamav_utils.errors import Status
-from streamav_utils.metrics import (
-    LASTING_S,
-    PICTURE_METRICS,
-    describe,
-    searching_metrics,
-    seconds_text,
-    system_scores,
-)
+from streamav_utils.metrics import system_scores
+from streamav_utils.metrics.events import LASTING_S, describe, searching_metrics
 from streamav_utils.metrics.following import UNSEEN
+from streamav_utils.metrics.shared_picture import PICTURE_METRICS
 from streamav_utils.metrics.table import DIAGNOSTICS, OFFICIAL, SUPPLEMENTARY, family
+from streamav_utils.store.pooling import seconds_text
 from streamav_utils.timeline import TOLERANCE_S
 
 # Past these numbers, a list of every system or pair would bury the answer.

@@ -10,11 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from streamav_utils._disk import Ledger, digest, file_digest, safe_name, write_json
-from streamav_utils._inputs import write_csv
-from streamav_utils.analysis._figure_files import render
-from streamav_utils.analysis._latex import latex_table
-from streamav_utils.analysis._section_records import (
+from streamav_utils.analysis.figure_files import render
+from streamav_utils.analysis.latex import latex_table
+from streamav_utils.analysis.section_records import (
     FORMAT,
     Record,
     all_records,
@@ -23,9 +21,12 @@ from streamav_utils.analysis._section_records import (
     read_record,
     record_path,
 )
-from streamav_utils.analysis._text import cell_text, p_text
-from streamav_utils.analysis._wording import FLAGGED, column_title, flag_note, titled
+from streamav_utils.analysis.text import cell_text, p_text
+from streamav_utils.analysis.wording import FLAGGED, column_title, flag_note, titled
+from streamav_utils.files import digest, file_digest, safe_name, write_json
+from streamav_utils.inputs import write_csv
 from streamav_utils.metrics.table import Metric
+from streamav_utils.own_files import OwnFiles
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -92,7 +93,7 @@ class Section:
         self._label_shown = ""
         self._path = record_path(self.out, name)
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._ledger = Ledger(self.out)
+        self._ledger = OwnFiles(self.out)
         self._ledger.adopt_format_1()  # before this run's record could pass for an earlier one
         tables = [Path(folder) / "observations.parquet" for folder in results]
         contents = sorted(file_digest(table) for table in tables if table.is_file())

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from streamav_utils._advice import some
-from streamav_utils.analysis._wording import listed
 from streamav_utils.analysis.breakdowns import check_track
 from streamav_utils.analysis.study import Study
 from streamav_utils.analysis.temporal import trajectories
+from streamav_utils.analysis.wording import listed
 from streamav_utils.errors import Status
+from streamav_utils.messages import some
 from streamav_utils.metrics.table import METRICS, Metric
 from streamav_utils.observations import ROLLOUT
 

@@ -13,7 +13,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from streamav_utils.analysis._panels import (
+from streamav_utils.analysis.panels import (
     GREY,
     INK,
     MEAN,
@@ -27,7 +27,7 @@ from streamav_utils.analysis._panels import (
     short,
     styled,
 )
-from streamav_utils.analysis._wording import spelt
+from streamav_utils.analysis.wording import spelt
 from streamav_utils.metrics.table import METRICS, Metric
 
 _PALE = "#c9ced6"

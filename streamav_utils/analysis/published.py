@@ -8,7 +8,7 @@ import pandas as pd
 from streamav_utils.analysis.study import Study
 from streamav_utils.metrics.table import METRICS, Metric
 
-_TABLES = Path(__file__).parent / "_paper"
+_TABLES = Path(__file__).parent / "paper"
 CREDIT = "Published values are StreamAV-Bench's, from Liu et al., arXiv 2608.26336."
 
 

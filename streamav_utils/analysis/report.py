@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from streamav_utils._disk import Ledger
-from streamav_utils.analysis._pages import render
-from streamav_utils.analysis._section_records import Record, lock, saved_sections
 from streamav_utils.analysis.outputs import _last_opened
+from streamav_utils.analysis.pages import render
+from streamav_utils.analysis.section_records import Record, lock, saved_sections
+from streamav_utils.own_files import OwnFiles
 
 _MOST_BYTES = 9_500_000
 _ROWS_IF_TOO_LARGE = 20
@@ -18,12 +18,12 @@ def write_report(out: str | Path, title: str = "Evaluation report") -> Path:
     out = Path(out)
     if section := _last_opened.pop(out.resolve(), None):
         section.finish()
-    path, ledger = out / "report.html", Ledger(out)
+    path, own_files = out / "report.html", OwnFiles(out)
     with lock(out):
         records, outdated = saved_sections(out)
         page = _page(title, records, [record["title"] for record in outdated])
-        ledger.write(path, page)
-    return ledger.place(path)
+        own_files.write(path, page)
+    return own_files.place(path)
 
 
 def _page(title: str, records: list[Record], outdated: list[str]) -> bytes:

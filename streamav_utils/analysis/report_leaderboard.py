@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from streamav_utils.analysis import coverage, plots, published, scoreboard
-from streamav_utils.analysis._wording import listed, spelt
 from streamav_utils.analysis.findings import by_topic
 from streamav_utils.analysis.report import write_report
 from streamav_utils.analysis.study import Study
 from streamav_utils.analysis.verification import against_imported
+from streamav_utils.analysis.wording import listed, spelt
 from streamav_utils.metrics.table import OFFICIAL, SUPPLEMENTARY
 
 _PANELS_IN_ONE_FIGURE = 12

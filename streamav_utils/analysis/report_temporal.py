@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from streamav_utils.analysis import over_time, plots, published, scoreboard, temporal
-from streamav_utils.analysis._panels import slope_title
-from streamav_utils.analysis._wording import listed, spelt
+from streamav_utils.analysis.panels import slope_title
 from streamav_utils.analysis.report import write_report
 from streamav_utils.analysis.study import Study
+from streamav_utils.analysis.wording import listed, spelt
 
 _KEY = ["model_id", "metric"]
 

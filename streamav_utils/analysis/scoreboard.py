@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from streamav_utils._advice import some
-from streamav_utils.analysis._text import cell_text
-from streamav_utils.analysis._wording import FLAGGED, OFF_PROTOCOL, spelt, titled
 from streamav_utils.analysis.bootstrap import _within_span, mean_intervals, within_range
 from streamav_utils.analysis.comparison import compare, rank_intervals
 from streamav_utils.analysis.published import leaders
 from streamav_utils.analysis.sequential import OPEN
 from streamav_utils.analysis.study import Study
+from streamav_utils.analysis.text import cell_text
+from streamav_utils.analysis.wording import FLAGGED, OFF_PROTOCOL, spelt, titled
 from streamav_utils.errors import InputError, Status
-from streamav_utils.metrics import UNSHARED, on_track, rollout_scores, system_scores
+from streamav_utils.messages import some
+from streamav_utils.metrics import rollout_scores, system_scores
+from streamav_utils.metrics.aggregate import on_track
 from streamav_utils.metrics.table import METRICS, OFFICIAL, SUPPLEMENTARY, Metric, select_metrics
+from streamav_utils.store.pooling import UNSHARED
 
 _KEY = ["model_id", "metric"]
 _COMPACT_COLUMNS = 8

@@ -18,9 +18,9 @@ import pandas as pd
 from gsdesign import h1, hupdate
 from scipy import special
 
-from streamav_utils._disk import Ledger
 from streamav_utils.metrics import case_scores
 from streamav_utils.metrics.table import Metric
+from streamav_utils.own_files import OwnFiles
 
 if TYPE_CHECKING:
     from streamav_utils.analysis.study import Study
@@ -133,8 +133,8 @@ class Plan:
 def load_plan(folder: Path) -> Plan | None:
     """The plan that a results folder was last judged under, if any."""
     if not any(folder.glob("sequential*.json")):
-        return None  # without asking the ledger, which writes
-    path = Ledger(folder).place(folder / PLAN_FILE)
+        return None  # without asking the own_files, which writes
+    path = OwnFiles(folder).place(folder / PLAN_FILE)
     return Plan(**json.loads(path.read_bytes())) if path.exists() else None
 
 

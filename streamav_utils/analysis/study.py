@@ -9,27 +9,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from streamav_utils._advice import some
 from streamav_utils.analysis.comparison import _both_sides, compare_pairs
 from streamav_utils.analysis.outputs import Section, system_colours
 from streamav_utils.analysis.sequential import sampled_comparisons
 from streamav_utils.analysis.simulation import SIMULATED, simulate_results
 from streamav_utils.analysis.survival import first_failures
 from streamav_utils.errors import InputError, Status
-from streamav_utils.metrics import (
-    LASTING_S,
-    PICTURE_METRICS,
-    Comparable,
-    case_scores,
-    comparable,
-    on_track,
-    searched,
-    setting,
-)
+from streamav_utils.messages import some
+from streamav_utils.metrics import case_scores
+from streamav_utils.metrics.aggregate import on_track
+from streamav_utils.metrics.events import LASTING_S, searched
 from streamav_utils.metrics.following import UNSEEN
+from streamav_utils.metrics.shared_picture import PICTURE_METRICS
 from streamav_utils.metrics.table import METRICS, Metric, select_metrics
 from streamav_utils.observations import with_all_columns
 from streamav_utils.store import Results, load_results
+from streamav_utils.store.pooling import Comparable, comparable, setting
 
 _OFFICIAL_PER_TRACK = {"interactive": 160, "progressive": 160}
 _SHARED = "Systems are compared only on the cases and time that they share."

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from streamav_utils.metrics import searched
+from streamav_utils.metrics.events import searched
 from streamav_utils.observations import ROLLOUT
 
 if TYPE_CHECKING:

@@ -31,7 +31,7 @@ def nullable(schema: Schema) -> Schema:
 
 
 @dataclass(frozen=True)
-class Clip:
+class Excerpt:
     """A span of the rollout: muted (`V`), with its sound (`AV`), or the sound alone (`A`)."""
 
     span: Span
@@ -72,7 +72,7 @@ class Question:
     name: str
     rubric: str
     schema: Schema
-    media: tuple[Clip | Still | Image, ...] = ()
+    media: tuple[Excerpt | Still | Image, ...] = ()
     context: dict[str, Any] = field(default_factory=dict)
     check: Callable[[Verdict], None] | None = None
     temperature: float | None = None

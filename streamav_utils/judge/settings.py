@@ -16,8 +16,8 @@ from pydantic import (
     model_validator,
 )
 
-from streamav_utils._disk import digest
-from streamav_utils.judge._rubrics import Rubric, earlier_rubric, load_rubrics
+from streamav_utils.files import digest
+from streamav_utils.judge.rubric_files import Rubric, earlier_rubric, load_rubrics
 
 _Route = Literal["standard", "flex", "batch"]
 

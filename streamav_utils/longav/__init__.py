@@ -1,5 +1,11 @@
 """LongAV-Compass (Liu et al., arXiv 2605.26244): minute-long videos from a text, an image or a video."""
 
-import lazy_loader
-
-__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
+from streamav_utils.longav.authoring import build_case
+from streamav_utils.longav.cases import load_scripts
+from streamav_utils.longav.models import needed_weights
+from streamav_utils.longav.prompts import export_prompts
+from streamav_utils.longav.run import Run, start
+from streamav_utils.longav.scorer import LongAVScorer
+from streamav_utils.longav.sources import load_source
+from streamav_utils.longav.table import MODES, OURS
+from streamav_utils.longav.tables import Store

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from streamav_utils._inputs import parse_number, plain_name, read_table
 from streamav_utils.analysis.agreement import correlate, win_rates
 from streamav_utils.errors import InputError
+from streamav_utils.inputs import parse_number, plain_name, read_table
 
 _DIMENSIONS = {
     "content_fidelity": {"VQA": 1 / 2, "TVAlign": 1 / 2},

@@ -8,12 +8,12 @@ from pathlib import Path
 import pandas as pd
 
 from streamav_utils import store
-from streamav_utils._advice import some
 from streamav_utils.analysis.bootstrap import mean_intervals, within_range
 from streamav_utils.errors import InputError
-from streamav_utils.longav._means import case_scores, in_order, rollout_scores, shared_scores, task_scores  # noqa: F401
-from streamav_utils.longav._store import Store
-from streamav_utils.longav._table import OURS, metric_table
+from streamav_utils.longav.means import case_scores, in_order, rollout_scores, shared_scores, task_scores  # noqa: F401
+from streamav_utils.longav.table import OURS, metric_table
+from streamav_utils.longav.tables import Store
+from streamav_utils.messages import some
 from streamav_utils.metrics.table import METRICS
 
 

@@ -1,5 +1,3 @@
 """Pure scoring functions, one module per family, and the table that defines every metric."""
 
-import lazy_loader
-
-__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
+from streamav_utils.metrics.aggregate import case_scores, means, rollout_scores, system_scores

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
-from streamav_utils._advice import suggestion
 from streamav_utils.errors import InputError
+from streamav_utils.messages import suggestion
 
 QUALITY = "Quality and alignment"
 CONTINUITY = "Streaming continuity and efficiency"

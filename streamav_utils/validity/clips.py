@@ -6,7 +6,7 @@ from typing import IO
 
 import numpy as np
 
-from streamav_utils._disk import atomic
+from streamav_utils.files import atomic
 from streamav_utils.media import Colours, Encoding, Frames, MediaInfo, Sound, VideoWriter, read
 from streamav_utils.timeline import Span
 

@@ -10,14 +10,15 @@ import pandas as pd
 import pytest
 from support.studies import case_scores, made_up, notes, rows, run_cells, saved, study_of
 
-from streamav_utils import batch, cli
-from streamav_utils._disk import Ledger
-from streamav_utils._store import write_tables
+from streamav_utils import cli
 from streamav_utils.analysis import comparison, over_time, scoreboard, sequential
 from streamav_utils.analysis.findings import by_topic, findings
 from streamav_utils.analysis.report import write_report
 from streamav_utils.analysis.study import Study, load_study
 from streamav_utils.metrics.table import METRICS, QUALITY, Metric, family
+from streamav_utils.notebook import batch
+from streamav_utils.own_files import OwnFiles
+from streamav_utils.store.folder import write_tables
 
 NOISE = [0.01, -0.02, 0.03, 0, -0.01, 0.02, -0.03, 0.025, -0.01, -0.015]
 
@@ -188,7 +189,7 @@ def test_a_sample_gets_the_verdicts_and_intervals_of_its_rounds(tmp_path, unsave
     saved(tmp_path, (study.cases, study.observations))
     rounds = [dict.fromkeys((f"c{n}" for n in range(start, start + 20)), "progressive") for start in (0, 20)]
     plan = sequential.Plan("base", ["good", "poor"], ["VQ"], 0.1, rounds, {})
-    Ledger(tmp_path).write(tmp_path / sequential.PLAN_FILE, plan.to_json())
+    OwnFiles(tmp_path).write(tmp_path / sequential.PLAN_FILE, plan.to_json())
     run_cells("09_leaderboard", results=str(tmp_path))
     text = notes(tmp_path, "findings")
     assert "good is better than base on visual" in text and "base is better than poor on visual" in text

@@ -8,12 +8,13 @@ from pytest import approx
 from support.studies import made_up, run_cells, saved
 from support.videos import moving_frames, write_video
 
-from streamav_utils._importing import Options, read_results
 from streamav_utils.analysis.study import load_study
 from streamav_utils.analysis.verification import against_imported
 from streamav_utils.cli import main
 from streamav_utils.errors import InputError
 from streamav_utils.metrics.table import METRICS
+from streamav_utils.store.importers.files import read_results
+from streamav_utils.store.importers.values import Options
 
 TABLE = "model_id,case_id,metric,value,direction\na,c1,FVD,120.5,lower\nb,c1,FVD,99,\nb,c2,FVD,,\n"
 

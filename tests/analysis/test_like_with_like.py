@@ -7,13 +7,14 @@ import pandas as pd
 import pytest
 from support.studies import blocks, made_up, rows, run_cells, saved, study_of
 
-from streamav_utils._store import write_tables
 from streamav_utils.analysis import scoreboard
 from streamav_utils.analysis.findings import by_topic, findings
 from streamav_utils.analysis.study import Study, load_study
 from streamav_utils.errors import InputError
 from streamav_utils.explorer import Explorer
-from streamav_utils.metrics import case_scores, comparable, system_scores
+from streamav_utils.metrics import case_scores, system_scores
+from streamav_utils.store.folder import write_tables
+from streamav_utils.store.pooling import comparable
 
 CASES = [f"c{number}" for number in range(8)]
 

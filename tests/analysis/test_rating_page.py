@@ -11,10 +11,10 @@ import pytest
 from support.studies import AWKWARD, made_up, notes, run_cells, saved
 from support.videos import ffmpeg, moving_frames, tone, write_video
 
-from streamav_utils._disk.files import file_digest
-from streamav_utils.analysis import human_study, rating_design, rating_page, ratings
 from streamav_utils.analysis.study import Study, load_study
 from streamav_utils.errors import InputError
+from streamav_utils.files import file_digest
+from streamav_utils.human import design, page as rating_page, ratings, study as human_study
 from streamav_utils.metrics.table import METRICS
 
 PROMPT = (
@@ -83,7 +83,7 @@ def test_nothing_that_raters_get_names_a_system(results):
 
 def answers(folder, rater="r"):
     """A CSV file's text, from a rater who prefers the wider picture."""
-    tasks = rating_design.load_key(folder).query("metric == 'VQ'")
+    tasks = design.load_key(folder).query("metric == 'VQ'")
     wider = tasks["left"].map(WIDTHS) > tasks["right"].map(WIDTHS)
     return (
         tasks[["task"]]
@@ -140,7 +140,7 @@ def test_building_again_leaves_a_page_that_the_user_edited(results):
 
 def page_of(results, folder, metric, part):
     """A page whose every pair asks about this metric and update."""
-    tasks = rating_design.load_key(results / "human-study").assign(metric=metric, part=part)
+    tasks = design.load_key(results / "human-study").assign(metric=metric, part=part)
     return rating_page.write_rating_page(load_study([results]), tasks, folder)
 
 
@@ -172,7 +172,7 @@ def test_a_users_own_metric_is_rated_in_its_direction(results, tmp_path):
 
 
 def test_returned_files_are_found_and_a_replaced_video_is_noticed(results, unsaved_figures):
-    tasks = rating_design.load_key(results / "human-study")
+    tasks = design.load_key(results / "human-study")
     (results / "human-study/ratings/r.csv").write_text(answers(results / "human-study"))
     cases = pd.read_parquet(results / "cases.parquet")
     cases.loc[cases["model_id"] == "secret-fair", "content_hash"] = "another"

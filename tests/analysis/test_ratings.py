@@ -6,10 +6,11 @@ import pandas as pd
 import pytest
 from support.studies import made_up
 
-from streamav_utils._store import write_tables
-from streamav_utils.analysis import breakdowns, human_study, rating_design, ratings
+from streamav_utils.analysis import breakdowns
 from streamav_utils.analysis.study import Study, load_study
 from streamav_utils.errors import InputError
+from streamav_utils.human import design as rating_design, ratings, study as human_study
+from streamav_utils.store.folder import write_tables
 
 TASKS = pd.DataFrame({"task": ["t1e5", "t002"]})
 PAGE = "rater,task,choice\r\nZo%C3%AB,t1e5,left\r\nZo%C3%AB,t002,tie\r\n"

@@ -4,16 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamav_utils.analysis import (
-    bootstrap,
-    breakdowns,
-    comparison,
-    rating_design,
-    ratings,
-    simulation,
-    temporal,
-)
+from streamav_utils.analysis import bootstrap, breakdowns, comparison, simulation, temporal
 from streamav_utils.analysis.study import Study
+from streamav_utils.human import design, ratings
 
 REPLICATIONS, CASES = 2000, 160
 
@@ -25,7 +18,7 @@ def study():
 
 @pytest.fixture(scope="module")
 def tasks(study):
-    return rating_design.design_tasks(study, rating_design.balanced_cases(study))
+    return design.design_tasks(study, design.balanced_cases(study))
 
 
 def covered(table, truth, low="low", high="high"):
@@ -89,7 +82,7 @@ def test_the_design_is_the_papers(study, tasks):
 
 def test_the_subset_keeps_each_labels_share(study):
     labels = breakdowns.case_table(study.cases).merge(study.cases[["case_id", "track"]].drop_duplicates())
-    chosen = labels["case_id"].isin(rating_design.balanced_cases(study))
+    chosen = labels["case_id"].isin(design.balanced_cases(study))
     has = pd.get_dummies(labels.drop(columns=["case_id", "track"]))
     surplus = has[chosen].groupby(labels["track"]).sum() - 30 * has.groupby(labels["track"]).mean()
     assert surplus.abs().to_numpy().max() < 1.5

@@ -5,7 +5,8 @@ import pytest
 
 from streamav_utils.cases import Case, Update
 from streamav_utils.errors import InputError, MediaError
-from streamav_utils.metrics import case_scores, leaderboard, system_scores
+from streamav_utils.metrics import case_scores, system_scores
+from streamav_utils.metrics.aggregate import leaderboard
 from streamav_utils.metrics.table import OFFICIAL, select_metrics
 from streamav_utils.timeline import build_timeline
 

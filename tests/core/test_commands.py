@@ -12,9 +12,9 @@ import yaml
 from support.judge_server import KEY_VARIABLE, JudgeServer
 from support.videos import moving_frames, tone, write_video
 
-from streamav_utils import batch
 from streamav_utils.cli import main
 from streamav_utils.errors import InputError
+from streamav_utils.notebook import batch
 
 ROOT = Path(__file__).resolve().parents[2]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
@@ -69,7 +69,7 @@ def test_a_systems_notebooks_run_again_only_when_its_results_change(videos, tmp_
         score(videos, tmp_path / "out", "--metrics", "NBC")
         return executed.count("LongLive")
 
-    monkeypatch.setattr("streamav_utils._notebooks.running._execute", execute)
+    monkeypatch.setattr("streamav_utils.notebook.running._execute", execute)
     assert (runs(), runs()) == (1, 0)
     write_video(videos / "LongLive/b.mp4", moving_frames(6))
     assert (runs(), runs()) == (1, 0)

@@ -15,10 +15,10 @@ from support import batches
 from support.judge_server import JudgeServer, default_verdict
 from support.videos import moving_frames, write_video
 
-from streamav_utils._disk import files as _files
-from streamav_utils._disk.cache import Cache
-from streamav_utils._engine import shards as _shards
+from streamav_utils import files as _files
+from streamav_utils.cache import Cache
 from streamav_utils.errors import InputError
+from streamav_utils.scoring import shards as _shards
 from streamav_utils.store import load_results
 
 CALLS = 8  # 4 videos of 2 intervals

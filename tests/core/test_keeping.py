@@ -14,8 +14,8 @@ from support.judge_server import Fault, JudgeServer
 from support.videos import moving_frames, write_video
 
 from streamav_utils import Scorer, cli
-from streamav_utils._disk import Ledger
-from streamav_utils._engine import execution
+from streamav_utils.own_files import OwnFiles
+from streamav_utils.scoring import execution
 from streamav_utils.store import load_results
 
 KEY = ["model_id", "case_id", "metric", "part"]
@@ -179,13 +179,13 @@ def test_a_folder_whose_index_is_someone_elses_is_refused(lab, name):
 
 
 def test_the_ledger_leaves_links_and_removes_only_its_own(tmp_path):
-    ledger, target = Ledger(tmp_path), tmp_path / "elsewhere.txt"
+    own_files, target = OwnFiles(tmp_path), tmp_path / "elsewhere.txt"
     target.write_text("mine")
     (tmp_path / "a.txt").symlink_to(target)
-    ledger.write(tmp_path / "a.txt", "ours")
+    own_files.write(tmp_path / "a.txt", "ours")
     assert (target.read_text(), (tmp_path / "a.streamav.txt").read_text()) == ("mine", "ours")
     for name in ("a.txt", "elsewhere.txt"):
-        ledger.remove(tmp_path / name)
+        own_files.remove(tmp_path / name)
     assert sorted(path.name for path in tmp_path.glob("*.txt")) == ["a.txt", "elsewhere.txt"]
 
 

@@ -8,9 +8,9 @@ from support import batches
 from support.judge_server import JudgeServer
 from support.videos import moving_frames, write_video
 
-from streamav_utils._engine import case_order
 from streamav_utils.cases import Case, Update
 from streamav_utils.rollouts import Rollout
+from streamav_utils.scoring.order import case_order
 from streamav_utils.store import load_results
 
 

@@ -11,11 +11,11 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
-from streamav_utils import batch
-from streamav_utils._disk import Ledger
-from streamav_utils._notebooks import Call, copies, run_all, warm_kernels
 from streamav_utils.cli import main
 from streamav_utils.errors import InputError
+from streamav_utils.notebook import batch, copies
+from streamav_utils.notebook.running import Call, run_all, warm_kernels
+from streamav_utils.own_files import OwnFiles
 
 LOG = "import os\nprint(os.getpid(), file=open(f'{out}/NAME.log', 'a', buffering=1))"
 
@@ -96,7 +96,7 @@ def test_a_copy_that_was_only_run_or_executed_by_us_counts_once_it_is_edited(tmp
     notebook.cells.append(new_code_cell("out = '.'", metadata={"tags": ["injected-parameters"]}))
     Path("run.json").write_text("{}")
     path.unlink()
-    Ledger(".").write(path, nbformat.writes(notebook))
+    OwnFiles(".").write(path, nbformat.writes(notebook))
     assert copies.edited_copy(path.stem) is None
     path.write_text(path.read_text().replace("mine", "mine too"))
     assert copies.edited_copy(path.stem) == path
@@ -109,7 +109,7 @@ def test_a_copy_that_was_only_run_or_executed_by_us_counts_once_it_is_edited(tmp
 def test_ctrl_c_ends_the_kernels_and_keeps_finished_notebooks(ship, tmp_path):
     calls = [ship("quick"), ship("slow", "import time\nwhile not os.path.exists('go'): time.sleep(0.05)")]
     program = (
-        "import signal; from pathlib import *; from streamav_utils._notebooks import Call, copies, run_all\n"
+        "import signal; from pathlib import *; from streamav_utils.notebook import Call, copies, run_all\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         f"copies.bundled = Path('bundled').joinpath; run_all('', {calls!r}, {{}})"
     )

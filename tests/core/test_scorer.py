@@ -9,15 +9,15 @@ import pytest
 from support.videos import moving_frames, tone, write_video
 
 from streamav_utils import Scorer
-from streamav_utils._disk.cache import Cache
-from streamav_utils._engine.execution import execute
-from streamav_utils._engine.planning import Feature, Planned
 from streamav_utils._evaluators.intervals import per_interval
+from streamav_utils.cache import Cache
 from streamav_utils.cases import Case, Update
 from streamav_utils.errors import InputError, Unavailable
-from streamav_utils.media import Frames, Sink, Tap, _decode
+from streamav_utils.features import Feature, Planned
+from streamav_utils.media import Frames, Sink, Tap, decoding
 from streamav_utils.metrics import case_scores, system_scores
 from streamav_utils.rollouts import ChunkLayout, Rollout
+from streamav_utils.scoring.execution import execute
 
 METRICS = ["NBC", "AVSync", "PVC-Algorithm", "ColourDrift"]
 CASE = Case("a", "first", (Update("P1", 3, "second"),))
@@ -26,13 +26,13 @@ CASE = Case("a", "first", (Update("P1", 3, "second"),))
 @pytest.fixture
 def decodes(monkeypatch):
     """The names of the files whose picture has been decoded."""
-    opened, original = [], _decode.all_frames
+    opened, original = [], decoding.all_frames
 
     def counted(media):
         opened.append(media.video_path.name)
         yield from original(media)
 
-    monkeypatch.setattr(_decode, "all_frames", counted)
+    monkeypatch.setattr(decoding, "all_frames", counted)
     return opened
 
 

@@ -5,8 +5,8 @@ import pytest
 from support.videos import moving_frames, write_video
 
 from streamav_utils import Scorer
-from streamav_utils._engine.run import Run, refuse_mixing, system_rollouts
 from streamav_utils.errors import InputError
+from streamav_utils.scoring.run import Run, refuse_mixing, system_rollouts
 from streamav_utils.store import Store, load_results
 from streamav_utils.systems import load_system
 

@@ -6,7 +6,7 @@ from support.videos import moving_frames, write_video
 
 from streamav_utils import Scorer
 from streamav_utils.media import RegionChange, Sound, probe, read
-from streamav_utils.metrics import match, picture_cues, sound_cues
+from streamav_utils.metrics.detectors.region_sync import match, picture_cues, sound_cues
 from streamav_utils.timeline import Span
 
 IMPACTS_S = np.array([1.0, 1.7, 3.1, 3.6, 4.9])

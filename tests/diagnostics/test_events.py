@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamav_utils.metrics import FAILURE_MODES, KINDS, all_events, find_events, searched
+from streamav_utils.metrics.events import FAILURE_MODES, KINDS, all_events, find_events, searched
 from streamav_utils.observations import series_table
 
 

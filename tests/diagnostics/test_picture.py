@@ -7,8 +7,8 @@ import pytest
 from support.diagnostics import at, diagnose, found, scene
 from support.videos import write_video
 
-from streamav_utils.metrics import IDENTITY, Schedule, diagnose_drift
-from streamav_utils.metrics._diagnostics.drift import palette, palette_distance
+from streamav_utils.metrics.detectors.drift import IDENTITY, palette, palette_distance
+from streamav_utils.metrics.detectors.findings import Schedule, diagnose_drift
 from streamav_utils.timeline import Span
 from streamav_utils.validity import faults
 from streamav_utils.validity.clips import Clip, write_clip

@@ -18,7 +18,7 @@ from support.diagnostics import (
 from streamav_utils import Scorer
 from streamav_utils.cases import Case
 from streamav_utils.media import probe
-from streamav_utils.metrics import find_events
+from streamav_utils.metrics.events import find_events
 from streamav_utils.rollouts import Rollout
 from streamav_utils.timeline import Span
 from streamav_utils.validity import faults

@@ -7,7 +7,7 @@ import pytest
 from support.diagnostics import at, diagnose, found, rain
 from support.videos import write_video
 
-from streamav_utils.media._writer import AAC_OPTIONS
+from streamav_utils.media.writer import AAC_OPTIONS
 from streamav_utils.timeline import Span
 from streamav_utils.validity import faults
 from streamav_utils.validity.clips import write_clip

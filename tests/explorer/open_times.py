@@ -17,7 +17,7 @@ from support.explorer import rollout, write_results
 from support.explorer_lab import notebook_in_lab
 from support.videos import ffmpeg
 
-from streamav_utils.metrics import KINDS
+from streamav_utils.metrics.events import KINDS
 
 MEDIA = Path(__file__).resolve().parents[3] / "shared/media"
 READY = """name => {

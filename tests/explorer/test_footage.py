@@ -5,7 +5,7 @@ from support.explorer import number_of, numbered_frames, rollout, write_results
 from support.videos import ffmpeg, tone, write_video
 
 from streamav_utils.errors import InputError
-from streamav_utils.explorer import Explorer, View, _footage
+from streamav_utils.explorer import Explorer, View, footage
 from streamav_utils.media import Frames, Sound, probe, read
 from streamav_utils.timeline import Span
 
@@ -30,7 +30,7 @@ def opened(tmp_path, video, **case):
 
 
 def test_each_thumbnail_is_from_its_slot_and_one_from_the_focus(card):
-    strip = _footage.filmstrip(probe(card), Span(0, 20), 10, 7.3)
+    strip = footage.filmstrip(probe(card), Span(0, 20), 10, 7.3)
     assert [number_of(picture) for _, _, picture in strip] == [time_s * 16 for _, time_s, _ in strip]
     assert [time_s // 2 for _, time_s, _ in strip] == list(range(10))
     assert strip[3][1] == 7.25
@@ -38,16 +38,16 @@ def test_each_thumbnail_is_from_its_slot_and_one_from_the_focus(card):
 
 @pytest.mark.parametrize("span", [Span(0, 20), Span(11, 14)])
 def test_the_spectrogram_places_a_tone(card, span):
-    decibels = _footage.spectrogram(probe(card), span)
-    band = np.searchsorted(_footage.BAND_EDGES_HZ, 1000) - 1
+    decibels = footage.spectrogram(probe(card), span)
+    band = np.searchsorted(footage.BAND_EDGES_HZ, 1000) - 1
     times = span.start_s + (np.arange(decibels.shape[1]) + 0.5) / decibels.shape[1] * span.duration_s
     assert times[decibels[band] > -20][[0, -1]] == pytest.approx([12, 13], abs=0.05)
     assert np.nanmax(decibels) == pytest.approx(-6.0, abs=0.5)
-    assert np.isnan(decibels[_footage.BAND_EDGES_HZ[:-1] > 8000]).all()
+    assert np.isnan(decibels[footage.BAND_EDGES_HZ[:-1] > 8000]).all()
 
 
 def test_the_excerpt_is_h264_and_aac_with_picture_and_sound_in_place(card, tmp_path):
-    (tmp_path / "excerpt.mp4").write_bytes(_footage.player_clip(probe(card), Span(11, 14)))
+    (tmp_path / "excerpt.mp4").write_bytes(footage.player_clip(probe(card), Span(11, 14)))
     frames, loud = contents(tmp_path / "excerpt.mp4")
     assert frames == list(range(176, 224))
     assert loud == pytest.approx((1, 2), abs=0.01)

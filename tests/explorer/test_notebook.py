@@ -7,7 +7,7 @@ import pytest
 from support.explorer import number_of, numbered_frames, rollout, write_results
 from support.videos import write_video
 
-from streamav_utils._disk.files import bundled
+from streamav_utils.files import bundled
 from streamav_utils.media import Frames, probe, read
 
 QUALITY = "quality degradation"

@@ -10,8 +10,8 @@ from support.explorer import numbered_frames
 from support.videos import write_video
 
 from streamav_utils import notebook
-from streamav_utils._advice import for_notebook
 from streamav_utils.errors import InputError
+from streamav_utils.messages import for_notebook
 from streamav_utils.rollouts import ChunkLayout
 from streamav_utils.store import load_results
 from streamav_utils.systems import load_system

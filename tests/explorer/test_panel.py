@@ -8,8 +8,8 @@ import pytest
 from support.explorer import number_of, numbered_frames, rollout, write_results
 from support.videos import tone, write_video
 
-from streamav_utils.explorer import Explorer, _footage
-from streamav_utils.explorer._panel import Panel
+from streamav_utils.explorer import Explorer, footage
+from streamav_utils.explorer.panel import Panel
 from streamav_utils.media import Frames, probe, read
 from streamav_utils.metrics.table import Metric
 from streamav_utils.store import load_results
@@ -145,7 +145,7 @@ def test_the_next_rollout_is_decoded_ahead(panel, monkeypatch):
     panel.beside[0].value = ""
     panel.rollout.index = 1
     panel._ahead["base", "x", "0"].result()
-    monkeypatch.setattr(_footage, "_kept", lambda *_: pytest.fail("not in memory"))
+    monkeypatch.setattr(footage, "_kept", lambda *_: pytest.fail("not in memory"))
     panel.rollout.index = 2
     assert "Timeline of base, x" in panel.timeline.value
 
@@ -166,6 +166,6 @@ def test_a_whole_case_is_drawn_again_with_no_decode(folder, monkeypatch):
         return [image.get_array().tobytes() for axes in figure.axes for image in axes.images]
 
     first = pictures()
-    monkeypatch.setattr(_footage, "pictures_at", lambda *_: pytest.fail("decoded"))
+    monkeypatch.setattr(footage, "pictures_at", lambda *_: pytest.fail("decoded"))
     monkeypatch.setattr("av.open", lambda *_, **__: pytest.fail("opened"))
     assert len(first) == 2 and pictures() == first

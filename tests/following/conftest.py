@@ -9,8 +9,8 @@ from support.videos import write_video
 
 from streamav_utils import Scorer
 from streamav_utils.cases import Case, Update
-from streamav_utils.models import Handle
-from streamav_utils.models._whisper import Heard
+from streamav_utils.models.handles import Handle
+from streamav_utils.models.whisper import Heard
 from streamav_utils.rollouts import Rollout
 
 MEASURES = ["TextAlign", "UpdateSeen", "UpdateDelay", "QualityLoss", "SpeechWER"]

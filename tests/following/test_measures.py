@@ -7,7 +7,7 @@ import pytest
 from support.videos import tone
 
 from streamav_utils import Scorer
-from streamav_utils.metrics import find_events
+from streamav_utils.metrics.events import find_events
 from streamav_utils.metrics.following import sighting
 
 RED, GREEN, BLUE = np.eye(3, dtype=np.uint8) * 255
@@ -111,7 +111,7 @@ def test_they_are_defaults_of_laptop_alone_and_leave_its_identity():
 
 
 def test_long_sound_is_cut_in_a_pause():
-    from streamav_utils.models._whisper import pieces
+    from streamav_utils.models.whisper import pieces
 
     sound = tone(70)
     sound[7 * 16000 : 7 * 16000 + 1600] = 0

@@ -12,11 +12,11 @@ from scipy.io import wavfile
 from scipy.signal import resample_poly
 
 from streamav_utils import Scorer, means, metric
-from streamav_utils._disk import bundled
-from streamav_utils._inputs import load_cases, load_rollouts
+from streamav_utils.files import bundled
 from streamav_utils.generation import generate
+from streamav_utils.inputs import load_cases, load_rollouts
 from streamav_utils.media import Frames, Sound, probe, read
-from streamav_utils.metrics import find_events
+from streamav_utils.metrics.events import find_events
 from streamav_utils.metrics.following import UNSEEN
 from streamav_utils.systems import load_system
 from streamav_utils.timeline import Span

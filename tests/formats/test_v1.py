@@ -11,12 +11,12 @@ import yaml
 from support import batches
 from support.judge_server import JudgeServer
 
-from streamav_utils.analysis import ratings
-from streamav_utils.analysis.rating_design import load_key
 from streamav_utils.analysis.study import load_study
 from streamav_utils.errors import InputError
+from streamav_utils.human import ratings
+from streamav_utils.human.design import load_key
 from streamav_utils.longav import results as longav_results
-from streamav_utils.media import _decode
+from streamav_utils.media import decoding
 from streamav_utils.store import load_results
 
 
@@ -85,7 +85,7 @@ def test_the_tables_can_be_merged_again_from_the_records(stored):
 def test_the_cache_spares_every_call_and_decode(stored, monkeypatch):
     expected = (stored / "results/leaderboard.csv").read_text()
     shutil.rmtree(stored / "results")
-    monkeypatch.setattr(_decode, "all_frames", lambda *_: (pytest.fail("a video was decoded") for _ in "1"))
+    monkeypatch.setattr(decoding, "all_frames", lambda *_: (pytest.fail("a video was decoded") for _ in "1"))
     with JudgeServer() as server:
         score(stored, server)
     assert not server.requests

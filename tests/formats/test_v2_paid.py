@@ -13,11 +13,11 @@ from support import stored_studies
 from support.judge_batches import BatchJob
 from support.stored_studies import V2, gemini, score
 
-from streamav_utils.analysis import ratings
 from streamav_utils.analysis.findings import as_text
-from streamav_utils.analysis.rating_design import load_key, replaced_videos
 from streamav_utils.analysis.study import load_study
 from streamav_utils.cli import main
+from streamav_utils.human import ratings
+from streamav_utils.human.design import load_key, replaced_videos
 from streamav_utils.store import load_results
 
 BOTH = [("clean", "still", 6), ("dark", "still", 6)]

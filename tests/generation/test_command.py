@@ -11,10 +11,11 @@ from support import stand_ins
 from support.judge_server import JudgeServer
 from support.scenarios import writer
 
-from streamav_utils import batch, scenarios
-from streamav_utils._inputs.sources import load_rollouts
+from streamav_utils import scenarios
 from streamav_utils.cli import main
+from streamav_utils.inputs import load_rollouts
 from streamav_utils.media import probe
+from streamav_utils.notebook import batch
 from streamav_utils.systems import load_system
 
 STARTER = str(Path(__file__).parents[2] / "params/scenarios/starter")

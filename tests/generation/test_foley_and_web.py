@@ -8,11 +8,11 @@ from support.stand_ins import case
 from support.videos import ffmpeg, moving_frames, write_video
 
 from streamav_utils import generation
-from streamav_utils._inputs.sources import load_rollouts
 from streamav_utils.errors import InputError
-from streamav_utils.generation._foley import _whole_pipeline
-from streamav_utils.generation._process import Trace
-from streamav_utils.media import Frames, Sound, _convert, probe, read
+from streamav_utils.generation.foley import _whole_pipeline
+from streamav_utils.generation.process import Trace
+from streamav_utils.inputs import load_rollouts
+from streamav_utils.media import Frames, Sound, conversion, probe, read
 from streamav_utils.rollouts import Runtime
 from streamav_utils.timeline import Span
 
@@ -188,6 +188,6 @@ def test_a_converted_recording_has_the_same_pixels_on_any_processor(tmp_path, mo
         return everything(plan.run().video_path[0])[0]
 
     native = frames("native")
-    plain = replace(_convert.ENCODING, x264=f"{_convert.ENCODING.x264}:asm=0")
-    monkeypatch.setattr(_convert, "ENCODING", plain)
+    plain = replace(conversion.ENCODING, x264=f"{conversion.ENCODING.x264}:asm=0")
+    monkeypatch.setattr(conversion, "ENCODING", plain)
     assert np.array_equal(frames("no vector instructions"), native)

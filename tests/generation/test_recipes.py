@@ -10,8 +10,8 @@ from support.stand_ins import case
 from support.videos import tone, write_video
 
 from streamav_utils import generation
-from streamav_utils._inputs.sources import load_rollouts
 from streamav_utils.errors import InputError
+from streamav_utils.inputs import load_rollouts
 from streamav_utils.media import Frames, Sound, probe, read
 from streamav_utils.rollouts import known_layout
 from streamav_utils.systems import load_system

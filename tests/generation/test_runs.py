@@ -12,9 +12,9 @@ from support import stand_ins
 from support.stand_ins import case
 
 from streamav_utils import generation
-from streamav_utils._inputs.sources import load_rollouts
 from streamav_utils.errors import InputError
-from streamav_utils.generation._process import Timing, Trace, _end
+from streamav_utils.generation.process import Timing, Trace, _end
+from streamav_utils.inputs import load_rollouts
 from streamav_utils.systems import load_system
 
 

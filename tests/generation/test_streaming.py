@@ -11,10 +11,9 @@ import pytest
 from support.stand_ins import case
 
 from streamav_utils import Scorer, generation
-from streamav_utils._inputs.case_files import load_cases
-from streamav_utils._inputs.sources import load_rollouts
 from streamav_utils.errors import InputError
-from streamav_utils.generation import Chunk, ToyGenerator, _streaming, record
+from streamav_utils.generation import Chunk, ToyGenerator, record, streaming
+from streamav_utils.inputs import load_cases, load_rollouts
 from streamav_utils.media import Frames, Sound, probe, read
 from streamav_utils.rollouts import Runtime
 from streamav_utils.timeline import Span
@@ -40,13 +39,13 @@ class Scripted:
 
 def test_switches_boundaries_and_timing(tmp_path, monkeypatch):
     generator = Scripted()
-    monkeypatch.setattr(_streaming, "time", SimpleNamespace(perf_counter=lambda: generator.now))
+    monkeypatch.setattr(streaming, "time", SimpleNamespace(perf_counter=lambda: generator.now))
 
-    def slow_writing(writer, frames, write=_streaming.VideoWriter.add_frames):
+    def slow_writing(writer, frames, write=streaming.VideoWriter.add_frames):
         generator.now += 1000
         write(writer, frames)
 
-    monkeypatch.setattr(_streaming.VideoWriter, "add_frames", slow_writing)
+    monkeypatch.setattr(streaming.VideoWriter, "add_frames", slow_writing)
     recording = record(generator, case("I", 3, "64", "128", "192"), tmp_path / "v.mp4")
 
     assert recording.boundaries_s == (0.3, 1.0, 1.7, 2.4)

@@ -5,10 +5,11 @@ import json
 import pytest
 from pytest import approx
 
-from streamav_utils._importing import Options, read_results
-from streamav_utils._inputs import load_cases
 from streamav_utils.errors import InputError
+from streamav_utils.inputs import load_cases
 from streamav_utils.metrics.table import METRICS
+from streamav_utils.store.importers.files import read_results
+from streamav_utils.store.importers.values import Options
 
 
 def entries(values, folder="/data/mine/", **more):

@@ -4,13 +4,10 @@ import pandas as pd
 import pytest
 from hypothesis import given, strategies as st
 
-from streamav_utils._disk.files import safe_name
-from streamav_utils._inputs import tables
-from streamav_utils._inputs.case_files import load_cases
-from streamav_utils._inputs.case_records import case_record, parse_case
-from streamav_utils._inputs.params import read_yaml
 from streamav_utils.cases import Case, Update
 from streamav_utils.errors import InputError
+from streamav_utils.files import safe_name
+from streamav_utils.inputs import case_record, load_cases, parse_case, read_yaml, tables
 from streamav_utils.profiles import load_profile
 from streamav_utils.systems import load_system
 

@@ -10,9 +10,9 @@ import pytest
 from PIL import Image
 from support.videos import ffmpeg
 
-from streamav_utils._inputs import check_out, load_cases, load_rollouts, sound_beside
 from streamav_utils.cases import Case, Update
 from streamav_utils.errors import InputError
+from streamav_utils.inputs import check_out, load_cases, load_rollouts, sound_beside
 from streamav_utils.media import probe
 from streamav_utils.rollouts import ChunkLayout, Runtime, known_layout, name_at_step, split_step
 from streamav_utils.timeline import build_timeline, late_switches

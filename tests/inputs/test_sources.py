@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from streamav_utils._inputs.sources import load_rollouts
 from streamav_utils.errors import InputError
+from streamav_utils.inputs import load_rollouts
 from streamav_utils.rollouts import ChunkLayout, Runtime
 
 

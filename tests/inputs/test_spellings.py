@@ -4,11 +4,12 @@ import pytest
 from support.videos import moving_frames
 
 from streamav_utils import Scorer
-from streamav_utils._importing import Options, read_results
-from streamav_utils._inputs import load_cases, load_rollouts, parse_number
 from streamav_utils.errors import InputError
+from streamav_utils.inputs import load_cases, load_rollouts, parse_number
 from streamav_utils.metrics.table import METRICS
 from streamav_utils.store import load_results
+from streamav_utils.store.importers.files import read_results
+from streamav_utils.store.importers.values import Options
 
 ALIKE = ["my\u00a0run-1", "ｍｙ ｒｕｎ－１", "my  run-1", "my ru\u200bn-1", "My run\u20111"]
 TABLE = "model_id,case_id,metric,value,direction\na,c1,FVD,1340.25,lower\nb,c1,FVD,99,\n"

@@ -16,7 +16,8 @@ from support.judge_server import BLOCKED, KEY, SPENDING_CAP, TRUNCATED, Fault, d
 
 from streamav_utils import Scorer
 from streamav_utils.cases import Case
-from streamav_utils.judge import estimate, readiness
+from streamav_utils.judge import estimate
+from streamav_utils.judge.estimate import readiness
 from streamav_utils.rollouts import Rollout
 
 # A direct call is estimated at $0.012 and billed at $0.006.
@@ -216,7 +217,7 @@ def test_the_token_quota_is_filled_in_rounds(server, video, run):
 
 
 def test_uploads_stay_inside_the_storage_quota(server, run, monkeypatch):
-    monkeypatch.setattr("streamav_utils.judge._batch._JOB_BYTES", 1)
+    monkeypatch.setattr("streamav_utils.judge.batch._JOB_BYTES", 1)
     rounds = 1
     while run(batch_storage_gb=16e-6)["stopped"].any() and rounds < 7:
         server.finish_jobs()

@@ -5,8 +5,8 @@ import pytest
 from support.judge_server import Medium
 from support.videos import ffmpeg, moving_frames, write_video
 
-from streamav_utils.media import probe, read
-from streamav_utils.media._clips import Picture, Soundtrack, mux
+from streamav_utils.media import Soundtrack, mux, probe, read
+from streamav_utils.media.clips import Picture
 from streamav_utils.timeline import Span
 
 RATE = 16000

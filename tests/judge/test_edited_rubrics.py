@@ -9,31 +9,31 @@ from support.judge_server import KEY_VARIABLE, example
 from support.longav import place, verdict, write_case
 
 from streamav_utils import Scorer, profiles
-from streamav_utils._disk import bundled
 from streamav_utils.analysis.study import load_study
 from streamav_utils.cli import main
 from streamav_utils.errors import InputError
-from streamav_utils.judge import _rubrics
-from streamav_utils.longav import LongAVScorer, _questions, results
+from streamav_utils.files import bundled
+from streamav_utils.judge import rubric_files
+from streamav_utils.longav import LongAVScorer, questions, results
 from streamav_utils.rollouts import Rollout
 from streamav_utils.store import load_results
 
-NAMES = [path.stem for path in sorted(_rubrics.SHIPPED.glob("*.txt"))]
-LONGAV_NAMES = [path.stem for path in sorted(_questions._SHIPPED.glob("*.txt"))]
+NAMES = [path.stem for path in sorted(rubric_files.SHIPPED.glob("*.txt"))]
+LONGAV_NAMES = [path.stem for path in sorted(questions._SHIPPED.glob("*.txt"))]
 
 
 @pytest.fixture
 def shipped(tmp_path, monkeypatch):
-    copy = shutil.copytree(_rubrics.SHIPPED, tmp_path / "rubrics")
-    monkeypatch.setattr(_rubrics, "SHIPPED", copy)
-    monkeypatch.setattr(_rubrics.load_rubrics, "__defaults__", (None, copy))
+    copy = shutil.copytree(rubric_files.SHIPPED, tmp_path / "rubrics")
+    monkeypatch.setattr(rubric_files, "SHIPPED", copy)
+    monkeypatch.setattr(rubric_files.load_rubrics, "__defaults__", (None, copy))
     return copy
 
 
 @pytest.fixture
 def longav_shipped(tmp_path, monkeypatch):
-    copy = shutil.copytree(_questions._SHIPPED, tmp_path / "longav-rubrics")
-    monkeypatch.setattr(_questions, "_SHIPPED", copy)
+    copy = shutil.copytree(questions._SHIPPED, tmp_path / "longav-rubrics")
+    monkeypatch.setattr(questions, "_SHIPPED", copy)
     return copy
 
 

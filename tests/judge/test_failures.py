@@ -146,7 +146,7 @@ def test_a_bad_key_stops_at_once_and_is_kept_nowhere(server, backend, video, mut
     scorer = Scorer(server.profile(backend), ["VQ"], 2)
     first = scorer.score(video)
     monkeypatch.setattr(
-        "streamav_utils.media._clips.Picture.open", lambda *_: pytest.fail("a clip was encoded")
+        "streamav_utils.media.clips.Picture.open", lambda *_: pytest.fail("a clip was encoded")
     )
     for observations in (first, scorer.score(mute_video)):
         assert set(observations["status"]) == {"unavailable"}

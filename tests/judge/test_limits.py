@@ -15,12 +15,12 @@ from support.judge_cases import clock_video, stopped
 from support.judge_server import Fault
 
 from streamav_utils import Scorer
-from streamav_utils.judge._estimate import estimate, readiness
+from streamav_utils.judge.estimate import estimate, readiness
 
 # Each call is estimated, and billed, at $0.006.
 PRICES = {"usd_per_million_output_tokens": 12, "output_tokens_per_call": 500}
 SHARD = """
-import json, sys, streamav_utils.judge._openai
+import json, sys, streamav_utils.judge.openai
 from streamav_utils import Scorer
 scorer = Scorer(json.loads(sys.argv[1]), ["VQ"], 1)
 print("ready", flush=True)
@@ -89,7 +89,7 @@ def test_a_ledger_that_cannot_be_written_loses_no_paid_verdict(server, video, mo
     def full_disk(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    server.script = lambda request: monkeypatch.setattr("streamav_utils.judge._ledger.write_json", full_disk)
+    server.script = lambda request: monkeypatch.setattr("streamav_utils.judge.ledger.write_json", full_disk)
     profile = server.profile(max_cost_usd=1, usd_per_million_output_tokens=12)
     assert Scorer(profile, ["VQ"]).score(video)["value"].tolist() == [4]
 

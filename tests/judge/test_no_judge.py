@@ -8,9 +8,9 @@ from support.judge_cases import PROGRESSIVE
 from support.longav import place, write_case
 
 from streamav_utils import Scorer, notebook
-from streamav_utils._disk import digest
 from streamav_utils.cli import main
 from streamav_utils.errors import InputError
+from streamav_utils.files import digest
 from streamav_utils.longav import LongAVScorer
 from streamav_utils.profiles import load_profile
 from streamav_utils.store import load_results

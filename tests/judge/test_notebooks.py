@@ -9,9 +9,9 @@ import pytest
 from support.judge_cases import PROGRESSIVE, interactive
 from support.judge_server import KEY_VARIABLE, Fault
 
-from streamav_utils._disk.files import bundled
-from streamav_utils._engine.run import STORED_ONLY
-from streamav_utils._inputs.case_records import case_record
+from streamav_utils.files import bundled
+from streamav_utils.inputs import case_record
+from streamav_utils.scoring.run import STORED_ONLY
 
 pytestmark = pytest.mark.reference
 

@@ -20,7 +20,7 @@ from streamav_utils.store import load_results
 
 PRICES = {"usd_per_million_output_tokens": 12}
 RIVAL = """
-import sys, streamav_utils.judge._gemini, streamav_utils._commands.score
+import sys, streamav_utils.judge.gemini, streamav_utils.cli.score
 from streamav_utils.cli import main
 print("ready", flush=True)
 sys.stdin.read()

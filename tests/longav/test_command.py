@@ -13,7 +13,7 @@ from support.longav import ANSWERS, event, place, verdict, write_case, write_pre
 from streamav_utils import cli, store
 from streamav_utils.errors import InputError
 from streamav_utils.longav import results, start
-from streamav_utils.models._model import Handle
+from streamav_utils.models.handles import Handle
 
 MODEL_COLUMNS = """sample_id model audio_available audio_score av_sync_mos audq_mos audlong_mos av_sync_norm audq_norm
 audlong_norm event_fulfillment event_realization long_form_structure transition_stability holistic_presentation
@@ -50,7 +50,7 @@ def no_kernel(monkeypatch):
         return np.tile([1.0, 0.0] if inputs.ndim == 4 else [0.28, 0.96], (len(inputs), 1))
 
     clip.network = SimpleNamespace(tokenize=lambda texts: np.zeros((len(texts), 77)))
-    monkeypatch.setattr("streamav_utils._commands.longav.run_all", lambda *_: [])
+    monkeypatch.setattr("streamav_utils.cli.longav.run_all", lambda *_: [])
     monkeypatch.setattr(Handle, "load", lambda _: clip)
 
 

@@ -11,7 +11,7 @@ from support.longav import event, script
 from support.videos import write_video
 
 from streamav_utils.longav import LongAVScorer, results
-from streamav_utils.models._model import Handle
+from streamav_utils.models.handles import Handle
 from streamav_utils.rollouts import Rollout
 
 RED, YELLOW, BLUE = (250, 0, 0), (250, 250, 0), (0, 0, 250)

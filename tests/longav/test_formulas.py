@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, strategies as st
 from pytest import approx
 
-from streamav_utils.longav import _formulas as formulas, _sound as sound
+from streamav_utils.longav import formulas, sound
 from streamav_utils.timeline import Span
 
 RATE = 16_000

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 from open_clip.tokenizer import SimpleTokenizer
 
-from streamav_utils.longav._embedded import _tokens
+from streamav_utils.longav.embedded import _tokens
 
 
 def test_a_text_that_overflows_is_read_in_pieces():

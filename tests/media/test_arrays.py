@@ -13,9 +13,7 @@ from streamav_utils.media import (
     BoundaryStream,
     Frames,
     Picture,
-    PictureSignals,
     Sound,
-    SoundSignals,
     Soundtrack,
     View,
     Views,
@@ -23,6 +21,7 @@ from streamav_utils.media import (
     probe,
     read,
 )
+from streamav_utils.metrics.detectors.signals import PictureSignals, SoundSignals
 from streamav_utils.timeline import Span
 
 FRAMES = moving_frames(2, size=(96, 64))

@@ -12,9 +12,20 @@ from scipy.io import wavfile
 from support.videos import ffmpeg, moving_frames, tone, write_video
 
 from streamav_utils import Scorer
-from streamav_utils._disk import Cache, digest, file_digest
+from streamav_utils.cache import Cache
 from streamav_utils.errors import MediaError
-from streamav_utils.media import Frames, MediaChanged, Picture, Sound, Soundtrack, _probe, decode, probe, read
+from streamav_utils.files import digest, file_digest
+from streamav_utils.media import (
+    Frames,
+    MediaChanged,
+    Picture,
+    Sound,
+    Soundtrack,
+    decode,
+    probe,
+    probing,
+    read,
+)
 from streamav_utils.timeline import Span
 
 NUMBERED = [np.full((48, 64, 3), 16 + 4 * index, np.uint8) for index in range(48)]
@@ -261,8 +272,8 @@ def test_a_file_that_was_only_touched_is_still_read(clip, tmp_path):
 
 
 def test_a_probe_of_a_changing_file_is_not_cached(clip, tmp_path, monkeypatch):
-    video, cache, scan = shutil.copy(clip, tmp_path / "a.mp4"), Cache(tmp_path / "cache"), _probe._scan
+    video, cache, scan = shutil.copy(clip, tmp_path / "a.mp4"), Cache(tmp_path / "cache"), probing._scan
     with monkeypatch.context() as patch, pytest.raises(MediaChanged):
-        patch.setattr(_probe, "_scan", lambda *paths: write_video(video, NUMBERED) and scan(*paths))
+        patch.setattr(probing, "_scan", lambda *paths: write_video(video, NUMBERED) and scan(*paths))
         probe(video, cache=cache)
     assert probe(clip, cache=cache).duration_s == 8

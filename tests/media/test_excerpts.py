@@ -10,10 +10,10 @@ from streamav_utils.errors import InputError
 from streamav_utils.media import (
     Frames,
     Sound,
-    _pictures,
     excerpt,
     frames_at,
     from_arrays,
+    pictures as _pictures,
     pictures_at,
     probe,
     read,

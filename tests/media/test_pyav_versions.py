@@ -7,16 +7,17 @@ import pytest
 from support.videos import ffmpeg, moving_frames, tone, write_video
 
 from streamav_utils.media import (
+    Encoding,
     Frames,
     Sound,
     Soundtrack,
+    VideoWriter,
     from_arrays,
     probe,
     read,
     through_aac,
     write_playable,
 )
-from streamav_utils.media._writer import Encoding, VideoWriter
 from streamav_utils.timeline import Span
 
 RATE = 16000

@@ -6,7 +6,7 @@ import pytest
 from support.videos import moving_frames, write_video
 from support.weights import small_dreamsim, write_weights
 
-from streamav_utils.models import _weights
+from streamav_utils.models import weights as _weights
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -8,7 +8,7 @@ import torch
 from support.videos import moving_frames, tone, write_video
 
 from streamav_utils import Scorer, metric
-from streamav_utils.models._runner import Runner
+from streamav_utils.models.runner import Runner
 
 SETTINGS = {
     "dtype": "torch.set_default_dtype(torch.bfloat16)",
@@ -105,6 +105,6 @@ def test_a_folder_with_a_drive_or_a_colon_is_no_open_clip_name(name, video, tmp_
 
     monkeypatch.chdir(tmp_path)
     (tmp_path / name).mkdir(parents=True)
-    monkeypatch.setattr("streamav_utils.models._named.NamedEncoder._transformers", seek)
+    monkeypatch.setattr("streamav_utils.models.named.NamedEncoder._transformers", seek)
     (row,) = Scorer({"evaluators": {"SC": name}, "device": "cpu"}, "SC").score(video).itertuples()
     assert f"transformers was given {name}" in row.reason

@@ -7,11 +7,13 @@ import pytest
 import torch
 from support.videos import moving_frames, tone, write_video
 
-from streamav_utils import Scorer, models
+from streamav_utils import Scorer
 from streamav_utils.cases import Case
 from streamav_utils.errors import Unscored
-from streamav_utils.models import _timing
-from streamav_utils.models._runner import Runner
+from streamav_utils.models import timing
+from streamav_utils.models.devices import device_lines
+from streamav_utils.models.runner import Runner
+from streamav_utils.models.timing import local_time
 from streamav_utils.profiles import load_profile
 from streamav_utils.rollouts import Rollout
 
@@ -91,7 +93,7 @@ def test_precision_is_recorded_and_cached_apart_and_batch_size_changes_nothing(p
 def test_fast_is_bf16_only_where_that_is_native_and_never_for_pq(
     paper, video, monkeypatch, native, precision
 ):
-    monkeypatch.setattr("streamav_utils.models._runner.has_native_bf16", lambda _: native)
+    monkeypatch.setattr("streamav_utils.models.runner.has_native_bf16", lambda _: native)
     _, planned = Scorer(paper | {"precision": "fast"}, ["VA", "PQ"])._plan(Rollout("a", Case("a"), video))
     assert [item.evaluator.split()[1] for item in planned] == [precision, "fp32"]
 
@@ -112,9 +114,7 @@ def test_an_absent_device_is_named(paper, video):
 
 @pytest.mark.parametrize("device", ["cuda:99", "cuda:0,1"])
 def test_a_device_that_is_absent_or_mistyped_is_announced_as_absent(paper, device):
-    assert models.device_lines(load_profile(paper | {"device": device})) == [
-        f"Device: {device} (which is absent)"
-    ]
+    assert device_lines(load_profile(paper | {"device": device})) == [f"Device: {device} (which is absent)"]
 
 
 def test_scoring_leaves_random_generators_and_grad_mode_alone(paper, dreamsim, tmp_path):
@@ -152,16 +152,16 @@ def test_a_gpu_that_torch_cannot_use_is_explained(
     monkeypatch.setattr(torch.cuda, "is_available", lambda: starts)
     monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_90a", "compute_120"])
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (7, 0))
-    device, warning = models.device_lines(load_profile("paper"))
+    device, warning = device_lines(load_profile("paper"))
     assert device == "Device: cpu"
     assert "Tesla V100-SXM2-32GB is not used" in warning
     assert advice in warning
-    assert models.device_lines(load_profile("test")) == ["Device: cpu"]
+    assert device_lines(load_profile("test")) == ["Device: cpu"]
 
 
 def test_features_from_a_gpu_serve_on_a_cpu_under_their_true_name(paper, video, monkeypatch):
     with monkeypatch.context() as on_gpu:
-        on_gpu.setattr("streamav_utils.models._model.device_type", lambda _: "cuda")
+        on_gpu.setattr("streamav_utils.models.handles.device_type", lambda _: "cuda")
         first = Scorer(paper, ["VA"], interval=5).score(video)
     with monkeypatch.context() as no_models:
         no_models.setattr(Runner, "__init__", None)
@@ -175,12 +175,10 @@ def test_features_from_a_gpu_serve_on_a_cpu_under_their_true_name(paper, video, 
 
 def test_the_estimate_counts_each_uncached_frame_once(paper, video, monkeypatch):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1}, raising=False)
-    monkeypatch.setitem(_timing._CORE_S, "clip-vit-l-14", (3, 0))
+    monkeypatch.setitem(timing._CORE_S, "clip-vit-l-14", (3, 0))
     scorer = Scorer(paper, ["VA", "VA-D"], interval=5)
     plans = [scorer._plan(Rollout(name, Case("a"), video)) for name in "ab"]
     # 20 frames at 3 core-seconds each.
-    assert models.local_time(plans) == [
-        "The local models will take about 30 s on 2 CPU cores: clip-vit-l-14 30 s."
-    ]
+    assert local_time(plans) == ["The local models will take about 30 s on 2 CPU cores: clip-vit-l-14 30 s."]
     scorer.score(video)
-    assert models.local_time(plans) == ["Their features are all in the cache."]
+    assert local_time(plans) == ["Their features are all in the cache."]

@@ -5,7 +5,7 @@ from support.videos import moving_frames, tone, write_video
 
 from streamav_utils.cli import main
 from streamav_utils.errors import Unavailable
-from streamav_utils.models import Library
+from streamav_utils.models.weights import Library
 
 METRICS = ["--metrics", "PQ,AVAlign,AVSync,SpeechWER,IdentityDrift"]
 

@@ -12,14 +12,14 @@ from PIL import Image
 from support.weights import clip_shapes, dino_shapes, fill, save_synchformer, synchformer_shapes
 from torchvision.transforms import InterpolationMode, functional as tv
 
-from streamav_utils._disk.cache import Cache
 from streamav_utils._evaluators.aesthetics import CLIP_VIEW
 from streamav_utils._evaluators.consistency import SMALL_VIEW, VBENCH_VIEWS
-from streamav_utils.models import _encoders, _synchformer
-from streamav_utils.models._blocks import CLIP_COLOURS, IMAGENET_COLOURS
-from streamav_utils.models._catalogue import DINOV2_SMALL
-from streamav_utils.models._runner import Runner
-from streamav_utils.models._weights import Library
+from streamav_utils.cache import Cache
+from streamav_utils.models import encoders as _encoders, synchformer
+from streamav_utils.models.blocks import CLIP_COLOURS, IMAGENET_COLOURS
+from streamav_utils.models.catalogue import DINOV2_SMALL
+from streamav_utils.models.runner import Runner
+from streamav_utils.models.weights import Library
 
 BILINEAR, BICUBIC = InterpolationMode.BILINEAR, InterpolationMode.BICUBIC
 
@@ -106,7 +106,7 @@ def test_dinov2_matches_transformers_on_real_weights(shared):
 
 
 def test_dreamsim_gives_its_packages_embeddings_with_the_adapter_applied(synthetic, dreamsim, monkeypatch):
-    from streamav_utils.models import _dreamsim
+    from streamav_utils.models import dreamsim as _dreamsim
 
     pictures, hub = noise(2, 224, 224), torch.hub.get_dir()
     with monkeypatch.context() as unwrapped:
@@ -142,6 +142,6 @@ def test_synchformers_checkpoint_is_read_without_importing_or_running_its_pickle
     with monkeypatch.context() as installed:
         installed.setitem(sys.modules, package.__name__, package)
         save_synchformer(state, tmp_path / "model.pt", config)
-    network = _synchformer.load(tmp_path / "model.pt")
+    network = synchformer.load(tmp_path / "model.pt")
     assert torch.equal(network.fusion.off_head.weight, state["transformer.off_head.weight"])
     assert not (tmp_path / "ran").exists()

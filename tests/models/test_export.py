@@ -11,13 +11,12 @@ import pytest
 from support.judge_cases import PROGRESSIVE, interactive
 from support.videos import write_video
 
-from streamav_utils._inputs.case_records import case_record
-from streamav_utils._inputs.sources import load_rollouts
-from streamav_utils._store.records import CASE_TYPES, case_row
 from streamav_utils.cli import main
+from streamav_utils.inputs import case_record, load_rollouts
 from streamav_utils.metrics.table import OFFICIAL
 from streamav_utils.observations import OBSERVATION_TYPES, typed_table, with_all_columns
 from streamav_utils.rollouts import Rollout, Runtime
+from streamav_utils.store.records import CASE_TYPES, case_row
 
 HEADER = (
     "model_id,VA,VQ,PQ,AQ,AVAlign,AVSync,NBC,FPS,TTFC,VIF,AIF,VID,AID,VA-D,VQ-D,PQ-D,AQ-D,SC,BC,AVAlign-D,"

@@ -8,7 +8,7 @@ from streamav_utils._evaluators.alignment import end_frames, spread
 from streamav_utils._evaluators.synchformer import window_frames
 from streamav_utils.media import probe
 from streamav_utils.metrics import consistency, quality
-from streamav_utils.models._tables import aesthetic_head, mapping
+from streamav_utils.models.tables import aesthetic_head, mapping
 from streamav_utils.timeline import Span
 
 EAST, NORTH, WEST, BETWEEN = [1, 0], [0, 2], [-3, 0], [3, 4]

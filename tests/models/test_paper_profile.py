@@ -11,9 +11,9 @@ from support.judge_server import KEY_VARIABLE, JudgeServer
 from support.videos import moving_frames, tone, write_video
 
 from streamav_utils import Scorer
-from streamav_utils._inputs.case_records import case_record
 from streamav_utils.cases import Case
 from streamav_utils.cli import main
+from streamav_utils.inputs import case_record
 from streamav_utils.metrics.table import OFFICIAL
 from streamav_utils.rollouts import Rollout
 

@@ -12,10 +12,10 @@ from streamav_utils import Scorer
 from streamav_utils._evaluators import alignment, synchformer
 from streamav_utils.cases import Case
 from streamav_utils.media import probe, read
-from streamav_utils.media._views import central
-from streamav_utils.models import _imagebind, _synchformer
-from streamav_utils.models._blocks import CLIP_COLOURS, Attention, standardise
-from streamav_utils.models._checkpoints import renamed
+from streamav_utils.media.views import central
+from streamav_utils.models import imagebind as _imagebind, synchformer as _synchformer
+from streamav_utils.models.blocks import CLIP_COLOURS, Attention, standardise
+from streamav_utils.models.checkpoints import renamed
 from streamav_utils.rollouts import Rollout
 from streamav_utils.timeline import Span
 

@@ -9,10 +9,10 @@ from scipy.io import wavfile
 from support.videos import ffmpeg, first_seconds, moving_frames, tone, write_video
 
 from streamav_utils import Scorer
-from streamav_utils._disk.cache import Cache
-from streamav_utils.models._catalogue import AUDIOBOX
-from streamav_utils.models._checkpoints import read_state
-from streamav_utils.models._weights import Library
+from streamav_utils.cache import Cache
+from streamav_utils.models.catalogue import AUDIOBOX
+from streamav_utils.models.checkpoints import read_state
+from streamav_utils.models.weights import Library
 
 RATE = 44_100
 FRAMES = moving_frames(2, 8, (32, 32))

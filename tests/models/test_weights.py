@@ -12,15 +12,14 @@ import yaml
 from support.weights import fill, synchformer_shapes
 
 from streamav_utils import Scorer
-from streamav_utils._disk.cache import Cache
 from streamav_utils._evaluators import published_examples
+from streamav_utils.cache import Cache
 from streamav_utils.cli import main
 from streamav_utils.errors import Unavailable
-from streamav_utils.media import Sound, probe, read
-from streamav_utils.media._views import Views
+from streamav_utils.media import Sound, Views, probe, read
 from streamav_utils.metrics.quality import OFFSETS_S
-from streamav_utils.models import _catalogue, _synchformer, _weights
-from streamav_utils.models._weights import Library, Weights
+from streamav_utils.models import catalogue, synchformer as _synchformer, weights as _weights
+from streamav_utils.models.weights import Library, Weights
 from streamav_utils.timeline import Span
 
 CONTENT = bytes(range(256)) * 9000
@@ -162,8 +161,8 @@ def test_the_command_lists_without_downloading_then_fills_a_folder(host, tmp_pat
     assert host.requests == []
     assert main(command) == 1
     assert "HTTP 404" in capsys.readouterr().out
-    model = replace(_catalogue.IMAGEBIND, weights=(FILE,))
-    monkeypatch.setattr(_catalogue, "IMAGEBIND", model)
+    model = replace(catalogue.IMAGEBIND, weights=(FILE,))
+    monkeypatch.setattr(catalogue, "IMAGEBIND", model)
     host.files[FILE.file] = CONTENT
     assert main([*command, "--to", str(tmp_path / "carried")]) == 0
     assert (tmp_path / "carried/model.pt").read_bytes() == CONTENT
@@ -174,7 +173,7 @@ def test_the_command_lists_without_downloading_then_fills_a_folder(host, tmp_pat
 @pytest.mark.reference
 def test_the_recorded_checksums_are_those_of_the_published_files(shared, library, host):
     host.files = {path.name: path.read_bytes() for path in shared.glob("assets/*")}
-    models = [*_catalogue.AESTHETIC_HEADS.values(), *(three[2] for three in _catalogue.VBENCH_LONG.values())]
+    models = [*catalogue.AESTHETIC_HEADS.values(), *(three[2] for three in catalogue.VBENCH_LONG.values())]
     assert {library.fetch(*model.weights).name for model in models} == host.files.keys()
 
 
@@ -196,7 +195,7 @@ def test_the_self_check_fails_on_synthetic_weights_and_passes_on_the_published_a
     assert "synchformer FAILS" in printed
     assert sorted(host.requests) == sorted(host.files)
 
-    clips = iter(published_examples.EXAMPLES[_catalogue.SYNCHFORMER])
+    clips = iter(published_examples.EXAMPLES[catalogue.SYNCHFORMER])
 
     def true_offset(_, frames, sound):
         """Stands in for the model by finding both inputs in the clip, which is in sync."""

@@ -8,7 +8,7 @@ import pytest
 from support.longav import event, script
 
 from streamav_utils import Scorer, metric
-from streamav_utils._disk import bundled
+from streamav_utils.files import bundled
 from streamav_utils.longav import LongAVScorer
 
 FACES = bundled("params/metrics/face_identity.py")

@@ -12,12 +12,12 @@ import pandas as pd
 import pytest
 
 from streamav_utils import Scorer, metric
-from streamav_utils._evaluators import select
-from streamav_utils._evaluators.own.fingerprint import Fingerprint
+from streamav_utils._evaluators.selection import select
 from streamav_utils.analysis.study import load_study
 from streamav_utils.cli import main
 from streamav_utils.errors import InputError
 from streamav_utils.profiles import load_profile
+from streamav_utils.usercode.fingerprint import Fingerprint
 
 MINE = """
 import functools

@@ -8,10 +8,10 @@ import pytest
 from support.videos import write_video
 
 from streamav_utils import Result, Scorer, metric
-from streamav_utils._engine import execution
 from streamav_utils.cases import Case, Update
 from streamav_utils.errors import InputError
 from streamav_utils.rollouts import Rollout
+from streamav_utils.scoring import execution
 
 SWITCHING = Case("a", "dark", (Update("P1", 2, "grey"), Update("P2", 5, "light")))
 

@@ -12,9 +12,9 @@ import pytest
 from safetensors.numpy import save_file
 
 from streamav_utils import Scorer, metric
-from streamav_utils._evaluators.own.fingerprint import _Format2Fingerprint
 from streamav_utils.analysis.study import load_study
 from streamav_utils.errors import InputError
+from streamav_utils.usercode.fingerprint import _Format2Fingerprint
 
 HEADER = """
 import functools, importlib, json, os, subprocess, sys

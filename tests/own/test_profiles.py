@@ -6,9 +6,9 @@ import torch
 from support.videos import moving_frames, write_video
 
 from streamav_utils import Scorer
-from streamav_utils._disk import bundled, digest
 from streamav_utils.cases import Case, Update
 from streamav_utils.errors import InputError
+from streamav_utils.files import bundled, digest
 from streamav_utils.longav import LongAVScorer
 from streamav_utils.metrics.consistency import slow_fast
 from streamav_utils.profiles import load_profile

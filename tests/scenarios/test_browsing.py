@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from streamav_utils._disk.files import bundled
 from streamav_utils.errors import InputError
+from streamav_utils.files import bundled
 from streamav_utils.scenarios import allocate, check, missing_keys, open_set, statistics
 
 STARTER = open_set()

@@ -7,8 +7,8 @@ import pytest
 from support.judge_server import KEY, Fault, JudgeServer
 from support.scenarios import answer, read_sheet, stage, writer
 
-from streamav_utils import batch
 from streamav_utils.errors import InputError
+from streamav_utils.notebook import batch
 from streamav_utils.scenarios import Builder, allocate, check, open_set, review, statistics
 
 

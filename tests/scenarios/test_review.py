@@ -8,8 +8,8 @@ import unicodedata
 import pytest
 from support.scenarios import answer, read_sheet, save_sheet
 
-from streamav_utils._disk.files import bundled
 from streamav_utils.errors import InputError
+from streamav_utils.files import bundled
 from streamav_utils.scenarios import check, open_set, review
 
 

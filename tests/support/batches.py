@@ -2,9 +2,9 @@
 
 import sys
 
-import streamav_utils._commands.score  # noqa: F401
 import streamav_utils.analysis.findings  # noqa: F401
-import streamav_utils.judge._openai  # noqa: F401
+import streamav_utils.cli.score  # noqa: F401
+import streamav_utils.judge.openai  # noqa: F401
 from streamav_utils import cli
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from streamav_utils.media import probe, read
-from streamav_utils.media._signals import PictureSignals, SoundSignals
-from streamav_utils.metrics._diagnostics.findings import Schedule, diagnose_picture, diagnose_sound
+from streamav_utils.metrics.detectors.findings import Schedule, diagnose_picture, diagnose_sound
+from streamav_utils.metrics.detectors.signals import PictureSignals, SoundSignals
 from streamav_utils.timeline import Span
 from streamav_utils.validity import faults
 from streamav_utils.validity.clips import Clip

@@ -5,9 +5,10 @@ import json
 import numpy as np
 import pandas as pd
 
-from streamav_utils._disk.files import write_json
-from streamav_utils._store import CASE_TYPES, rollout_file as _rollout_file, write_tables
+from streamav_utils.files import write_json
 from streamav_utils.observations import OBSERVATION_TYPES, series_table, typed_table, with_all_columns
+from streamav_utils.store.folder import write_tables
+from streamav_utils.store.records import CASE_TYPES, rollout_file as _rollout_file
 
 
 def numbered_frames(count, size=(96, 64)):

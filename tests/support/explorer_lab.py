@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 import nbformat
 
-from streamav_utils._disk.files import bundled
+from streamav_utils.files import bundled
 
 _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},

@@ -6,11 +6,11 @@ from functools import cache
 import nbformat
 import pandas as pd
 
-from streamav_utils._disk.files import bundled
-from streamav_utils._store import write_tables
 from streamav_utils.analysis.simulation import simulate_results
 from streamav_utils.analysis.study import Study
+from streamav_utils.files import bundled
 from streamav_utils.observations import OBSERVATION_TYPES, with_all_columns
+from streamav_utils.store.folder import write_tables
 
 NOTEBOOKS = ("09_leaderboard", "10_temporal_evolution", "11_complexity", "12_human_alignment")
 AWKWARD = r"=1+1 <img src=x onerror=alert(1)> $\frac{a$ 50% #1 & _b_ {c}"

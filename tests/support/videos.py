@@ -5,7 +5,7 @@ from fractions import Fraction
 import av
 import numpy as np
 
-from streamav_utils.media._writer import AAC_OPTIONS
+from streamav_utils.media.writer import AAC_OPTIONS
 
 
 def moving_frames(seconds, fps=16, size=(160, 96), speed=40, seed=0):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from streamav_utils import Scorer, validity
-from streamav_utils._inputs import load_rollouts
+from streamav_utils.inputs import load_rollouts
 from streamav_utils.metrics import case_scores
 
 MEDIA = Path(__file__).resolve().parents[3] / "shared/media"
@@ -19,4 +19,4 @@ if __name__ == "__main__":
     scores = case_scores(pd.concat(one.observations for one in done))
     scores["case_id"] = pd.factorize(scores["case_id"], sort=True)[0] + 1
     wide = scores.pivot(index=["model_id", "case_id"], columns="metric", values="value")[METRICS.split()]
-    wide.round(4).to_csv(Path(validity.__file__).with_name("_study_scores.csv"))
+    wide.round(4).to_csv(Path(validity.__file__).with_name("study_scores.csv"))

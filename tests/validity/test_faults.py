@@ -3,7 +3,7 @@ import pytest
 
 from streamav_utils.timeline import Span
 from streamav_utils.validity import FAULTS, faults
-from streamav_utils.validity._catalogue import HARMLESS, Scene
+from streamav_utils.validity.catalogue import HARMLESS, Scene
 from streamav_utils.validity.clips import Clip
 
 FPS, RATE = 8, 8000

@@ -6,7 +6,7 @@ import pytest
 from streamav_utils.errors import InputError
 from streamav_utils.metrics.table import METRICS, Metric
 from streamav_utils.validity import FAULTS, matrix, plot_matrix, report_card, responses
-from streamav_utils.validity._catalogue import expectation, select_faults
+from streamav_utils.validity.catalogue import expectation, select_faults
 
 
 def scores(metric, clean, clip="a", **values):

@@ -47,9 +47,7 @@ def test_known_faults_get_known_scores_and_a_second_run_makes_nothing(videos, tm
     assert verdicts == {"Black": ["tracks", *["still"] * 4], "Dropouts": ["still", "tracks", *["still"] * 3]}
     assert len(list(tmp_path.glob("videos/*/*.mp4"))) == 13
 
-    monkeypatch.setattr(
-        "streamav_utils.validity._trial.read_clip", lambda *_, **__: pytest.fail("made again")
-    )
+    monkeypatch.setattr("streamav_utils.validity.trial.read_clip", lambda *_, **__: pytest.fail("made again"))
     assert trial(tmp_path, rollout, **options).score().equals(scores)
 
 

@@ -11,15 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from streamav_utils._disk import Value
-from streamav_utils._engine import Score, torch_defaults
 from streamav_utils._evaluators.own.clip import Clip, Result
-from streamav_utils._evaluators.own.paths import is_library
+from streamav_utils.cache import Value
 from streamav_utils.errors import NotApplicable, Unavailable, Unscored
+from streamav_utils.features import Score
 from streamav_utils.media import NO_SOUND
 from streamav_utils.metrics.table import Metric
+from streamav_utils.models.torch_state import torch_defaults
 from streamav_utils.profiles import Profile
 from streamav_utils.timeline import Span
+from streamav_utils.usercode.paths import is_library
 
 NO_PROMPT = "the video has no prompt; give --cases"
 _ABSENT = {"sound": NO_SOUND, "sample_rate": NO_SOUND, "prompt": NO_PROMPT}
@@ -97,7 +98,7 @@ def _stand_ins(span: Span, mono: bool) -> dict[str, Callable[[], Any]]:
 
 def load_model(loader: Callable[..., Any], profile: Profile) -> Any:
     """Call a user's loader with the profile's device, if it takes one. Raises `Unavailable`."""
-    from streamav_utils.models import choose_device, undisturbed
+    from streamav_utils.models.runner import choose_device, undisturbed
 
     device = str(choose_device(profile.device))
     try:

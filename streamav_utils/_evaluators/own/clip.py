@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from streamav_utils._advice import suggestion
 from streamav_utils.cases import Case, Update
 from streamav_utils.errors import Unscored
+from streamav_utils.messages import suggestion
 from streamav_utils.timeline import Span
 
 PROMPT_NAMES = frozenset({"prompt", "previous_prompt", "prompt_at", "update", "windows", "case"})

@@ -12,12 +12,12 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveInt
 
 from streamav_utils._evaluators.embeddings import ENCODERS
 from streamav_utils._evaluators.own.clip import PROMPT_NAMES
-from streamav_utils._evaluators.own.files import run_file
-from streamav_utils._evaluators.own.inputs import current_inputs
-from streamav_utils._inputs import validate
 from streamav_utils.errors import InputError
+from streamav_utils.inputs import validate
 from streamav_utils.metrics.table import OWN, Metric, with_drift
-from streamav_utils.models import Model
+from streamav_utils.models.handles import Model
+from streamav_utils.usercode.files import run_file
+from streamav_utils.usercode.inputs import current_inputs
 
 
 class Options(BaseModel):

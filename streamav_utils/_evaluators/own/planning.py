@@ -8,21 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from streamav_utils._disk import Value, digest
-from streamav_utils._engine import Feature, Job, Planned, Score, require_sound, unscored
 from streamav_utils._evaluators.embeddings import ENCODERS
 from streamav_utils._evaluators.intervals import drift
 from streamav_utils._evaluators.own.calling import NO_PROMPT, as_score, call, explain, load_model
 from streamav_utils._evaluators.own.clip import PROMPT_NAMES, Clip
 from streamav_utils._evaluators.own.definition import Definition
-from streamav_utils._evaluators.own.inputs import inputs_for_run
-from streamav_utils._evaluators.own.spool import Spool, SpooledFrames, SpooledSound
 from streamav_utils._evaluators.sound import flag_partial_sound
+from streamav_utils.cache import Value
 from streamav_utils.errors import NotApplicable, Unscored
+from streamav_utils.features import Feature, Job, Planned, Score, require_sound, unscored
+from streamav_utils.files import digest
 from streamav_utils.media import Tap
+from streamav_utils.media.spool import Spool, SpooledFrames, SpooledSound
 from streamav_utils.metrics.table import OWN, Metric
-from streamav_utils.models import Model, handle
+from streamav_utils.models.handles import Model, handle
 from streamav_utils.timeline import Span
+from streamav_utils.usercode.inputs import inputs_for_run
 
 _Inputs = dict[str, Callable[[], Any]]
 _DEFAULT_FPS = 2

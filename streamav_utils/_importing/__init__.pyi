@@ -1,2 +1,0 @@
-from .files import read_results as read_results
-from .values import Options as Options

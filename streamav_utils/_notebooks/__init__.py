@@ -1,5 +1,0 @@
-"""Running the notebooks through papermill."""
-
-import lazy_loader
-
-__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)

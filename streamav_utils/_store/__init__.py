@@ -1,5 +1,0 @@
-"""The inside of a results folder."""
-
-import lazy_loader
-
-__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,1 +1,0 @@
-from ._panels import _FONTS as _FONTS

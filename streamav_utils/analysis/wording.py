@@ -1,0 +1,122 @@
+"""Metrics, columns and flags in words, for readers who know none of our abbreviations."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from streamav_utils.metrics.table import Metric
+from streamav_utils.store.pooling import APART
+
+OFF_PROTOCOL, FLAGGED = "†", "‡"
+
+_UNITS = {"score": "", "rate": "", "distance": "", "level": "", "share": "", "per_minute": "a minute"}
+_FLAGS = {
+    "silent": "the sound is silent",
+    "proxy": "read from a log, not timed",
+    "partial_sound": "the sound covers only part of the video",
+    "opposite_phase": "the channels cancel in a mix to mono, so it is not ranked",
+    "partial_video": "the video is cut short",
+    "value_range": "the frames may have been passed with the wrong value_range",
+    "hdr": "the video is HDR, and was scored as SDR with its highlights clipped",
+    "weak_judge": "from a tiny judge that is too weak to compare systems",
+    "unshared": APART,
+    "few_frames": "the judge saw fewer frames than the question needs",
+    "ambiguous": "includes guesses, so it is not ranked",
+    "off_track": "scored across a prompt switch, which the benchmark does not do",
+    "rescaled": "scaled from a sum over frames",
+    "earlier_question": "the judge answered an earlier form of the question",
+    "bare_prompt": "judged against the bare prompt, with no checklist",
+    "inferred": "chunk boundaries were inferred from the video",
+}
+_COLUMNS = {
+    "model_id": "System",
+    "case_id": "Case",
+    "metric": "Measure",
+    "low": "95% from",
+    "high": "95% to",
+    "p": "p",
+    "p_holm": "p (Holm)",
+    "p_adjusted": "p (corrected)",
+    "scored": "Cases scored",
+    "expected": "Cases expected",
+    "paper_protocol": "Official protocol",
+    "paper_spearman": "Published Spearman",
+    "seed_sd": "Spread between seeds",
+    "case_sd": "Spread between cases",
+    "wins": "Share of cases won",
+    "at_risk": "Still running",
+}
+
+
+def scale(metric: Metric) -> str:
+    """Its range and unit, such as `0 to 2 seconds`; empty where neither is known."""
+    low, high = (
+        end if end is not None and math.isfinite(end) else None for end in metric.range or (None, None)
+    )
+    unit = _UNITS.get(metric.unit, metric.unit.replace("_", " "))
+    if low is not None and high is not None:
+        return f"{low:g} to {high:g} {unit}".strip()
+    if unit:
+        return f"count {unit}" if metric.unit == "per_minute" else unit
+    return "" if low is None else f"from {low:g}"
+
+
+def on_scale(value: str, metric: Metric) -> str:
+    """`0.906 on 0 to 1`, or `1.931 seconds`."""
+    words = scale(metric).removeprefix("count ")
+    return f"{value} on {words}" if " to " in words else f"{value} {words}".removesuffix(" from 0").strip()
+
+
+def short_key(metric: Metric) -> str:
+    """`SC ↑, 0 to 1`"""
+    return ", ".join(filter(None, [metric.name + metric.arrow, scale(metric)]))
+
+
+def titled(metric: Metric) -> str:
+    """A table's heading: the metric's title, and its `short_key` on a second line."""
+    return f"{metric.title}\n{short_key(metric)}"
+
+
+def spelt(metric: Metric, remark: str = "") -> str:
+    """`subject consistency (SC)`, or `subject consistency (SC: remark)`, for use inside a sentence."""
+    if metric.title.lower() in ("", metric.name.lower()):
+        return f"{metric.name} ({remark})" if remark else metric.name
+    first, *_ = metric.title.split()
+    title = metric.title[0].lower() + metric.title[1:] if first[1:].islower() else metric.title
+    return f"{title} ({': '.join(filter(None, [metric.name, remark]))})"
+
+
+def column_title(name: str) -> str:
+    """`start_s` becomes `Start (s)`. A heading that is already in words stays."""
+    if name in _COLUMNS:
+        return _COLUMNS[name]
+    if not re.fullmatch(r"[a-z][a-z0-9_ ]*", name):
+        return name
+    words = name.removesuffix("_s").replace("_", " ") + " (s)" * name.endswith("_s")
+    return words[0].upper() + words[1:]
+
+
+def flag_note(flags: Mapping[tuple[str, str], str], metrics: Iterable[str]) -> str:
+    """What the flags on these metrics mean. `flags` is `Study.flags`."""
+    shown, by_code = set(metrics), defaultdict(list)
+    for (system, metric), codes in flags.items():
+        for code in codes.split(",") if metric in shown else ():
+            by_code[code].append((system, metric))
+    notes = []
+    for code, marked in by_code.items():
+        systems, names = (listed(dict.fromkeys(column), 4) for column in zip(*marked, strict=True))
+        notes.append(f"{names} of {systems}: {_FLAGS.get(code, code.replace('_', ' '))}")
+    return f"{FLAGGED} {'; '.join(notes)}." if notes else ""
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[str], limit: int | None = None) -> str:
+    """`a, b and c`. Past `limit`, the rest are counted."""
+    items = list(names)
+    if limit and len(items) > limit + 1:
+        items = [*items[:limit], f"{len(items) - limit} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

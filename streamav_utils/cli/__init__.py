@@ -1,0 +1,60 @@
+"""The `streamav` command."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from streamav_utils.errors import InputError
+
+_COMMANDS = (
+    "score",
+    "check",
+    "generate",
+    "analyze",
+    "export",
+    "import",
+    "longav",
+    "restore",
+    "weights",
+    "init",
+    "demo",
+)
+_MODULES = {"import": "import_results"}
+_PROBLEMS_SHOWN = 50
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}; see {self.prog} --help\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit 0 on success; 1 when something failed, with all other results written; 2 for unusable input."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = _Parser(prog="streamav", description="Evaluate streaming audio-video generators.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    # Only the chosen command is imported, since each brings its own libraries.
+    for name in words[:1] if words and words[0] in _COMMANDS else _COMMANDS:
+        module = importlib.import_module(f"streamav_utils.cli.{_MODULES.get(name, name)}")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    args = parser.parse_args(words)
+    try:
+        return args.run(args)
+    except InputError as error:
+        shown = error.problems if words[0] == "check" else error.problems[:_PROBLEMS_SHOWN]
+        for problem in shown:
+            print(f"error: {problem}", file=sys.stderr)
+        if len(shown) < len(error.problems):
+            print(f"error: and {len(error.problems) - len(shown)} more problems", file=sys.stderr)
+        return 2
+    except OSError as error:
+        where = f": {error.filename}" if error.filename else ""
+        print(f"error: {error.strerror or error}{where}; finished work is kept", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("interrupted; the same command resumes", file=sys.stderr)
+        return 130

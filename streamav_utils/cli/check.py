@@ -1,0 +1,154 @@
+"""Show each file's case and prompt, what would fail, what is missing, the cost, and whether it could be exported."""
+
+import argparse
+import textwrap
+from collections import Counter
+from pathlib import Path
+
+from streamav_utils.cli.options import (
+    add_run_options,
+    add_sampling_options,
+    add_scoring_options,
+    add_source,
+    chosen_profile,
+)
+from streamav_utils.errors import MediaError
+from streamav_utils.features import Job, Planned
+from streamav_utils.inputs import Source, check_out, load_rollouts
+from streamav_utils.judge.estimate import readiness
+from streamav_utils.metrics.table import OFFICIAL, SUPPLEMENTARY
+from streamav_utils.models.devices import device_lines
+from streamav_utils.models.status import status_lines
+from streamav_utils.models.timing import local_time
+from streamav_utils.models.weights import Library
+from streamav_utils.rollouts import Rollout
+from streamav_utils.scoring.run import open_store, resume
+from streamav_utils.scoring.scorer import Scorer
+from streamav_utils.timeline import PAPER_DURATION_S, TOLERANCE_S, late_switches
+
+_OFFICIAL_CASES = {"progressive": 160, "interactive": 160}
+
+Plans = list[tuple[Job, list[Planned]]]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_source(parser)
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="a results folder, whose verdicts need no new call"
+    )
+    add_scoring_options(parser)
+    # So that `score` can be changed to `check` and nothing else.
+    add_run_options(parser)
+    add_sampling_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    scorer = Scorer(chosen_profile(args), args.metrics, args.interval, args.cache)
+    source = load_rollouts(args.source, args.cases, args.switch_at, args.chunks)
+    if args.out:
+        check_out(args.source, args.out)
+    plans = survey(scorer, source, args.source, args.out)
+    verdicts = []
+    for name, rollouts in source.by_system().items():
+        found = _obstacles(scorer, rollouts, [job for job, _ in plans if job.rollout.model_id == name])
+        found += ["--until-settled judges a sample"] * args.until_settled
+        verdicts.append(
+            f"{name}: no: {'; '.join(found)}" if found else f"{name}: yes, once every metric is scored"
+        )
+    section("Could be exported", verdicts)
+    return verdict(source, plans)
+
+
+def survey(scorer: Scorer, source: Source, origin: Path, out: Path | None) -> Plans:
+    """Print each file's case, what would fail or go unscored, the judge's cost and the models, for either benchmark."""
+    rollouts, plans, problems, warnings = source.rollouts, [], [], list(source.warnings)
+    if out and (out / "run.json").exists():
+        rollouts = resume(open_store(scorer, out, origin, source.by_system()), scorer, rollouts)
+    unscored: dict[str, dict[str, None]] = {}
+    for rollout in rollouts:
+        whose = f"{rollout.model_id} {rollout.case.case_id}"
+        try:
+            job, planned = scorer._plan(rollout)
+        except MediaError as error:
+            print(_line(rollout, "unusable"))
+            problems.append(f"{whose}: {error}")
+            continue
+        plans.append((job, planned))
+        media = job.media
+        shape = f"{media.duration_s:.1f} s, {media.width}x{media.height}, {media.fps:.4g} fps"
+        print(_line(rollout, "; ".join([shape, *media.notes()])))
+        doubts = [
+            late_switches(rollout.case, job.timeline),
+            *(sentence for _, sentence in media.suspicions()),
+        ]
+        warnings += [f"{whose}: {doubt}" for doubt in doubts if doubt]
+        possible = {item.metric for item in planned if not item.refusal}
+        for item in planned:
+            if item.metric not in possible and item.metric not in SUPPLEMENTARY:
+                unscored.setdefault(str(item.refusal), {})[item.metric] = None
+    section("Problems (each fails its case alone)", problems)
+    section("Warnings", warnings)
+    section(
+        "Will not be scored, for some or all videos",
+        [f"{', '.join(names)}: {why}" for why, names in unscored.items()],
+    )
+    if scorer._judged(scorer.metrics):
+        due = scorer._price(plans)
+        refusal = scorer._tools.withheld if due.calls else None
+        section(
+            "Judge",
+            [*readiness(scorer._tools), str(due), *([f"As asked, it is {refusal}"] if refusal else [])],
+        )
+    used = {item.metric for _, planned in plans for item in planned if item.features}
+    needed = scorer._weights([name for name in scorer.metrics if name in used])
+    weights = status_lines(needed, Library(scorer.profile.weights, scorer._tools.cache))
+    section("Models", weights and [*weights, *device_lines(scorer.profile), *local_time(plans)])
+    return plans
+
+
+def verdict(source: Source, plans: Plans) -> int:
+    print(f"\n{len(plans)} of {len(source.rollouts)} videos are ready to score.")
+    return int(len(plans) < len(source.rollouts))
+
+
+def _line(rollout: Rollout, facts: str) -> str:
+    case = rollout.case
+    seed = "" if rollout.seed == "0" else f", seed {rollout.seed}"
+    prompts = [
+        (0.0, case.prompt or "(no prompt)"),
+        *((update.start_s, update.prompt) for update in case.updates),
+    ]
+    file = rollout.video_path.name if rollout.video_path else "(no file)"
+    return "\n".join(
+        [
+            f"{rollout.model_id}: {file} -> case {case.case_id}{seed} ({case.track}; {facts})",
+            *(
+                f"  {start_s:4g} s  {textwrap.shorten(text, 90, placeholder=' ...')}"
+                for start_s, text in prompts
+            ),
+        ]
+    )
+
+
+def _obstacles(scorer: Scorer, rollouts: list[Rollout], jobs: list[Job]) -> list[str]:
+    """What would keep a system from being exported."""
+    whole = [job for job in jobs if job.timeline.whole.end_s == PAPER_DURATION_S]
+    tracks = Counter({rollout.case.case_id: rollout.case.track for rollout in rollouts}.values())
+    counts = f"{tracks['progressive']} + {tracks['interactive']}"
+    checks = {
+        "not the unmodified paper profile with 30 s intervals": not scorer._benchmark.is_paper,
+        "not all 32 metrics are selected": not set(OFFICIAL) <= set(scorer.metrics),
+        f"{counts} cases, not 160 a track": tracks != _OFFICIAL_CASES,
+        "a case has more than one seed": len(rollouts) > tracks.total(),
+        "a video is unusable": len(jobs) < len(rollouts),
+        "a video is not 180 s long": len(whole) < len(jobs),
+        "a video lacks 180 s of sound": any(
+            not job.media.audio or job.media.audio.end_s < PAPER_DURATION_S - TOLERANCE_S for job in whole
+        ),
+    }
+    return [reason for reason, applies in checks.items() if applies]
+
+
+def section(title: str, lines: list[str]) -> None:
+    if lines:
+        print(f"\n{title}:", *(f"  {line}" for line in lines), sep="\n")

@@ -1,0 +1,30 @@
+"""Generate videos with three procedural toy systems, and score them with the laptop profile."""
+
+import argparse
+from pathlib import Path
+
+from streamav_utils.cli import score
+from streamav_utils.files import bundled
+from streamav_utils.generation import generate
+from streamav_utils.inputs import load_cases
+from streamav_utils.systems import load_system
+
+_TOYS = ("toy-steady", "toy-drifting", "toy-glitchy")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", type=Path, default=Path("outputs/demo"), metavar="DIR", help="default: outputs/demo"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    print("The toy systems are procedural animations, not generative models.")
+    rollouts = args.out / "rollouts"
+    cases = load_cases(bundled("params/scenarios/toy")).cases.values()
+    for name in _TOYS:
+        generate(load_system(bundled(f"params/systems/{name}.yaml")), cases, rollouts / name)
+    parser = argparse.ArgumentParser()
+    score.add_arguments(parser)
+    options = [f"--out={args.out}", "--profile=laptop", "--interval=5", "--", str(rollouts)]
+    return score.run(parser.parse_args(options), simulate_raters=True)

@@ -1,0 +1,39 @@
+"""Make a system's rollouts and their manifest, or show what would run."""
+
+import argparse
+import shlex
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "system", metavar="SYSTEM.yaml", help="a system's file, or its name in params/systems"
+    )
+    parser.add_argument("--cases", metavar="PATH", help="the cases (default: the system's `cases`)")
+    parser.add_argument("--out", metavar="DIR", type=Path, help="default: outputs/rollouts/<name>")
+    parser.add_argument("--track", choices=("progressive", "interactive"), help="make only this track")
+    parser.add_argument(
+        "--videos",
+        metavar="PATH",
+        type=Path,
+        help="a web system's recordings; for any other system, silent videos that only need its Foley",
+    )
+    parser.add_argument("--dry-run", action="store_true", help="print every file and command; run nothing")
+
+
+def run(args: argparse.Namespace) -> int:
+    from streamav_utils import generation
+    from streamav_utils.notebook import batch
+
+    parameters = {name: getattr(args, name) for name in ("system", "cases", "out", "track", "videos")}
+    plan = generation.plan(**parameters)
+    if args.dry_run:
+        print("\n\n".join(filter(None, ["\n".join(plan.notes), plan.describe(), "\n".join(plan.to_fill_in)])))
+        return 0
+    plan.check()
+    batch.run_notebook("02_generate", parameters, plan.out / "02_generate.ipynb", show_output=True)
+    counts = plan.status().status.value_counts()
+    print(f"{plan.system.name}: " + ", ".join(f"{count} {state}" for state, count in counts.items()))
+    if "made" in counts:
+        print(f"Next: streamav score {shlex.quote(str(plan.manifest))} --out DIR")
+    return int("failed" in counts or "refused" in counts)

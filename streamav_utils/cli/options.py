@@ -1,0 +1,102 @@
+"""The options that `score`, `check` and `longav` share."""
+
+import argparse
+import math
+from pathlib import Path
+
+from streamav_utils.files import digest
+from streamav_utils.inputs import parse_seconds
+from streamav_utils.judge.consent import with_cap
+from streamav_utils.profiles import Profile, load_profile
+from streamav_utils.rollouts import ChunkLayout
+from streamav_utils.timeline import PAPER_INTERVAL_S
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def seconds(text: str) -> float:
+    return parse_seconds(text)
+
+
+def dollars(text: str) -> float:
+    return float(text.removeprefix("$"))
+
+
+def chosen_profile(args: argparse.Namespace) -> Profile | None:
+    """The profile that was named or given a budget, or None for neither.
+
+    The budget is the results folder's, so running the same command again does not spend it twice.
+    """
+    if args.max_cost is None:
+        return None if args.profile is None else load_profile(args.profile)
+    account = f"results-{digest(str(args.out and args.out.expanduser().resolve()))[:16]}"
+    return with_cap(load_profile(args.profile or "paper"), args.max_cost, account)
+
+
+def switch_times(text: str) -> tuple[float, ...]:
+    times = tuple(map(parse_seconds, names(text)))
+    if not all(before < after < math.inf for before, after in zip((0, *times), times, strict=False)):
+        raise argparse.ArgumentTypeError("the times must be above 0 and increasing, like 30,60,90")
+    return times
+
+
+def _chunks(text: str) -> ChunkLayout:
+    try:
+        first, following = map(int, names(text))
+        return ChunkLayout(first, following)
+    except ValueError:
+        raise argparse.ArgumentTypeError("expected two positive frame counts, like 9,12") from None
+
+
+def add_scoring_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--profile", help="paper (the default), laptop, or a YAML file")
+    add(
+        "--max-cost",
+        type=dollars,
+        metavar="USD",
+        help="the most that the judge may cost for this --out in all",
+    )
+    add(
+        "--cases",
+        metavar="PATH",
+        help="a dataset folder, a case_id,prompt table, a prompt file, or `official`",
+    )
+    add("--metrics", type=names, metavar="A,B", help="only these metrics; your own as file.py:Name")
+    add("--interval", type=seconds, default=PAPER_INTERVAL_S, metavar="SECONDS", help="default: 30")
+    add("--switch-at", type=switch_times, metavar="SECONDS,...", help="when a prompt file's prompts switch")
+    add("--chunks", type=_chunks, metavar="FIRST,NEXT", help="frames in the first chunk and in later ones")
+    add("--cache", metavar="DIR", help="default: $STREAMAV_CACHE, else the user's cache folder")
+
+
+def add_source(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "source",
+        type=Path,
+        metavar="SOURCE",
+        help="a manifest, a folder <system>/[<seed>/]<case>.mp4, or one video",
+    )
+
+
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--cluster", type=Path, metavar="FILE", help="score in shards: see params/clusters")
+    add("--no-report", action="store_true", help="write the tables and print the results, with no notebook")
+    add("--baseline", metavar="SYSTEM", help="the system that the others are compared with")
+
+
+def add_sampling_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--until-settled",
+        action="store_true",
+        help="judge in rounds, until each comparison with --baseline is settled",
+    )
+    add(
+        "--margin",
+        type=float,
+        metavar="SHARE",
+        help="a difference too small to matter, as a share of the range; default: 0.1",
+    )

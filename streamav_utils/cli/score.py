@@ -1,0 +1,117 @@
+"""Score videos, run the notebooks on them, and write the leaderboard and report."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from streamav_utils.analysis.sequential import Plan
+from streamav_utils.cli.options import (
+    add_run_options,
+    add_sampling_options,
+    add_scoring_options,
+    add_source,
+    chosen_profile,
+)
+from streamav_utils.cli.rounds import judge_until_settled, plan_rounds
+from streamav_utils.cli.scoring import (
+    agree_on_cost,
+    announce_device,
+    conclude,
+    score_all,
+    warn_of_late_switches,
+)
+from streamav_utils.cli.summary import print_summary
+from streamav_utils.errors import InputError
+from streamav_utils.inputs import check_out, load_rollouts
+from streamav_utils.messages import warn
+from streamav_utils.rollouts import Rollout
+from streamav_utils.scoring.order import case_order
+from streamav_utils.scoring.run import Run, Work, open_store, publish, score_runs
+from streamav_utils.scoring.scorer import Scorer
+from streamav_utils.systems import System
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_source(parser)
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the results folder")
+    add_scoring_options(parser)
+    add_run_options(parser)
+    add_sampling_options(parser)
+
+
+def run(args: argparse.Namespace, simulate_raters: bool = False) -> int:
+    scorer = Scorer(chosen_profile(args), args.metrics, args.interval, args.cache)
+    source = load_rollouts(args.source, args.cases, args.switch_at, args.chunks)
+    check_out(args.source, args.out)
+    plan = _rounds(args, scorer, source.rollouts)
+    systems = source.by_system()
+    store = open_store(scorer, args.out, args.source, systems)
+    if args.baseline not in (None, *systems, *store.systems()):
+        raise InputError(f"no system {args.baseline!r}: choose from {', '.join(systems | store.systems())}")
+    warn(*source.warnings)
+    inputs = {name: getattr(args, name) for name in ("source", "cases", "switch_at", "chunks")}
+    runs = [Run(System(name=name, **inputs), own, scorer, args.out, store) for name, own in systems.items()]
+    warn_of_late_switches(runs)
+    announce_device(scorer)
+    agree_on_cost(runs)
+    incomplete, errors = (_score_in_rounds(runs, plan), []) if plan else score_all(runs, args)
+    if not args.no_report:
+        errors += _run_notebooks(runs, args, simulate_raters)
+    incomplete |= print_summary(runs)
+    errors += _print_findings(args.out, args.baseline, scorer.metrics if args.metrics else None)
+    return conclude(args, incomplete, errors)
+
+
+def _rounds(args: argparse.Namespace, scorer: Scorer, rollouts: list[Rollout]) -> Plan | None:
+    if not args.until_settled:
+        if args.margin is not None:
+            raise InputError("--margin needs --until-settled")
+        return None
+    if args.cluster:
+        raise InputError("--until-settled judges in one process; leave out --cluster")
+    return plan_rounds(
+        rollouts, scorer.metrics, scorer.table, case_order(rollouts), args.baseline, args.margin
+    )
+
+
+def _score_in_rounds(runs: Sequence[Run], plan: Plan) -> bool:
+    """The unjudged metrics in full, and the judged ones on a sample. True if that is left incomplete."""
+    scorer, rollouts = runs[0].scorer, [rollout for run in runs for rollout in run.rollouts]
+    unjudged = [name for name in scorer.metrics if not scorer.table[name].judged]
+    setbacks = score_runs(runs, [(rollout, unjudged) for rollout in rollouts])
+
+    def score(work: Work) -> pd.DataFrame:
+        setbacks.extend(score_runs(runs, work, sample=True, begin=False))
+        return runs[0]._store.observations(rollout for rollout, _ in work)
+
+    finished = judge_until_settled(plan, rollouts, scorer.metrics, scorer.table, runs[0].out, score)
+    return publish(runs, setbacks) or not finished
+
+
+def _run_notebooks(runs: Sequence[Run], args: argparse.Namespace, simulate_raters: bool) -> list[Exception]:
+    from streamav_utils.notebook import batch
+    from streamav_utils.notebook.running import warm_kernels
+
+    own: dict[str, dict] = {
+        "12_human_alignment": {"simulate_raters": simulate_raters},
+        "13_failure_explorer": {"cache": args.cache},
+    }
+    with warm_kernels():
+        errors = batch.explain(runs, args.profile or "paper", args.cache)
+        try:
+            return errors + batch.analyze([args.out], args.out, {"baseline": args.baseline}, own)
+        except InputError as error:  # the scores are stored, and are still worth printing
+            return [*errors, error]
+
+
+def _print_findings(out: Path, baseline: str | None, metrics: list[str] | None) -> list[Exception]:
+    from streamav_utils.analysis.findings import as_text
+    from streamav_utils.analysis.study import load_study
+
+    try:
+        print(f"\n{as_text(load_study([out], metrics=metrics), baseline)}")
+    except InputError as error:
+        return [error]
+    return []

@@ -1,0 +1,110 @@
+"""What a scoring command prints of its results: the means, and what was marked or not scored."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from streamav_utils.cli.check import section
+from streamav_utils.errors import FAILURES, Status
+from streamav_utils.messages import some, warn
+from streamav_utils.metrics.table import DIAGNOSTICS, FOLLOWING, OWN, SUPPLEMENTARY, Metric
+from streamav_utils.scoring.run import Run
+from streamav_utils.store import load_results
+
+_LINES_SHOWN = 20
+
+
+def print_summary(runs: Sequence[Run], ours: Sequence[str] = (DIAGNOSTICS, FOLLOWING, OWN)) -> bool:
+    """True if a case failed, the judge stopped, or a metric that the user named was unavailable.
+
+    `ours` are the families of metrics from outside the benchmark.
+    """
+    scorer = runs[0].scorer
+    named, only_for = scorer._selection.named, scorer._benchmark.only_for
+    observations = pd.concat([run.observations() for run in runs], ignore_index=True)
+    computed = observations[observations["status"] == Status.COMPUTED]
+    # UpdateSeen is 1 wherever it is scored, so its mean says nothing. The findings count the updates.
+    hidden = {"UpdateSeen", *(() if named else SUPPLEMENTARY)}
+    flagged = computed[(computed["flag"] != "") & ~computed["metric"].isin(hidden)]
+    # The folder's other systems limit what is shared, here as in its tables and findings.
+    stored = load_results(runs[0].out, kind=scorer._benchmark.store)
+    means = scorer._benchmark.means(stored.cases, stored.observations)
+    asked = means["model_id"].isin(observations["model_id"]) & means["metric"].isin(observations["metric"])
+    means = means[asked & ~means["metric"].isin(hidden)]
+    _print_means(means, flagged, scorer.table, ours)
+    _print_notes(means)
+    _print_flags(flagged)
+    if observations["sample"].any():
+        sampled = observations.loc[observations["sample"], "metric"].unique()
+        print(f"\nJudged on a sample of the cases, which may differ by system: {', '.join(sampled)}.")
+    inside = observations["metric"].map(lambda name: scorer.table[name].family not in ours).astype(bool)
+    if not (inside.any() and observations.loc[inside, "paper_protocol"].all()):
+        print(f"\nNot {runs[0]._store.benchmark}'s protocol, so not comparable with its published values.")
+    shown = observations[~observations["metric"].isin(SUPPLEMENTARY)]
+    unavailable = shown[shown["status"] == Status.UNAVAILABLE]
+    idle = shown[(shown["status"] == Status.NOT_APPLICABLE) & ~shown["metric"].isin(computed["metric"])]
+    commonest = idle.value_counts(["metric", "reason"]).reset_index().drop_duplicates("metric")
+    idle = idle.merge(commonest[["metric", "reason"]])
+    for title, rows in (("Unavailable", unavailable), ("Not applicable", idle)):
+        groups = rows.groupby("reason", sort=False)["metric"]
+        _print_lines(title, [f"{', '.join(metrics.unique())}: {reason}" for reason, metrics in groups])
+    for name in sorted(named - set(observations["metric"])):
+        if (track := only_for.get(name, scorer.table[name].track)) != "both":
+            warn(f"{name} is only for {track} cases, and there are none")
+    missed = (observations["status"] == Status.UNAVAILABLE) & observations["metric"].isin(named)
+    return _print_failures(observations) or bool((missed | observations["stopped"]).any())
+
+
+def _print_means(
+    means: pd.DataFrame, flagged: pd.DataFrame, table: Mapping[str, Metric], ours: Sequence[str]
+) -> None:
+    marked = set(zip(flagged["model_id"], flagged["metric"], strict=True))
+    cells = [
+        f"{f'{row.value:.3f}' if row.scored else '-'} ({row.scored}/{row.expected})"
+        + "*" * ((row.model_id, row.metric) in marked)
+        + "‡" * (row.scored and not row.compared)
+        for row in means.itertuples()
+    ]
+    means = means.assign(cell=cells, track=means.get("track", ""))
+    for track, rows in means.groupby("track", sort=False):
+        wide = rows.pivot(index="metric", columns="model_id", values="cell")
+        scored = [name for name in table if name in set(rows.loc[rows["scored"] > 0, "metric"])]
+        for title, outside in (("Leaderboard", False), ("Measures outside the benchmark", True)):
+            if chosen := [name for name in scored if (table[name].family in ours) == outside]:
+                block = wide.loc[chosen].rename(index=lambda name: name + table[name].arrow)
+                print(f"\n{title}{track and f', {track}'}: mean (cases scored/expected)")
+                print(block.rename_axis(index=None, columns=None).fillna("").to_string())
+
+
+def _print_notes(means: pd.DataFrame) -> None:
+    groups = means[means["note"] != ""].groupby("note", sort=False)
+    lines = [f"{some(rows['metric'])} of {some(rows['model_id'])}: {note}" for note, rows in groups]
+    _print_lines("Warning, the systems differ (‡ marks means that cannot be compared)", lines)
+
+
+def _print_flags(flagged: pd.DataFrame) -> None:
+    """A line for each kind of flag, with its first instance."""
+    lines = []
+    for _, rows in flagged.groupby("flag", sort=False):
+        first, videos = rows.iloc[0], len(rows.drop_duplicates(["model_id", "case_id", "seed"]))
+        others = f" and {videos - 1} more" if videos > 1 else ""
+        metrics = ", ".join(rows["metric"].unique())
+        lines.append(f"{first['model_id']} {first['case_id']}{others} [{metrics}]: {first['reason'][:160]}")
+    _print_lines("Warning, * marks means that hold a suspect value", lines)
+
+
+def _print_failures(observations: pd.DataFrame) -> bool:
+    failures = observations[observations["status"].isin(FAILURES)]
+    groups = failures.groupby(["model_id", "case_id", "seed", "status", "reason"], sort=False)["metric"]
+    lines = []
+    for (model_id, case_id, seed, status, reason), metrics in groups:
+        which = "" if status == Status.GENERATION_FAILURE else f" [{', '.join(metrics.unique())}]"
+        lines.append(f"{model_id} {case_id}{'' if seed == '0' else f' seed {seed}'}{which}: {reason}")
+    _print_lines("Failed", lines)
+    return bool(lines)
+
+
+def _print_lines(title: str, lines: list[str]) -> None:
+    if len(lines) > _LINES_SHOWN:
+        lines = [*lines[:_LINES_SHOWN], f"and {len(lines) - _LINES_SHOWN} more, in case_scores.csv"]
+    section(title, lines)

@@ -1,0 +1,83 @@
+"""Fetch a profile's model weights ahead of time, and check them on their authors' examples."""
+
+import argparse
+from pathlib import Path
+
+from streamav_utils import longav
+from streamav_utils._evaluators.published_examples import EXAMPLES, self_check
+from streamav_utils._evaluators.selection import select
+from streamav_utils.cache import Cache
+from streamav_utils.errors import InputError, Unscored
+from streamav_utils.features import Tools
+from streamav_utils.models.catalogue import models_for
+from streamav_utils.models.status import describe, needed_weights, status_lines
+from streamav_utils.models.weights import Library, Weights
+from streamav_utils.profiles import load_profile
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--profile", default="paper", help="paper (the default), laptop, or a YAML file")
+    parser.add_argument("--metrics", metavar="A,B", help="only what these metrics need")
+    parser.add_argument(
+        "--to", type=Path, metavar="FOLDER", help="also copy the files here, for an offline machine"
+    )
+    parser.add_argument(
+        "--longav", action="store_true", help="also what `streamav longav` needs, in either mode"
+    )
+    parser.add_argument("--list", action="store_true", help="show each file's state, and download nothing")
+    parser.add_argument(
+        "--self-check", action="store_true", help="run CLIP, ImageBind and Synchformer on published examples"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    profile, cache = load_profile(args.profile), Cache()
+    selection = select(args.metrics or None, profile)
+    metrics = selection.names
+    library, needed = Library(profile.weights, cache), needed_weights(profile, metrics, selection.models)
+    for mode in longav.MODES if args.longav else ():
+        for weights, names in longav.needed_weights(profile, None, mode).items():
+            needed[weights] = list(dict.fromkeys([*needed.get(weights, ()), *names]))
+    files = list(needed)
+    used = {model for metric in metrics for model in models_for(profile, metric)}
+    checked = [model for model in EXAMPLES if model in used]
+    if args.self_check and not checked:
+        raise InputError(
+            "the self-check is for CLIP ViT-L/14, ImageBind and Synchformer, which this profile and these metrics lack"
+        )
+    print(
+        "\n".join(status_lines(needed, library)) or "These metrics need no expert model.",
+        flush=True,
+    )
+    if args.list:
+        return 0
+    folder = args.to and args.to.expanduser()
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)
+        files += [example for model in checked for example in EXAMPLES[model]]
+    passed = [_fetch(library, weights, folder) for weights in files]
+    for model in checked if args.self_check else ():
+        try:
+            outcome = self_check(Tools(profile, cache), model)
+            print(f"{model.name} {'passes' if outcome.passed else 'FAILS'} its self-check: {outcome.found}")
+            passed.append(outcome.passed)
+        except Unscored as why:
+            print(f"{model.name} was not checked: {why}")
+            passed.append(False)
+    if folder and all(passed):
+        print(f"Where you score, set STREAMAV_WEIGHTS to {folder.absolute()} or to a copy of it.")
+    return 0 if all(passed) else 1
+
+
+def _fetch(library: Library, weights: Weights, folder: Path | None) -> bool:
+    absent = not library.find(weights)
+    try:
+        library.fetch(weights)
+        if folder:
+            library.copy(weights, folder)
+    except Unscored as why:
+        print(why)
+        return False
+    if absent:
+        print(f"{weights.file}: {describe(weights, library)}")
+    return True

@@ -1,0 +1,71 @@
+"""Atomic writes, content hashes, safe file names and the bundled notebooks and params."""
+
+import hashlib
+import json
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+_PACKAGE = Path(__file__).parent
+
+
+def bundled(relative: str) -> Path:
+    """A path under `notebooks/` or `params/`: in the checkout, or where the wheel carries them."""
+    wheel = _PACKAGE / "_bundled"
+    return (wheel if wheel.is_dir() else _PACKAGE.parent) / relative
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex}.part{path.suffix}")
+    try:
+        yield scratch
+        os.replace(scratch, path)  # noqa: PTH105
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="")
+
+
+def write_json(path: Path, value: object) -> None:
+    write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """A stored object; empty if there is none, or it is damaged."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, TypeError):
+        return {}
+
+
+def digest(value: object) -> str:
+    """SHA-256 of a value's canonical JSON, in which a dataclass is the object of its fields."""
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"), default=field_values)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def field_values(instance: Any) -> dict[str, Any]:
+    """A dataclass's fields by name. `asdict` copies them deeply, which slows the planning of a study."""
+    return {field.name: getattr(instance, field.name) for field in fields(instance)}
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def safe_name(text: str) -> str:
+    """One path component for a user's text. Text that had to change gains a hash, so none collide."""
+    plain = re.sub(r"[^\w.-]+", "_", text).strip(".-")[:48]
+    return text if plain and plain == text else f"{plain}-{digest(text)[:8]}".lstrip("-")

@@ -1,0 +1,202 @@
+"""Running another project's script in its own environment, and timing it by its log."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+from pydantic import PositiveFloat, PositiveInt
+
+from streamav_utils.files import write_text
+from streamav_utils.generation.job import CaseFailed, Job, Settings
+
+_POLL_S = 0.01
+_SECRET = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Command:
+    """What a script is given. `files` are written first; `output` is a pattern under the job's folder."""
+
+    arguments: list[str]
+    files: dict[Path, str]
+    output: str
+    env: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Each log line with the time at which it began to appear, and when the output file did."""
+
+    lines: list[tuple[float, str]]
+    output_s: float
+
+    def matches(self, pattern: str | re.Pattern[str]) -> Iterator[tuple[float, re.Match[str]]]:
+        return ((time_s, match) for time_s, line in self.lines if (match := re.search(pattern, line)))
+
+
+class Timing(Settings):
+    """Log lines that bound generation. The clock stops when the output file appears.
+
+    `start` is the first line after the model has loaded. The first chunk is done at the
+    `first_chunk_count`-th match of `first_chunk`, or took the time in that pattern's group `ms`.
+    """
+
+    start: re.Pattern[str]
+    first_chunk: re.Pattern[str] | None = None
+    first_chunk_count: PositiveInt = 1
+
+    def read(self, trace: Trace) -> tuple[float | None, float | None]:
+        """Seconds to the whole video and to its first chunk; None for what the log does not show."""
+        start_s = next((time_s for time_s, _ in trace.matches(self.start)), None)
+        if start_s is None or trace.output_s <= start_s:
+            return None, None
+        total_s = trace.output_s - start_s
+        found = [m for m in trace.matches(self.first_chunk) if m[0] >= start_s] if self.first_chunk else []
+        if len(found) < self.first_chunk_count:
+            return total_s, None
+        time_s, match = found[self.first_chunk_count - 1]
+        first_s = float(match["ms"]) / 1000 if match.groupdict().get("ms") else time_s - start_s
+        return total_s, first_s if 0 < first_s <= total_s else None
+
+
+class Program(Settings):
+    """A checkout and its environment's interpreter. Relative `paths` start at the checkout."""
+
+    checkout: Path | None = None
+    python: str | None = None
+    paths: dict[str, Path | None] = {}
+    env: dict[str, str] = {}
+    timeout_s: PositiveFloat = 7200
+
+    @property
+    def folder(self) -> Path:
+        return self.checkout.expanduser().absolute() if self.checkout else Path("<checkout>")
+
+    @property
+    def interpreter(self) -> str:
+        # Not resolved: a virtual environment's python is a link, and following it leaves the environment.
+        found = shutil.which(Path(self.python).expanduser()) if self.python else None
+        return str(Path(found).absolute()) if found else self.python or "<python>"
+
+    def located(self) -> dict[str, str]:
+        return {
+            name: str(self.folder / path.expanduser()) if path else f"<{name}>"
+            for name, path in self.paths.items()
+        }
+
+    def unfilled(self, prefix: str) -> list[str]:
+        problems = []
+        if not self.checkout:
+            problems.append(f"fill in {prefix}.checkout, the folder that holds the code")
+        elif not self.folder.is_dir():
+            problems.append(f"{prefix}.checkout: there is no folder {self.folder}")
+        if not self.python:
+            problems.append(f"fill in {prefix}.python, the interpreter of that code's environment")
+        elif not shutil.which(self.interpreter):
+            problems.append(f"{prefix}.python: there is no program {self.python}")
+        for name, path in self.located().items():
+            if not self.paths[name]:
+                problems.append(f"fill in {prefix}.paths.{name}")
+            elif self.folder.is_dir() and not Path(path).exists():
+                problems.append(f"{prefix}.paths.{name}: {path} does not exist")
+        return problems
+
+    def show(self, command: Command, job: Job) -> str:
+        lines = []
+        for path, text in command.files.items():
+            lines += [f"write {path}", *(f"    {line}" for line in text.splitlines())]
+        settings = "".join(f"{name}={shlex.quote(value)} " for name, value in _shown(command.env).items())
+        lines.append(f"in {self.folder} run")
+        lines.append(f"    {settings}{shlex.join([self.interpreter, *command.arguments])}")
+        return "\n".join([*lines, f"take {job.work / command.output}"])
+
+    def run(self, command: Command, job: Job) -> tuple[Path, Trace]:
+        """Run a command, and return its output file and log. Some scripts exit with 0 after an error."""
+        for path, text in command.files.items():
+            write_text(path, text)
+        arguments = [self.interpreter, *command.arguments]
+        entry: dict[str, Any] = {"arguments": arguments, "cwd": str(self.folder), "env": _shown(command.env)}
+        job.commands.append(entry | {"files": {str(path): text for path, text in command.files.items()}})
+        env = os.environ | {"PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"}
+        env["PATH"] = os.pathsep.join([str(Path(self.interpreter).parent), env.get("PATH", "")])
+        env.pop("MPLBACKEND", None)  # A notebook's kernel names a back end that other environments lack.
+        with job.log.open("wb") as log:
+            process = subprocess.Popen(
+                arguments,
+                cwd=self.folder,
+                env=env | command.env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+            )
+        workers: set[psutil.Process] = set()
+        try:
+            trace = self._watch(process, job, command.output, workers)
+        finally:
+            _end(process, workers)
+        last = f"; its last line was {trace.lines[-1][1].strip()[:200]!r}" if trace.lines else ""
+        if process.returncode:
+            raise CaseFailed(f"the command exited with code {process.returncode}{last}")
+        found = list(job.work.glob(command.output))
+        if len(found) != 1:
+            count = f"{len(found)} files" if found else "no file"
+            raise CaseFailed(f"the command exited with code 0 but wrote {count} like {command.output}{last}")
+        return found[0], trace
+
+    def _watch(
+        self, process: subprocess.Popen[bytes], job: Job, output: str, workers: set[psutil.Process]
+    ) -> Trace:
+        began, output_s, census_s = time.monotonic(), None, 1.0
+        lines, unfinished = [], (0.0, b"")
+        with job.log.open("rb") as log:
+            while True:
+                exited = process.poll() is not None
+                appeared, written = output_s is None and any(job.work.glob(output)), log.read()
+                now_s = time.monotonic() - began
+                # A progress bar ends no line until its next update, so a line is dated by its first byte.
+                for piece in re.split(rb"([\r\n])", written):
+                    if piece in (b"\r", b"\n"):
+                        lines.append(unfinished)
+                        unfinished = (0.0, b"")
+                    elif piece:
+                        unfinished = (unfinished[0] if unfinished[1] else now_s, unfinished[1] + piece)
+                if appeared:
+                    output_s = now_s
+                if exited:
+                    break
+                if now_s > self.timeout_s:
+                    raise CaseFailed(f"the command was stopped at its timeout_s of {self.timeout_s:g}")
+                if now_s > census_s:  # once it has crashed, its workers can no longer be found
+                    workers.update(_descendants(process))
+                    census_s += 1
+                time.sleep(_POLL_S)
+        text = [(at, line.decode(errors="replace")) for at, line in (*lines, unfinished) if line.strip()]
+        return Trace(text, now_s if output_s is None else output_s)
+
+
+def _shown(env: dict[str, str]) -> dict[str, str]:
+    return {name: "<hidden>" if _SECRET.search(name) else value for name, value in env.items()}
+
+
+def _descendants(process: subprocess.Popen[bytes]) -> list[psutil.Process]:
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
+    return []
+
+
+def _end(process: subprocess.Popen[bytes], workers: set[psutil.Process]) -> None:
+    """Workers would otherwise keep the GPU from the next case."""
+    for worker in workers.union(_descendants(process)):
+        with suppress(psutil.NoSuchProcess):
+            worker.kill()
+    process.kill()
+    process.wait()

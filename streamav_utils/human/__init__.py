@@ -1,0 +1,1 @@
+"""The pairwise rating study: its page, and the ratings that come back."""

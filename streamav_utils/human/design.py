@@ -1,0 +1,213 @@
+"""Which comparisons people are asked to make (paper, Appendix E), and the key that decodes them."""
+
+import itertools
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from streamav_utils.analysis.breakdowns import case_table, update_table
+from streamav_utils.analysis.questions import PAPER_METRICS, QUESTIONS, question
+from streamav_utils.analysis.study import Study
+from streamav_utils.errors import InputError
+from streamav_utils.files import digest
+from streamav_utils.inputs import read_text
+from streamav_utils.metrics.table import METRICS, Metric
+from streamav_utils.own_files import OwnFiles
+
+_KEY_FORMAT = 1
+_COLUMNS = [
+    "task",
+    "metric",
+    "case_id",
+    "part",
+    "left",
+    "left_seed",
+    "right",
+    "right_seed",
+    "left_video",
+    "right_video",
+]
+_MOST_LEVELS = 12
+_NOT_FOR = dict.fromkeys(["VUF", "PVUAR", "PVRL"], "Audio-only") | dict.fromkeys(
+    ["AUF", "PAUAR", "PARL"], "Video-only"
+)
+
+
+def rated_metrics(study: Study) -> list[str]:
+    """The metrics that raters are asked about, among those that two systems have.
+
+    They are the paper's 17 or, failing those, our others that people can judge; and users' own and imported ones.
+    """
+    systems = study.computed.groupby("metric")["model_id"].nunique()
+    shared = [name for name in QUESTIONS if systems.get(name, 0) > 1]
+    added = [
+        name
+        for name, metric in study.table.items()
+        if name not in METRICS and metric.direction and not metric.drift_of and systems.get(name, 0) > 1
+    ]
+    return ([name for name in shared if name in list(QUESTIONS)[:PAPER_METRICS]] or shared) + added
+
+
+def balanced_cases(study: Study, per_track: int = 30, seed: int = 0) -> list[str]:
+    """Cases that two systems have videos of, chosen so that each label keeps its share of the track."""
+    _require_count("cases_per_track", per_track)
+    _require_count("seed", seed, least=0)
+    usable = study.cases.dropna(subset="scored_s")
+    systems = usable.groupby(["track", "case_id"])["model_id"].nunique()
+    labels, generator, chosen = case_table(study.cases).set_index("case_id"), np.random.default_rng(seed), []
+    for _, rows in systems[systems > 1].reset_index().groupby("track"):
+        pool = labels.loc[generator.permutation(rows["case_id"].to_numpy())]
+        pool = pool.loc[:, pool.nunique().between(2, _MOST_LEVELS)]
+        has = pd.get_dummies(pool).to_numpy(dtype=float) if pool.shape[1] else np.zeros((len(pool), 1))
+        surplus, taken = has - has.mean(axis=0), np.zeros(len(pool), dtype=bool)
+        for _ in range(min(per_track, len(pool))):
+            imbalance = ((surplus[taken].sum(axis=0) + surplus) ** 2).sum(axis=1).round(9)
+            taken[np.argmin(np.where(taken, np.inf, imbalance))] = True
+        chosen += list(pool.index[taken])
+    return sorted(set(chosen))
+
+
+def design_tasks(study: Study, cases: Sequence[str], pairs: int = 120, seed: int = 0) -> pd.DataFrame:
+    """Up to `pairs` comparisons for each rated metric, in random order and with random sides.
+
+    Pairs of systems, systems and cases are each used as evenly as possible, and no comparison repeats.
+    A per-update metric is asked about one update (`part`) that it applies to.
+    """
+    _require_count("pairs_per_metric", pairs)
+    generator = np.random.default_rng(seed)
+    usable = study.cases[study.cases["case_id"].isin(cases)].dropna(subset="scored_s")
+    rollouts = usable.sample(frac=1, random_state=generator).drop_duplicates(["model_id", "case_id"])
+    updates, videos = update_table(rollouts, per_rollout=True), _videos(rollouts)
+    scored = study.computed[["metric", "model_id"]].drop_duplicates()
+    rows = []
+    for metric in rated_metrics(study):
+        having = rollouts[rollouts["model_id"].isin(scored.loc[scored["metric"] == metric, "model_id"])]
+        offers = _offers(metric, study.table, having, updates)
+        drawn = list(_balanced_pairs(offers, pairs, generator))
+        for index in generator.permutation(len(drawn)):
+            case_id, pair = drawn[index]
+            left, right = pair if generator.random() < 0.5 else pair[::-1]
+            (left_seed, parts), (right_seed, others) = offers[left][case_id], offers[right][case_id]
+            common = sorted(parts & others)
+            part = common[generator.integers(len(common))]
+            task = [metric, case_id, part, left, left_seed, right, right_seed]
+            task += [videos[left, case_id, left_seed], videos[right, case_id, right_seed]]
+            # The letter keeps a spreadsheet from seeing a number.
+            rows.append([f"t{digest([seed, *task])[:10]}", *task])
+    return pd.DataFrame(rows, columns=_COLUMNS)
+
+
+def tasks_within(study: Study, tasks: pd.DataFrame) -> pd.DataFrame:
+    """The comparisons between two of the study's systems, on the metrics that it was narrowed to, if it was."""
+    chosen = tasks["metric"].isin(study.metrics) | (not study.named_metrics)
+    return tasks[chosen & tasks["left"].isin(study.systems) & tasks["right"].isin(study.systems)]
+
+
+def _videos(cases: pd.DataFrame) -> dict[tuple[str, ...], str]:
+    """Each rollout's content hash."""
+    return cases.set_index(["model_id", "case_id", "seed"])["content_hash"].fillna("").to_dict()
+
+
+def replaced_videos(study: Study, tasks: pd.DataFrame) -> list[str]:
+    """The rollouts that were scored from another video than the one that raters were shown."""
+    videos = _videos(study.cases)
+    replaced = set()
+    for side in ("left", "right"):
+        for system, case_id, seed, shown in tasks[[side, "case_id", f"{side}_seed", f"{side}_video"]].values:
+            if videos.get((system, case_id, seed), shown) != shown:
+                replaced.add(f"{system} {case_id}")
+    return sorted(replaced)
+
+
+_Offers = dict[str, dict[str, tuple[str, set[str]]]]
+
+
+def _offers(
+    metric: str, table: Mapping[str, Metric], rollouts: pd.DataFrame, updates: pd.DataFrame
+) -> _Offers:
+    """By system and case: the seed shown, and the parts that the question can be asked about."""
+    asked, track = question(metric, table), table[metric].track
+    fit = (rollouts["track"] == track) | (track == "both")
+    fit &= rollouts["has_audio"] | (asked.senses == "picture") | (metric == "HDF" or metric not in QUESTIONS)
+    if asked.shows in ("prompt", "ends"):
+        fit &= rollouts["prompt"].notna()
+    if asked.shows == "ends":
+        fit &= rollouts["scored_s"] > rollouts["interval_s"]
+    rows = rollouts.loc[fit, ["model_id", "case_id", "seed"]]
+    if track == "interactive":
+        applies = updates["modality"] != _NOT_FOR.get(metric, "")
+        if metric == "HDF":
+            applies = updates["depends_on"].notna()
+        rows = rows.merge(updates.loc[applies, ["model_id", "case_id", "part"]])
+    else:
+        rows = rows.assign(part="whole")
+    offers: _Offers = {}
+    for system, case_id, seed, part in rows.to_numpy():
+        offers.setdefault(system, {}).setdefault(case_id, (seed, set()))[1].add(part)
+    return offers
+
+
+def _balanced_pairs(
+    offers: _Offers, count: int, generator: np.random.Generator
+) -> Iterator[tuple[str, tuple[str, str]]]:
+    """Always draw among the pairs, then the systems, then the cases that have been used least."""
+    unused = {
+        (a, b): sorted(
+            case for case in offers[a].keys() & offers[b].keys() if offers[a][case][1] & offers[b][case][1]
+        )
+        for a, b in itertools.combinations(sorted(offers), 2)
+    }
+    pairs: Counter[tuple[str, str]] = Counter()
+    systems: Counter[str] = Counter()
+    cases: Counter[str] = Counter()
+
+    def least(options: list[Any], uses: list[Any]) -> Any:
+        fewest = min(uses)
+        tied = [option for option, used in zip(options, uses, strict=True) if used == fewest]
+        return tied[generator.integers(len(tied))]
+
+    for _ in range(count):
+        if not (options := [pair for pair, left in unused.items() if left]):
+            return
+        pair = least(options, [(pairs[a, b], systems[a] + systems[b]) for a, b in options])
+        case_id = least(unused[pair], [cases[case] for case in unused[pair]])
+        unused[pair].remove(case_id)
+        pairs[pair] += 1
+        cases[case_id] += 1
+        systems.update(pair)
+        yield case_id, pair
+
+
+def _require_count(name: str, value: object, least: int = 1) -> None:
+    if not isinstance(value, int) or value < least:
+        raise InputError(f"{name} is a whole number from {least}, not {value!r}")
+
+
+def save_key(folder: Path, tasks: pd.DataFrame) -> None:
+    """Write `key.json`. A different key is never replaced, since ratings are useless without theirs."""
+    kept = load_key(folder)
+    if kept is None:
+        key = {"format": _KEY_FORMAT, "tasks": tasks[_COLUMNS].to_dict("records")}
+        OwnFiles(folder).write(folder / "key.json", json.dumps(key, indent=1, ensure_ascii=False) + "\n")
+    elif list(kept["task"]) != list(tasks["task"]):
+        raise InputError(f"{folder} already holds the key of another study; choose another study_folder")
+
+
+def load_key(folder: Path) -> pd.DataFrame | None:
+    """The tasks of the page that was built in a folder, or None if none was."""
+    path = folder / "key.json"
+    if not path.exists():
+        return None
+    text = read_text(path)
+    try:
+        key = json.loads(text)
+        if key["format"] == _KEY_FORMAT:
+            return pd.DataFrame(key["tasks"])[_COLUMNS]
+    except (ValueError, KeyError, TypeError):
+        pass
+    raise InputError(f"{path}: not a rating key that this release can read; restore it from a copy")

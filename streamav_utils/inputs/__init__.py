@@ -1,0 +1,35 @@
+"""Reading and validating what users hand in."""
+
+from streamav_utils.inputs.case_files import CaseSet, load_cases
+from streamav_utils.inputs.case_records import (
+    VIDEO_SUFFIXES,
+    case_record,
+    loose_id,
+    parse_case,
+    parse_cases,
+    plain_name,
+    respellings,
+)
+from streamav_utils.inputs.folders import (
+    check_out,
+    is_results,
+    is_video,
+    listed,
+    sound_beside,
+    step_of,
+    video_entry,
+)
+from streamav_utils.inputs.json_rows import read_json_rows
+from streamav_utils.inputs.matching import Matcher
+from streamav_utils.inputs.params import read_yaml, validate
+from streamav_utils.inputs.sources import Source, duplicates, load_rollouts, with_missing
+from streamav_utils.inputs.tables import (
+    NO_VALUE,
+    TOTAL,
+    has_columns,
+    parse_number,
+    parse_seconds,
+    read_table,
+    read_text,
+    write_csv,
+)

@@ -1,0 +1,322 @@
+"""A judge behind an API: retries, validation, the rate limit, the spending cap and stopping."""
+
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+from filelock import FileLock
+
+from streamav_utils.cache import Value
+from streamav_utils.errors import Stopped, Unavailable, Unscored
+from streamav_utils.features import Tools
+from streamav_utils.files import digest
+from streamav_utils.judge.attachments import attach, describe, frame_count, input_tokens
+from streamav_utils.judge.batch import PENDING, Batches
+from streamav_utils.judge.call_pool import pause
+from streamav_utils.judge.calls import FORMAT, Call, Caveat
+from streamav_utils.judge.jobs import Outcome
+from streamav_utils.judge.ledger import Ledger
+from streamav_utils.judge.questions import Question
+from streamav_utils.judge.refusals import CallFailed, with_retries
+from streamav_utils.judge.settings import JudgeSettings, _Route
+from streamav_utils.judge.transport import Reply, Request, key_problem, user_turn, without_key
+
+if TYPE_CHECKING:
+    from streamav_utils.judge.gemini import Gemini
+    from streamav_utils.judge.openai import Server
+
+T = TypeVar("T")
+
+_OUTAGE_CALLS = 20
+_SAME_REFUSALS = 8
+_VLLM_FRAMES = 32  # What vLLM keeps of a video unless it is started otherwise.
+_ALL_FRAMES = (
+    """start it with --media-io-kwargs '{"video":{"num_frames":-1}}', or set judge.video_as to frames"""
+)
+
+
+class RemoteJudge:
+    def __init__(self, tools: Tools, settings: JudgeSettings) -> None:
+        self._tools, self._settings = tools, settings
+        self._ledger = Ledger(tools.cache.folder, settings)
+        self._batches = Batches(tools, settings, self._gemini)
+        self._why_stopped = ""
+        self._first_call = threading.Lock()
+        self._tried = self._reached = self._answered = False
+        self._failures_in_a_row = 0
+        self._refusals: list[str] = []
+        self._frames_seen: dict[int, bool | None] = {}
+        tools.at_finish.append(self._batches.finish)
+
+    def identities(self, question: Question) -> list[dict[str, Any]]:
+        """All that can change the verdict, the taps aside; then the same for the first release, if it differs."""
+        now = self._identity(question) | ({"frame_rate_sent": True} if self._video_frames(question) else {})
+        earlier = self._identity(question._as_earlier())
+        return [now] if earlier == now else [now, earlier]
+
+    def _identity(self, question: Question) -> dict[str, Any]:
+        return self._settings._model_identity() | {
+            "system": question.instruction,
+            "user": user_turn(question),
+            "media": [describe(item) for item in question.media],
+            "schema": question.schema,
+            "temperature": question.temperature,
+        }
+
+    def _video_frames(self, question: Question) -> int:
+        """The frames in the longest clip that goes to a server as a video."""
+        as_video = self._settings.backend == "openai" and self._settings.video_as == "video_url"
+        return frame_count(question) if as_video else 0
+
+    def caveat(self, call: Call, value: Value) -> Caveat | None:
+        """Why a score from this verdict must be marked."""
+        settings, needed = self._settings, frame_count(call.question)
+        again = "set judge.reask_earlier to ask again"
+        earlier = digest(value["request"]) != digest(self.identities(call.question)[0])
+        if needed > (settings._frame_limit or needed):
+            return Caveat(
+                "few_frames", f"shown {settings.max_frames} of {needed} frames; raise judge.max_frames"
+            )
+        if self._video_frames(call.question) > _VLLM_FRAMES and not value.get("all_frames_seen"):
+            why = again if earlier else "it does not count their tokens"
+            return Caveat(
+                "few_frames", f"the server may have kept only {_VLLM_FRAMES} of {needed} frames; {why}"
+            )
+        if earlier:
+            how = "with the earlier field order" if call.question.earlier else "without the frame rate"
+            return Caveat("earlier_question", f"asked {how}; {again}")
+        return None
+
+    def receive(self, call: Call) -> None:
+        """Put a reply that a batch job has brought into the cache, or leave the question to be asked again."""
+        settings, batches = self._settings, self._batches
+        if settings.backend != "gemini":
+            return
+        if not key_problem(settings):
+            batches.collect()
+        if not (replies := batches.arrived(call.key)):
+            return
+        if value := self._value(call, replies, "batch"):
+            self._tools.cache.put(call.key, value)
+        if (last := replies[-1]).output_tokens != 0:  # Otherwise the model never saw the question.
+            tokens = last.input_tokens or 0, last.output_tokens or settings.output_tokens_per_call
+            batches.records.note(call.question.kind, call.key, Outcome(bool(value), *tokens))
+        batches.records.keep_replies(call.key, [] if value else replies, read=len(replies))
+
+    def ready(self, call: Call) -> None:
+        """Raise `Unscored` if the call cannot be made: no key, no room, or the run has stopped."""
+        self._check_running()
+        if call.key:
+            self._admit(call)
+        if (frames := self._video_frames(call.question)) > _VLLM_FRAMES:
+            if frames not in self._frames_seen:
+                self._frames_seen[frames] = self._sees_all(frames)
+            if self._frames_seen[frames] is False:
+                raise Unavailable(f"the server drops frames from a clip of {frames}; {_ALL_FRAMES}")
+
+    def _admit(self, call: Call) -> None:
+        """Raise `Unscored` for a question that is in a batch job, whatever the route, or that no job may take."""
+        invalid = self._batches.records.history(call.key)[0]
+        if self._settings.route == "batch" and len(invalid) >= self._settings.invalid_attempts:
+            problem = self._read(call.question, invalid[-1])["problem"]
+            why = (
+                f"the judge gave no valid verdict in {len(invalid)} batch jobs: {problem}. "
+                "To try again, raise judge.invalid_attempts, or set judge.route to flex"
+            )
+            if "blocked" not in problem:  # That is down to one video, and says nothing of the others.
+                self._batches.end_trial(call.question.kind, why)
+            raise Unscored(why)
+        # A question on its second try keeps its place in a trial, so that a trial that fails comes to an end.
+        self._batches.admit(call.key, call.question, take_place=bool(invalid))
+
+    def answer(self, call: Call, tapped: Sequence[Any]) -> Value:
+        """The verdict, with the request and the raw reply."""
+        self.ready(call)
+        request = Request(call.question, list(attach(call.question, tapped, self._settings)), call.repeat)
+        # Text calls go directly, since the other questions cannot be planned without their answers.
+        if not call.key:
+            return self._ask(call, request)
+        if self._settings.route == "batch":
+            self._batches.add(call.key, call.question, self._gemini().batch_line(call.key, request))
+            raise Stopped(PENDING)
+        return self.paying_once(call.key, partial(self._ask, call, request))
+
+    def paying_once(self, key: str, ask: Callable[[], Value]) -> Value:
+        """What `ask` gives, cached under `key`. If another process is asking the same, its answer instead."""
+        cache, records = self._tools.cache, self._batches.records
+        lock = cache.folder / "judge" / "locks" / f"{key}.lock"
+        with FileLock(lock):
+            if any(key in job.usd for job in records.open_jobs()) or records.unread(key):
+                raise Stopped(PENDING)
+            value = cache.get(key) or ask()
+            # On a full disk the caller stores it. Once it is cached, the lock is of no more use.
+            with suppress(OSError):
+                cache.put(key, value)
+                lock.unlink()
+        return value
+
+    def _ask(self, call: Call, request: Request) -> Value:
+        """Ask directly, and again while the reply is invalid."""
+        settings, route = self._settings, self._settings._direct_route
+        send = self._gemini().send if settings.backend == "gemini" else self._server().send
+        estimate = self._estimate(call.question, route)
+        replies: list[Reply] = []
+        for _ in range(settings.invalid_attempts):
+            replies.append(self._persist(partial(self._under_cap, partial(send, request), estimate)))
+            self._answered = True
+            if value := self._value(call, replies, route):
+                seen = self._frames_seen.get(self._video_frames(call.question))
+                return value | ({"all_frames_seen": True} if seen else {})
+            problem = self._read(call.question, replies[-1])["problem"]
+            request = replace(request, problems=(*request.problems, problem))
+        raise Unscored(f"the judge gave no valid verdict in {len(replies)} tries: {problem}")
+
+    def _read(self, question: Question, reply: Reply) -> Value:
+        """A reply's record, with its `verdict` or its `problem`."""
+        try:
+            if reply.fault or not reply.text.strip():
+                raise ValueError(reply.fault or "the reply is empty")
+            found: Value = {"verdict": question.parse(reply.text)}
+        except ValueError as error:
+            found = {"problem": str(error)}
+        usage = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
+        return without_key(
+            self._settings, found | {"reply": reply.raw, "model_version": reply.model_version, "usage": usage}
+        )
+
+    def _value(self, call: Call, replies: list[Reply], route: _Route) -> Value | None:
+        """What to cache if the last reply is valid, or else None."""
+        *rejected, last = (self._read(call.question, reply) for reply in replies)
+        asked = {"request": self.identities(call.question)[0]}
+        if "verdict" in last:
+            estimate = self._estimate(call.question, route)
+            return {
+                "format": FORMAT,
+                "question": call.question.name,
+                "rubric_version": call.question.version,
+                "repeat": call.repeat,
+                **last,
+                **asked,
+                "cost_usd": sum(reply.cost_usd(self._settings, route, estimate) for reply in replies),
+            } | ({"rejected": rejected} if rejected else {})
+        media_hash = call.job and call.job.media.content_hash
+        self._ledger.keep_rejected({"question": call.question.name, "media_hash": media_hash} | asked | last)
+        return None
+
+    def _sees_all(self, frames: int) -> bool | None:
+        """Whether a server reads a clip this long whole, or None if its token counts do not tell."""
+
+        def tokens(count: int) -> int:
+            estimate = self._settings.cost_usd(count * self._settings.tokens_per_frame, 1)
+            probe = partial(self._server().probe, count)
+            return self._persist(partial(self._under_cap, probe, estimate)).input_tokens or 0
+
+        # It does if a shorter clip counts fewer tokens: two frames shorter, since Qwen takes them in pairs.
+        if (whole := tokens(frames)) > tokens(frames - 2):
+            return True
+        counts_frames = whole > tokens(2)
+        return False if counts_frames else None
+
+    def _persist(self, attempt: Callable[[], T]) -> T:
+        """The result of an attempt, after any failures that may pass."""
+        settings = self._settings
+
+        def once() -> T:
+            # The first request goes alone, so that a bad key costs one request and not one a thread.
+            with self._first_call:
+                if not self._tried:
+                    try:
+                        return self._in_turn(attempt)
+                    finally:
+                        self._tried = True
+            return self._in_turn(attempt)
+
+        try:
+            return with_retries(settings, once, self._wait)
+        except CallFailed as failure:
+            said, may_pass = failure.said(settings), failure.may_pass
+        if not may_pass:
+            self._refusals.append(said)
+            if not self._answered and self._refusals.count(said) >= _SAME_REFUSALS:
+                self._stop(
+                    f"the judge refused {_SAME_REFUSALS} questions alike and answered none ({said}). "
+                    "Mend what the message names, or leave out the metrics that it cannot answer"
+                )
+            raise Unscored(f"the judge refused the request ({said})")
+        if not self._reached:
+            self._stop(f"the judge cannot be reached: {said}; check the network or judge.base_url")
+        self._failures_in_a_row += 1
+        if self._failures_in_a_row >= _OUTAGE_CALLS:
+            self._stop(f"the judge failed {_OUTAGE_CALLS} calls in a row ({said}); run again later")
+        raise Unscored(f"the judge failed {settings.attempts} times: {said}")
+
+    def _in_turn(self, attempt: Callable[[], T]) -> T:
+        """One attempt under the rate limit, noting what its outcome says of the judge."""
+        self._wait(0)
+        while wait_s := self._ledger.take_turn():
+            self._wait(wait_s)
+        try:
+            result = attempt()
+        except CallFailed as failure:
+            self._reached |= failure.sent
+            if failure.advice:
+                self._stop(f"the judge stopped ({failure.said(self._settings)}). {failure.advice}")
+            if failure.wait_s > 0:
+                self._ledger.hold(failure.wait_s)
+            raise
+        self._reached, self._failures_in_a_row = True, 0
+        return result
+
+    def _under_cap(self, send: Callable[[], Reply], estimate: float) -> Reply:
+        """One request, charged at its estimate as it leaves and at its reported usage when it returns."""
+        settings, ledger = self._settings, self._ledger
+        with ledger.in_flight(estimate, self._wait):
+            try:
+                ledger.reserve(estimate)
+            except Stopped as why:
+                self._stop(str(why))
+            try:
+                reply = send()
+            except CallFailed as failure:
+                # A request that timed out may have been billed, so its estimate stays charged.
+                if failure.status or not failure.sent:
+                    ledger.adjust(-estimate, ledger.budget)
+                raise
+            ledger.adjust(
+                reply.cost_usd(settings, settings._direct_route, estimate) - estimate, ledger.budget
+            )
+        return reply
+
+    def _estimate(self, question: Question, route: _Route) -> float:
+        settings = self._settings
+        return settings.cost_usd(input_tokens(question, settings), settings.output_tokens_per_call, route)
+
+    def _wait(self, seconds: float) -> None:
+        """Sleep, and raise as soon as the run is interrupted or the judge stops."""
+        pause(seconds, self._check_running)
+
+    def _check_running(self) -> None:
+        if self._why_stopped:
+            raise Stopped(self._why_stopped)
+        if problem := key_problem(self._settings):
+            raise Unavailable(problem)
+        if withheld := self._tools.withheld:
+            raise type(withheld)(str(withheld))
+
+    def _stop(self, why: str) -> NoReturn:
+        """Refuse this call and every later one."""
+        self._why_stopped = why
+        raise Stopped(why) from None
+
+    def _gemini(self) -> "Gemini":
+        from streamav_utils.judge.gemini import Gemini
+
+        return self._tools.once("judge transport", partial(Gemini, self._settings))
+
+    def _server(self) -> "Server":
+        from streamav_utils.judge.openai import Server
+
+        return self._tools.once("judge transport", partial(Server, self._settings))

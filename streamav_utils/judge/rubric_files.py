@@ -1,0 +1,69 @@
+"""Rubric files: the shipped ones, each replaced by a file of the same name in the profile's folder.
+
+`released.json` lists a folder's rubrics, each with the digest that tells whether its file has been edited.
+"""
+
+import json
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from streamav_utils.errors import InputError
+from streamav_utils.files import digest
+from streamav_utils.inputs import read_text
+from streamav_utils.judge.questions import Excerpt, Image, Question, Schema, Still
+
+SHIPPED = Path(__file__).with_name("rubrics")
+
+_SMALL_MODEL = re.compile(r"^\[small model\][ \t]*$", re.MULTILINE | re.IGNORECASE)
+
+
+class Rubric(NamedTuple):
+    """`text` instructs the judge.
+
+    `small_model` is sent to no judge. Stored results hashed it into their protocol with the rest of a rubric.
+    """
+
+    version: str
+    text: str
+    small_model: dict[str, str]
+
+    def question(self, name: str, schema: Schema, *media: Excerpt | Still | Image, **rest: Any) -> Question:
+        return Question(name, self.text, schema, media, version=self.version, **rest)
+
+
+def load_rubrics(folder: Path | None = None, shipped: Path = SHIPPED) -> dict[str, Rubric]:
+    released = _released(shipped)
+    paths = {name: shipped / f"{name}.txt" for name in released}
+    if folder is not None:
+        names = {name.lower(): name for name in released}
+        files = [path for path in sorted(folder.expanduser().glob("[!.]*")) if path.suffix.lower() == ".txt"]
+        if not files:
+            raise InputError(f"{folder} is not a folder of .txt rubrics; start from a copy of {shipped}")
+        for path in files:
+            if (name := names.get(path.stem.lower())) is None:
+                raise InputError(f"{path} replaces no rubric; the names are {', '.join(released)}")
+            paths[name] = path
+    return {name: _read(path, released[name].get("small model", {})) for name, path in paths.items()}
+
+
+def earlier_rubric(name: str, rubric: Rubric) -> Rubric:
+    """A released rubric as the first release worded it, asking for the reason first. Any other is unchanged."""
+    path, released = SHIPPED / "earlier" / f"{name}.txt", _released(SHIPPED)[name]
+    unedited = digest([rubric.version, rubric.text]).startswith(released["digest"])
+    return _read(path, rubric.small_model) if unedited and path.exists() else rubric
+
+
+def _released(shipped: Path) -> dict[str, dict[str, Any]]:
+    return json.loads(read_text(shipped / "released.json"))
+
+
+def _read(path: Path, small_model: dict[str, str]) -> Rubric:
+    whole = read_text(path).strip()
+    header = re.match(r"version:[ \t]*(\S.*)\n", whole, re.IGNORECASE)
+    text, *unsent = _SMALL_MODEL.split(whole[header.end() :] if header else whole)
+    if not text.strip():
+        raise InputError(f"{path} holds no rubric")
+    lines = re.findall(r"^(.*?):(.*)$", "\n".join(unsent), re.MULTILINE)
+    small_model = small_model | {name.strip(): question.strip() for name, question in lines}
+    return Rubric(header[1].strip() if header else "unversioned", text.strip(), small_model)

@@ -1,0 +1,65 @@
+"""Advice in messages: the name that was probably meant, and the command's options as a notebook has them."""
+
+import difflib
+import re
+import sys
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import tqdm
+
+_PARAMETERS = "cases|switch-at|chunks|interval|metrics|profile|cache|out|systems|baseline"
+_OPTION = re.compile(rf"(?<![\w/-])`?--({_PARAMETERS})\b(?: (FIRST,NEXT|laptop|paper|\d+(?:\.\d+)?)\b)?`?")
+_COMMAND = re.compile(r"`streamav [^`]*`")
+
+
+def warn(*texts: str) -> None:
+    """Print each text as a warning."""
+    for text in texts:
+        print(f"warning: {text}", file=sys.stderr)
+
+
+def suggestion(typed: str, known: Collection[str], otherwise: str) -> str:
+    """`did you mean X?`, or `otherwise` followed by all the known names."""
+    by_lower_case = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(typed.lower(), by_lower_case, n=1)
+    return (
+        f"did you mean {by_lower_case[close[0]]}?" if close else f"{otherwise} {', '.join(known) or 'none'}"
+    )
+
+
+def some(names: Iterable[object], limit: int = 8) -> str:
+    """The first few of a list, and how many more there are."""
+    listed = list(dict.fromkeys(map(str, names)))
+    return ", ".join(listed[:limit]) + (f" and {len(listed) - limit} more" if len(listed) > limit else "")
+
+
+def no_judge(profile: str) -> str:
+    """That a profile has no judge, and how to get one."""
+    return (
+        f"the profile {profile} has no judge; use the profile paper with GEMINI_API_KEY set, "
+        "or omni with your own server (docs/judge.md)"
+    )
+
+
+def for_notebook(message: str) -> str:
+    """`give --chunks FIRST,NEXT` becomes `give chunks="FIRST,NEXT"`. A whole quoted command stays as it is."""
+
+    def parameter(option: re.Match[str]) -> str:
+        name, value = option[1].replace("-", "_"), option[2]
+        if any(command.start() < option.start() < command.end() for command in _COMMAND.finditer(message)):
+            return option[0]
+        if value is None:
+            return f"`{name}`"
+        return f"`{name}={value}`" if value[0].isdigit() else f'`{name}="{value}"`'
+
+    return _OPTION.sub(parameter, message)
+
+
+class Progress(tqdm.tqdm):
+    """Shown in a terminal or a notebook. It is text, since a widget would stay in a notebook's stored output."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        watched = sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
+        hidden = options.get("disable") or not watched
+        super().__init__(*arguments, **options | {"file": sys.stderr, "disable": hidden})

@@ -1,0 +1,62 @@
+"""What each stored curve means: its unit, the metrics that it explains, and where their events begin."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from streamav_utils.metrics.detectors.drift import COLOUR, DETAIL, IDENTITY, Drift
+from streamav_utils.metrics.events import DENSE_OFFSET, DESYNC_S, LOW_SCORES, MAJOR_FAULTS
+
+
+class Curve(NamedTuple):
+    """`rule` says in words how `thresholds` make an event."""
+
+    meaning: str = ""
+    metrics: tuple[str, ...] = ()
+    thresholds: tuple[float, ...] = ()
+    rule: str = ""
+
+
+def _drift(meaning: str, metric: str, drift: Drift) -> Curve:
+    rule = f"an event is a stretch over {drift.onset:g} that holds over {drift.failure:g} for 2 s"
+    return Curve(f"{meaning}, 0 to 1", (metric,), (drift.onset, drift.failure), rule)
+
+
+CURVES = {
+    "motion": Curve(
+        "Picture change in half a second, 0 to 1", ("Motion", "Freeze", "Cuts", "PictureLoop", "SC", "BC")
+    ),
+    "brightness": Curve("Mean brightness, 0 to 1", ("Black", "Flashes")),
+    "loudness": Curve(
+        "Sound level, dB below full scale", ("Dropouts", "Clicks", "Clipping", "LoudnessJumps", "SoundLoop")
+    ),
+    "colour_drift": _drift("Colours' distance from the opening", "ColourDrift", COLOUR),
+    "detail_loss": _drift("Share of fine detail lost since the opening", "DetailLoss", DETAIL),
+    "identity_drift": _drift("Content's distance from the opening", "IdentityDrift", IDENTITY),
+    "seam": Curve("Picture change at each chunk boundary, as a ratio to that nearby", ("Seam",)),
+    "audio_seam": Curve("Change in the sound at each join, as a ratio to that elsewhere", ("AudioSeam",)),
+    DENSE_OFFSET: Curve(
+        "Offset between sound and picture, seconds",
+        ("AVSync-Dense",),
+        (-DESYNC_S, DESYNC_S),
+        f"an event beyond {DESYNC_S:g} s",
+    ),
+    "UpdateSeen": Curve("Gain in likeness to the new prompt since its switch", ("UpdateDelay",)),
+    "AVSync": Curve(thresholds=(DESYNC_S,), rule=f"an event from {DESYNC_S:g} s"),
+    **{
+        name: Curve(thresholds=(MAJOR_FAULTS,), rule=f"an event at {MAJOR_FAULTS:g} or less")
+        for name in LOW_SCORES
+    },
+}
+
+
+def curve_of(name: str, curves: Sequence[str]) -> str:
+    """Which of `curves` best shows a metric, or is meant by a name as someone typed it. Empty if none."""
+
+    def plain(text: str) -> str:
+        return text.casefold().replace("_", "").replace(" ", "")
+
+    wanted = plain(name)
+    named = [one for one in curves if plain(one) == wanted]
+    explaining = [one for one in curves if wanted in map(plain, CURVES.get(one, Curve()).metrics)]
+    prefixed = [one for one in curves if wanted and plain(one).startswith(wanted)]
+    return next(iter([*named, *explaining, *prefixed]), "")

@@ -1,0 +1,100 @@
+"""Taps that boil a whole rollout down to a few numbers a frame, or a few milliseconds of sound."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamav_utils.media.decoding import Sink, Tap
+from streamav_utils.media.frame import Frame
+from streamav_utils.media.info import MediaInfo
+from streamav_utils.media.regions import GREY_SIZE, CollectingSink, GreySink
+from streamav_utils.metrics.detectors.drift import fine_detail, palette
+from streamav_utils.metrics.detectors.picture import Picture, frame_signals
+from streamav_utils.metrics.detectors.sound import TREBLE_ORDER, Audio, hop_signals, spectra
+from streamav_utils.timeline import Span
+
+SAMPLE_S = 0.5
+
+_DETAIL_SIZE = (320, 180)
+_HOP_S = 0.002
+_HOPS_PER_SPECTRUM = 10
+_WINDOW_S = 0.064
+
+
+@dataclass(frozen=True)
+class PictureSignals(Tap):
+    """A span's `Picture`: one small grey conversion of each frame, and a closer look twice a second."""
+
+    span: Span
+
+    def open(self, media: MediaInfo) -> Sink:
+        return _PictureSink(media, self.span)
+
+
+class _PictureSink(GreySink):
+    def __init__(self, media: MediaInfo, span: Span) -> None:
+        super().__init__(media.within(span), frame_signals)
+        end_s = min(span.end_s, media.duration_s)
+        self._edges = np.append(media.frame_times[self.frames], end_s)
+        self._keyframes = np.isin(self.frames, media.keyframes)
+        self._sample_times = np.arange(span.start_s, end_s, SAMPLE_S)
+        # The frame on show at each sample: a long one serves several.
+        shown = np.searchsorted(self._edges[:-1], self._sample_times + 1e-6) - 1
+        self._samples_due = iter(np.bincount(shown, minlength=len(self.frames)))
+        self._sampled: np.ndarray | None = None
+
+    def add_frame(self, frame: Frame) -> None:
+        super().add_frame(frame)
+        for _ in range(next(self._samples_due)):
+            grey = frame.grey(GREY_SIZE, "AREA")
+            before, self._sampled = self._sampled, grey.astype(np.int16)
+            self._keep(
+                motion=np.array([np.nan if before is None else np.abs(grey - before).mean() / 255]),
+                palettes=palette(frame.rgb(GREY_SIZE, "AREA"))[None],
+                detail=fine_detail(frame.grey(_DETAIL_SIZE, "AREA"))[None],
+            )
+
+    def finish(self) -> Picture:
+        return Picture(self._edges, self._keyframes, sample_times=self._sample_times, **super().finish())
+
+
+@dataclass(frozen=True)
+class SoundSignals(Tap):
+    """A span's `Audio`. Where the stream ends early, the rest counts as silence."""
+
+    span: Span
+    listens = True
+
+    def open(self, media: MediaInfo) -> Sink:
+        audio = media.usable_audio(self.span)
+        span = Span(self.span.start_s, min(self.span.end_s, media.duration_s))
+        return _SoundSink(span, audio.rate, audio.channels)
+
+
+class _SoundSink(CollectingSink):
+    def __init__(self, span: Span, rate: int, channels: int) -> None:
+        super().__init__()
+        self.sound, self._rate = span, rate
+        self._hop = max(1, round(rate * _HOP_S))
+        self._stride = self._hop * _HOPS_PER_SPECTRUM
+        # Each spectrum's window is centred on its stride, so it reaches this far to either side.
+        self._reach = max(TREBLE_ORDER, round((_WINDOW_S * rate - self._stride) / 2))
+        self._held = np.zeros((channels, self._reach), np.float32)
+        self._missing = -(-round(span.duration_s * rate) // self._stride) * self._stride + self._reach
+
+    def add_sound(self, samples: np.ndarray) -> None:
+        self._missing -= samples.shape[1]
+        held = np.concatenate([self._held, np.nan_to_num(samples, posinf=1, neginf=-1)], axis=1)
+        ready = max(0, held.shape[1] - 2 * self._reach) // self._stride * self._stride
+        if ready:
+            mono = held[:, : ready + 2 * self._reach].mean(axis=0)
+            self._keep(
+                **hop_signals(held[:, self._reach - TREBLE_ORDER : self._reach + ready], self._hop),
+                spectra=spectra(mono, self._rate, self._stride + 2 * self._reach, self._stride),
+            )
+        self._held = held[:, ready:]
+
+    def finish(self) -> Audio:
+        while self._missing > 0:
+            self.add_sound(np.zeros((len(self._held), min(self._missing, self._rate)), np.float32))
+        return Audio(self._hop / self._rate, self._stride / self._rate, **self._joined())

@@ -1,0 +1,167 @@
+"""One record for each weights file, and the models made from them."""
+
+from typing import TYPE_CHECKING
+
+from streamav_utils.models.handles import Model
+from streamav_utils.models.weights import Weights
+
+if TYPE_CHECKING:
+    from streamav_utils.profiles import Profile
+
+GITHUB = "https://raw.githubusercontent.com"
+_LAION = f"{GITHUB}/LAION-AI/aesthetic-predictor/6d122adad522ab246644d9dc1c6d7a3810ee255f"
+_VBENCH = f"{GITHUB}/Vchitect/VBench/45e79ec14e69a2187202c675d2dbce1a71843d53/vbench2_beta_long/configs"
+_HERE = "streamav_utils.models"
+
+_CLIP_L = Weights(
+    "clip-vit-l-14.safetensors",
+    (
+        "timm/vit_large_patch14_clip_224.openai",
+        "18d0535469bb561bf468d76c1d73aa35156c922b",
+        "open_clip_model.safetensors",
+    ),
+    "sha256:9ce2e8a8ebfff3793d7d375ad6d3c35cb9aebf3de7ace0fc7308accab7cd207e",
+    1711,
+    "MIT",
+)
+_CLIP_B = Weights(
+    "clip-vit-b-32.safetensors",
+    (
+        "timm/vit_base_patch32_clip_224.openai",
+        "a6f597a30f7b82c51704746581f9a4e41421e878",
+        "open_clip_model.safetensors",
+    ),
+    "sha256:e6d1bd7789aa45192b3bf90570a789b478bae1b74ebcce7eddd908e83a2b7c31",
+    605,
+    "MIT",
+)
+_HEAD_L = Weights(
+    "sa_0_4_vit_l_14_linear.pth",
+    f"{_LAION}/sa_0_4_vit_l_14_linear.pth",
+    "sha256:2cd4e60f4f24ae3bcd57b847b13c1f3ba27edc28cc1a7f9ce74ee9f421243cba",
+    0.004,
+    "MIT",
+)
+_HEAD_B = Weights(
+    "sa_0_4_vit_b_32_linear.pth",
+    f"{_LAION}/sa_0_4_vit_b_32_linear.pth",
+    "sha256:c7b14cead230694acc7b9447974d3cad78003c72da032e402a303b6c2429e85f",
+    0.003,
+    "MIT",
+)
+_AUDIOBOX = Weights(
+    "audiobox-aesthetics.safetensors",
+    ("facebook/audiobox-aesthetics", "9b1dd8e5df9af7216e836a98974fe3b82c56ded6", "model.safetensors"),
+    "sha256:a5a3c2412649cc2384ec525ffd5180ce6c4778f43bed6108e0a1303de04d014e",
+    415,
+    "CC BY 4.0",
+)
+_DINO = Weights(
+    "dino_vitbase16_pretrain.pth",
+    "https://dl.fbaipublicfiles.com/dino/dino_vitbase16_pretrain/dino_vitbase16_pretrain.pth",
+    "sha256:bf34ad0f424b9029b593e8dc3ed553bf26e88bcba0d32bf3e62a6209cb64c85e",
+    343,
+    "Apache-2.0",
+)
+_DINOV2_SMALL = Weights(
+    "dinov2-small.safetensors",
+    ("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", "model.safetensors"),
+    "sha256:ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+    88,
+    "Apache-2.0",
+)
+_DINOV2_BASE = Weights(
+    "dinov2-base.safetensors",
+    ("facebook/dinov2-base", "f9e44c814b77203eaa57a6bdbbd535f21ede1415", "model.safetensors"),
+    "sha256:d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",
+    346,
+    "Apache-2.0",
+)
+_DREAMSIM = Weights(
+    "dreamsim_ensemble_checkpoint.zip",
+    "https://github.com/ssundaram21/dreamsim/releases/download/v0.2.0-checkpoints/"
+    "dreamsim_ensemble_checkpoint.zip",
+    None,
+    1200,
+    "MIT",
+)
+_SUBJECT_TABLE = Weights(
+    "subject_mapping_table.yaml",
+    f"{_VBENCH}/subject_mapping_table.yaml",
+    "sha256:ad6c730b772577d573594ce1ace40e7a70c29ed6b026325589697061cdb86269",
+    0.002,
+    "Apache-2.0",
+)
+_BACKGROUND_TABLE = Weights(
+    "background_mapping_table.yaml",
+    f"{_VBENCH}/background_mapping_table.yaml",
+    "sha256:47cc19bd7f22907e7c6515f0181d2c032187842d5d1686a238d0341ac2e5a440",
+    0.002,
+    "Apache-2.0",
+)
+_IMAGEBIND = Weights(
+    "imagebind_huge.pth",
+    "https://dl.fbaipublicfiles.com/imagebind/imagebind_huge.pth",
+    "sha256:d6f6c22bedcc90708448d5d2fbb7b2db9c73f505dc89bd0b2e09b23af1b62157",
+    4804,
+    "CC BY-NC-SA 4.0: non-commercial use only",
+    mirrors=(
+        (
+            "PKU-Alignment/AnyRewardModel",
+            "40c7e2ade237848a194b2b77517da024c4ec8532",
+            "imagebind/imagebind_huge.pth",
+        ),
+        ("seung275/imagebind_huge.pth", "b17ac77b71715c0dcefe5600b6a4b25f7cbc8012", "imagebind_huge.pth"),
+    ),
+)
+_SYNCHFORMER = Weights(
+    "24-01-04T16-39-21.pt",
+    "https://a3s.fi/swift/v1/AUTH_a235c0f452d648828f745589cde1219a/sync/sync_models/"
+    "24-01-04T16-39-21/24-01-04T16-39-21.pt",
+    "md5:54037d2",
+    1100,
+    "MIT, by its repository",
+)
+
+CLIP = {
+    "clip-vit-l-14": Model("clip-vit-l-14", (_CLIP_L,), f"{_HERE}.encoders:clip", cuda_precision="fp16"),
+    "clip-vit-b-32": Model("clip-vit-b-32", (_CLIP_B,), f"{_HERE}.encoders:clip", cuda_precision="fp16"),
+}
+AESTHETIC_HEADS = {
+    name: Model("laion-head", (head,), f"{_HERE}.tables:aesthetic_head", network=False)
+    for name, head in (("clip-vit-l-14", _HEAD_L), ("clip-vit-b-32", _HEAD_B))
+}
+AUDIOBOX = Model("audiobox-aesthetics", (_AUDIOBOX,), f"{_HERE}.audiobox:load", fast_in_bf16=False)
+DINO = Model("dino-vit-b-16", (_DINO,), f"{_HERE}.encoders:dino")
+DINOV2_SMALL = Model("dinov2-small", (_DINOV2_SMALL,), f"{_HERE}.encoders:dinov2")
+DINOV2_BASE = Model("dinov2-base", (_DINOV2_BASE,), f"{_HERE}.encoders:dinov2")
+DREAMSIM = Model("dreamsim", (_DINO, _DREAMSIM), f"{_HERE}.dreamsim:load")
+IMAGEBIND = Model("imagebind-huge", (_IMAGEBIND,), f"{_HERE}.imagebind:load")
+SYNCHFORMER = Model("synchformer", (_SYNCHFORMER,), f"{_HERE}.synchformer:load", cuda_precision="fp16")
+
+VBENCH_LONG = {
+    "SC": (
+        DINO,
+        DINOV2_BASE,
+        Model("vbench-mapping", (_SUBJECT_TABLE,), f"{_HERE}.tables:mapping", network=False),
+    ),
+    "BC": (
+        CLIP["clip-vit-b-32"],
+        DREAMSIM,
+        Model("vbench-mapping", (_BACKGROUND_TABLE,), f"{_HERE}.tables:mapping", network=False),
+    ),
+}
+"""The encoder within clips, the encoder across clips, and the table that maps the second's score."""
+
+
+def models_for(profile: "Profile", metric: str) -> tuple[Model, ...]:
+    """The models behind an expert metric, its drift or its dense form."""
+    if metric == "IdentityDrift":  # it reads SC's DINOv2 embeddings
+        return tuple(model for model in models_for(profile, "SC") if model in (DINOV2_SMALL, DINOV2_BASE))
+    base = metric.removesuffix("-Dense").removesuffix("-D")
+    name = profile.evaluators.model_dump().get(base)
+    if name == "vbench-long":
+        return VBENCH_LONG[base]
+    if name in CLIP:
+        return CLIP[name], AESTHETIC_HEADS[name]
+    return tuple(model for model in (AUDIOBOX, DINOV2_SMALL, IMAGEBIND, SYNCHFORMER) if model.name == name)

@@ -1,0 +1,272 @@
+"""What every notebook does first: check its parameters, and find its videos or results."""
+
+import ast
+import os
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from streamav_utils.cases import Track
+from streamav_utils.errors import InputError
+from streamav_utils.messages import for_notebook, no_judge, suggestion, warn
+from streamav_utils.notebook.stale import assigned, forget_after_error
+from streamav_utils.systems import System, _plain_name, _system_file, load_system
+from streamav_utils.timeline import PAPER_INTERVAL_S, Span
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+    from streamav_utils.media import MediaInfo
+    from streamav_utils.rollouts import Rollout
+    from streamav_utils.scoring.run import Run
+
+_DEFAULT_SYSTEM = "toy-glitchy"
+_TOYS = ("toy-steady", "toy-glitchy", "toy-drifting")
+_INJECTED = "# Parameters\n"
+
+
+def check_parameters(*, style: bool = True) -> None:
+    """Refuse a papermill parameter that the notebook lacks; then set the working directory and plot style.
+
+    Relative paths start at the project's root, also when JupyterLab runs the kernel in `notebooks/`.
+    `style=False` saves importing seaborn, for a notebook that draws nothing of its own.
+    """
+    import pandas as pd
+    from IPython import get_ipython
+
+    shell = get_ipython()
+    if shell and forget_after_error not in shell.events.callbacks["post_run_cell"]:
+        shell.events.register("post_run_cell", forget_after_error)
+    cells = shell.user_ns["In"] if shell else []
+    for declaring, injected in zip(cells, cells[1:], strict=False):
+        if injected.startswith(_INJECTED):
+            known = assigned(ast.parse(declaring))
+            if unknown := [name for name in assigned(ast.parse(injected)) if name not in known]:
+                raise InputError(*(_unknown_parameter(name, known) for name in unknown))
+    if folder := os.environ.get("STREAMAV_WORKDIR"):
+        os.chdir(folder)
+    elif Path.cwd().name == "notebooks" and Path("../params").is_dir():
+        os.chdir("..")
+    if style:
+        import seaborn as sns
+
+        settings = {"figure.dpi": 80, "text.parse_math": False}
+        sns.set_theme("notebook", "whitegrid", font_scale=0.85, rc=settings)
+    pd.set_option("display.max_colwidth", 140, "display.width", 200, "display.max_columns", 40)
+    pd.set_option("display.html.use_mathjax", False)
+
+
+def _unknown_parameter(name: str, known: list[str]) -> str:
+    return f"unknown parameter {name!r}; {suggestion(name, known, 'this notebook takes')}"
+
+
+def start(
+    system: dict[str, Any] | str | Path | None = None,
+    *,
+    source: str | Path | None = None,
+    cases: str | Path | None = None,
+    switch_at: Sequence[float] | str | None = None,
+    chunks: Sequence[int] | str | None = None,
+    profile: str | Path | dict[str, Any] | None = None,
+    out: str | Path | None = None,
+    interval: float | None = None,
+    metrics: Any = None,
+    cache: str | Path | None = None,
+    judged: bool = False,
+) -> "Run":
+    """Load a system's rollouts and a scorer for them. A toy system's videos are generated when missing.
+
+    `source`, `cases`, `switch_at` and `chunks` take what `streamav score` does, and override the system's own.
+    `metrics` holds names and `@metric` functions. `interval` is in seconds. A notebook about `judged`
+    metrics is told how to get a judge, if the profile has none.
+
+    If `source` holds several systems, `run.score()` scores them all into `out`. The run's rollouts and
+    observations are those of `system`, by default the first.
+
+    >>> run = start(source="videos", cases="prompts.txt", profile="laptop")  # doctest: +SKIP
+    """
+    from streamav_utils.inputs import check_out
+    from streamav_utils.scoring.run import STORED_ONLY, Run, open_store
+    from streamav_utils.scoring.scorer import Scorer
+
+    check_parameters()
+    given = {"source": source, "cases": cases, "switch_at": switch_at, "chunks": chunks}
+    chosen = _system(system, {name: value for name, value in given.items() if value not in (None, "")})
+    settings = profile or os.environ.get("STREAMAV_PROFILE") or chosen.profile
+    interval = (chosen.interval or PAPER_INTERVAL_S) if interval is None else interval
+    scorer = Scorer(settings, metrics, interval, cache)
+    systems = _rollouts(chosen, every_system=bool(source))
+    folder = Path(out).expanduser() if out else _default_out(chosen)
+    if chosen.source:
+        check_out(chosen.source, folder)
+    store = None if os.environ.get(STORED_ONLY) else open_store(scorer, folder, chosen.origin, systems)
+    shown, *others = (
+        Run(chosen.model_copy(update={"name": name}), rollouts, scorer, folder, store)
+        for name, rollouts in systems.items()
+    )
+    count = sum(map(len, systems.values()))
+    print(
+        f"{', '.join(systems)}{' (a procedural toy)' if chosen.is_toy else ''}: {count} rollouts, "
+        f"{scorer.profile.name} profile, {scorer.interval:g} s intervals. Results go to {folder}."
+    )
+    if judged and not scorer.profile.judge:
+        print(f"The judged metrics are not scored, since {no_judge(scorer.profile.name)}.")
+    shown._others = others
+    return shown
+
+
+def _system(system: dict[str, Any] | str | Path | None, given: dict[str, Any]) -> System:
+    """With a `source`, a system needs no YAML file, and no name: an empty one stands for the source's own."""
+    if isinstance(system, dict):
+        return load_system(({"name": ""} if "source" in system | given else {}) | system | given)
+    if "source" in given and not (system and _system_file(system)):
+        return load_system({"name": str(system or "")} | given)
+    chosen = load_system(system or _DEFAULT_SYSTEM)
+    if "source" in given:  # the file's cases and recipe belong to the videos that it generates
+        chosen = chosen.model_copy(update={"recipe": None} | ({} if chosen.source else {"cases": None}))
+    return load_system(chosen.model_dump() | given) if given else chosen
+
+
+def _rollouts(system: System, every_system: bool) -> dict[str, list["Rollout"]]:
+    """Rollouts by system, with the one that the notebook shows first."""
+    from streamav_utils.inputs import load_cases, load_rollouts
+    from streamav_utils.scoring.run import system_rollouts
+
+    if system.is_toy and system.source is None and system.cases:
+        from streamav_utils.generation import generate
+
+        generate(system, load_cases(system.cases, system.switch_at).cases.values(), system.rollouts_folder)
+    system.require_videos()
+    found = None
+    if system.source and (every_system or not system.name):
+        found = load_rollouts(system.source, system.cases, system.switch_at, system.chunks)
+    if found is None or (system.name and len(found.by_system()) == 1):
+        found = system_rollouts(system)
+    warn(*map(for_notebook, found.warnings))
+    systems = found.by_system()
+    alike = [name for name in systems if _plain_name(name) == _plain_name(system.name) or not system.name]
+    if not alike:
+        raise InputError(
+            f"{system.source} holds the systems {', '.join(systems)}; none is named {system.name}"
+        )
+    first = system.name if system.name in systems else alike[0]
+    return {first: systems[first]} | systems
+
+
+def results_folders(
+    system: dict[str, Any] | str | Path | None,
+    results: Iterable[str | Path] | str | Path | None,
+    out: str | Path | None = None,
+) -> list[Path]:
+    """The folders to analyse: `results`, else `out` if it holds some, else where the system is scored into.
+
+    Empty if none of these applies. A toy system without results is scored first, on the cheap metrics.
+    """
+    if results:
+        folders = [results] if isinstance(results, str | Path) else results
+        return [Path(folder).expanduser() for folder in folders]
+    if out and (Path(out).expanduser() / "observations.parquet").exists():
+        return [Path(out).expanduser()]
+    if system is None:
+        return []
+    chosen = load_system(system)
+    folder = _default_out(chosen)
+    if chosen.is_toy and not (folder / "records" / chosen.name).exists():
+        run = start(system)
+        run.score(name for name in run.scorer.metrics if not run.scorer.table[name].judged)
+    return [folder]
+
+
+def toy_results(out: str | Path | None = None, cache: str | Path | None = None) -> Path:
+    """Score the three procedural toys on the diagnostics that need no model, and return the results folder."""
+    from IPython.display import clear_output
+
+    from streamav_utils.metrics.table import DIAGNOSTICS, family
+
+    folder = Path(out or "outputs/toy-failures").expanduser()
+    signals = [name for name in family(DIAGNOSTICS) if name != "IdentityDrift"]
+    for toy in _TOYS:
+        start(toy, out=folder, metrics=signals, cache=cache).score()
+    clear_output()
+    return folder
+
+
+def _default_out(system: System) -> Path:
+    return system.out or Path("outputs/toy" if system.is_toy else "outputs/results")
+
+
+def beside(
+    run: "Run", observations: "pd.DataFrame", same: Mapping[str, Any], *variants: Any
+) -> "pd.DataFrame":
+    """One rollout's stored values beside those of `@metric` functions: a column each, and a row for each part.
+
+    `same` maps built-in metrics to functions that must give their values, or to None. The rollout is the first
+    with a value of the first of them. Nothing is stored, and nothing is scored in the notebooks of a batch.
+
+    >>> beside(run, observations, {"TextAlign": MyTextAlign}, WorstSentence)  # doctest: +SKIP
+    """
+    import pandas as pd
+
+    from streamav_utils.scoring.run import STORED_ONLY
+
+    rows = observations[observations["metric"].isin(same) & (observations["status"] == "computed")]
+    first = rows[rows["metric"] == next(iter(same))][["case_id", "seed"]].head(1)
+    stored = rows.merge(first).pivot(index="part", columns="metric", values="value")
+    if stored.empty or os.environ.get(STORED_ONLY):
+        print("The functions above run in Jupyter or papermill, where a rollout has these scores.")
+        return stored
+    rollouts = [one for one in run.rollouts if [one.case.case_id, one.seed] == first.iloc[0].tolist()]
+    functions = [*filter(None, same.values()), *variants]
+    (done,) = run.scorer._with(functions, []).evaluate(rollouts, [one.name for one in functions])
+    own = done.observations[done.observations["part"].isin(stored.index)]
+    if len(failed := own[own["status"] == "evaluator_failure"]):
+        print(*failed["metric"].str.cat(failed["reason"], ": ").unique(), sep="\n", file=sys.stderr)
+    table = stored.join(own.pivot(index="part", columns="metric", values="value"))
+    for name, function in same.items():
+        known = table.dropna(subset=name) if function and name in table else table[:0]
+        if len(known) and not (known[name] - known[function.name]).abs().lt(1e-3).all():
+            raise AssertionError(f"{function.name} no longer gives {name}: pass it as a variant\n{known}")
+    return table.loc[pd.unique(rows.merge(first)["part"])]
+
+
+def why_unscored(run: "Run", names: Sequence[str], track: Track | None = None) -> str:
+    """Why these metrics have no value on a run's rollouts of a track: a line for each cause.
+
+    >>> print(why_unscored(run, ["SC", "VA-D"], "progressive"))  # doctest: +SKIP
+    SC: not asked for; name it in `metrics`
+    VA-D: drift needs two intervals, and 30 s holds one; try `interval=5`
+    """
+    if track and all(rollout.case.track != track for rollout in run.rollouts):
+        hint = (
+            "has no prompt switch"
+            if track == "progressive"
+            else "has prompt switches: see `cases` and `switch_at`"
+        )
+        return f"{run.system.name} has no {track} rollout, which is one that {hint}."
+    rows = run.observations(names)
+    rows = rows[rows["track"] == track] if track else rows
+    causes: dict[str, list[str]] = {}
+    for name in names:
+        own = rows[rows["metric"] == name]
+        if own.empty and run.scorer.table[name].judged and not run.scorer.profile.judge:
+            causes.setdefault(no_judge(run.scorer.profile.name), []).append(name)
+        elif own.empty:
+            causes.setdefault("not asked for; name it in `metrics`", []).append(name)
+        elif not own["status"].eq("computed").any():
+            causes.setdefault(for_notebook(own["reason"].mode()[0]), []).append(name)
+    return "\n".join(f"{', '.join(metrics)}: {cause}" for cause, metrics in causes.items())
+
+
+def filmstrip(ax: "Axes", media: "MediaInfo", span: Span, count: int = 8) -> None:
+    """Draw evenly spaced frames on a time axis, each centred on its own time."""
+    import numpy as np
+
+    from streamav_utils.media import Frames, read
+
+    times = span.start_s + (np.arange(count) + 0.5) * span.duration_s / count
+    (frames,) = read(media, Frames(tuple(media.nearest(times)), media.scaled(width=128)))
+    ax.imshow(np.hstack(frames), extent=(span.start_s, span.end_s, 0, 1), aspect="auto")
+    ax.set(yticks=[])
+    ax.grid(False)

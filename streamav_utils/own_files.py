@@ -1,0 +1,105 @@
+"""Which files in an output folder are ours, so that a user's own are never replaced or deleted."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+from streamav_utils.files import atomic, digest, file_digest, read_json, write_text
+from streamav_utils.messages import warn
+
+_FORMAT_1_OUTPUTS = (
+    *("case_scores.csv", "leaderboard.csv", "coverage.csv", "events.csv"),
+    *(
+        "*_model_scores.csv",
+        "scenario_balanced_scores.csv",
+        "samples/*/model_scores.csv",
+        "samples/*/transition_scores.csv",
+    ),
+    *("export/public_results.*", "export/deviations.json", "export/manifest.jsonl"),
+)
+
+
+class OwnFiles:
+    """Remembers the hash of each file written under `folder`. Several processes may share one.
+
+    Where a name is taken by a file that we did not write, or that has been edited since, ours goes
+    beside it as `<stem>.streamav<suffix>`.
+    """
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder).expanduser().absolute()
+        self._stamps = self.folder / ".written"
+
+    def owns(self, path: Path) -> bool:
+        """Whether `path` holds just what we wrote there."""
+        self.adopt_format_1()
+        return path.is_file() and not path.is_symlink() and file_digest(path) in self._known(path)
+
+    def place(self, path: Path) -> Path:
+        """Where our file of this name is, or would go."""
+        while (path.exists() or path.is_symlink()) and not self.owns(path):
+            path = path.with_name(f"{path.stem}.streamav{path.suffix}")
+        return path
+
+    @contextmanager
+    def writing(self, path: Path) -> Iterator[Path]:
+        """Yield a scratch path that becomes `place(path)` if the block succeeds."""
+        self.adopt_format_1()
+        target = self.place(path)
+        with atomic(target) as scratch:
+            yield scratch
+            # The earlier hash stays valid too, in case we are killed before the file is swapped.
+            earlier = [file_digest(target)] if target.exists() else []
+            write_text(self._stamp(target), " ".join([*earlier, file_digest(scratch)]))
+        if target != path:
+            warn(f"{path} is yours, so it is left alone; see {target.name}")
+
+    def write(self, path: Path, content: str | bytes) -> None:
+        with self.writing(path) as scratch:
+            scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def remove(self, path: Path) -> None:
+        """Delete our file of this name, if there is one."""
+        self.place(path).unlink(missing_ok=True)
+
+    def adopt_format_1(self) -> None:
+        """Format 1 kept no such record, so its outputs are recognised once, by its own index files."""
+        if (self._stamps / "begun").exists():
+            return
+        self._stamps.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._stamps / ".lock"):
+            if not (self._stamps / "begun").exists():
+                for path in filter(Path.is_file, _format_1_outputs(self.folder)):
+                    write_text(self._stamp(path), file_digest(path))
+                (self._stamps / "begun").touch()
+
+    def _stamp(self, path: Path) -> Path:
+        path = path.absolute()
+        name = path.relative_to(self.folder) if path.is_relative_to(self.folder) else path
+        return self._stamps / digest(name.as_posix())[:24]
+
+    def _known(self, path: Path) -> list[str]:
+        stamp = self._stamp(path)
+        return stamp.read_text().split() if stamp.exists() else []
+
+
+def _format_1_outputs(folder: Path) -> Iterator[Path]:
+    if read_json(folder / "run.json").get("format_version") == 1:
+        yield from (path for pattern in _FORMAT_1_OUTPUTS for path in folder.glob(pattern))
+    if (folder / "end-to-end.jsonl").exists() and (folder / "agent.jsonl").exists():  # exported prompts
+        yield from (folder / f"{kind}.jsonl" for kind in ("end-to-end", "pipeline", "agent", "streaming"))
+        yield from (folder / "prompts.csv", *folder.glob("references/*"))
+    if (folder / "clip-names.json").exists():  # a human study
+        yield folder / "page/index.html"
+    for section in map(read_json, folder.glob("analysis/sections/*.json")):
+        yield folder / "report.html"
+        for block in section.get("blocks", ()):
+            figure = block["kind"] == "figure"
+            places = ("figures/{}.pdf", "figures/{}.png") if figure else ("analysis/{}.csv", "tables/{}.tex")
+            yield from (folder / place.format(block["name"]) for place in places if "name" in block)
+    for path in folder.glob("notebooks/**/*.ipynb"):
+        # papermill names the scratch file that we had it write.
+        if ".part" in str(read_json(path).get("metadata", {}).get("papermill", {}).get("output_path")):
+            yield path

@@ -1,0 +1,1 @@
+"""Planning, decoding once, computing and storing. It knows no benchmark."""

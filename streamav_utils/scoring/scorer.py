@@ -1,0 +1,281 @@
+"""One rollout in, observations out."""
+
+import copy
+import math
+import os
+import sys
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from streamav_utils._evaluators.selection import Selection, select
+from streamav_utils._evaluators.streamav import streamav_bench
+from streamav_utils.cache import Cache
+from streamav_utils.cases import Case
+from streamav_utils.errors import InputError, MediaError, NotApplicable, Unscored, attempt
+from streamav_utils.features import Job, Planned, Tools
+from streamav_utils.files import safe_name
+from streamav_utils.inputs import sound_beside
+from streamav_utils.judge import estimate
+from streamav_utils.judge.consent import Consent, with_cap
+from streamav_utils.judge.estimate import Estimate, readiness
+from streamav_utils.media import from_arrays, probe
+from streamav_utils.models.status import download_line, needed_weights, uncached_metrics
+from streamav_utils.models.weights import Library, Weights
+from streamav_utils.observations import Evaluation, observation_table, series_table
+from streamav_utils.profiles import Profile, load_profile
+from streamav_utils.rollouts import ChunkLayout, Rollout, name_at_step
+from streamav_utils.scoring.benchmark import Benchmark
+from streamav_utils.scoring.execution import Execution, damage_key, observation
+from streamav_utils.scoring.run import Work
+from streamav_utils.scoring.single import ArrayRollout, score_into
+from streamav_utils.scoring.workers import Workers
+from streamav_utils.timeline import PAPER_INTERVAL_S, Span, build_timeline
+
+MIN_INTERVAL_S = 1.0
+MAX_INTERVAL_S = 600.0
+
+# Rollouts that may await their verdicts while later ones are decoded.
+_LOOKAHEAD = 8
+_NO_SPAN = Span(math.nan, math.nan)
+
+
+class Scorer:
+    """Scores videos under one profile, keeping its models loaded between calls.
+
+    `metrics` holds names, `file.py:Name` or `@metric` functions, and defaults to the profile's usual set.
+    `interval` is in seconds. Features and verdicts are cached in `cache`, else in `$STREAMAV_CACHE`, else
+    in the user's cache folder.
+
+    `profile` defaults to `paper`, whose judge is sent nothing unless a profile, a judged metric or `max_cost`
+    is named. `max_cost` caps what this scorer spends in all, in US dollars; without a budget, that is $10.
+
+    >>> Scorer("laptop", ["SC", "BC"]).score("clip.mp4")  # doctest: +SKIP
+    """
+
+    def __init__(
+        self,
+        profile: str | Path | dict[str, Any] | Profile | None = None,
+        metrics: Iterable[Any] | str | None = None,
+        interval: float = PAPER_INTERVAL_S,
+        cache: str | Path | None = None,
+        max_cost: float | None = None,
+    ) -> None:
+        if not (isinstance(interval, int | float) and MIN_INTERVAL_S <= interval <= MAX_INTERVAL_S):
+            raise InputError(
+                f"interval must be {MIN_INTERVAL_S:g} to {MAX_INTERVAL_S:g} seconds, not {interval!r}"
+            )
+        self.interval = float(interval)
+        self._load(profile, cache, max_cost)
+        self._use(streamav_bench(self.profile, self.interval), select(metrics, self.profile))
+
+    def _load(self, profile: Any, cache: str | Path | None, max_cost: float | None) -> None:
+        self.profile = load_profile("paper" if profile is None else profile)
+        self._tools = Tools(with_cap(self.profile, max_cost), Cache(cache))
+        own_cap = self.profile.judge and self.profile.judge.max_cost_usd
+        self._consent = Consent(asked=profile is not None, budgeted=(max_cost, own_cap) != (None, None))
+        self._announced: set[Weights] = set()
+
+    def _use(self, benchmark: Benchmark, selection: Selection) -> None:
+        self._benchmark, self._selection = benchmark, selection
+        self.metrics, self.table = selection.names, selection.table
+        self._consent.asked |= bool(selection.named and self._judged(selection.names))
+        self._tools.withheld = self._consent.refusal(0)
+
+    def _judged(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if name in self.table and self.table[name].judged]
+
+    def _with(self, functions: list[Any], names: list[str]) -> "Scorer":
+        """A scorer of `names` and some `@metric` functions, which shares this one's loaded models."""
+        ours, added = self._selection, select(functions, self.profile, self._benchmark.table)
+        table = ours.table | added.table
+        chosen = [name for name in table if name in names or name in added.names]
+        scorer = copy.copy(self)
+        scorer._use(self._benchmark, replace(ours, names=chosen, table=table, own=ours.own | added.own))
+        return scorer
+
+    def score(
+        self,
+        video: Any,
+        prompt: str | None = None,
+        *,
+        case: Case | None = None,
+        audio_path: str | Path | None = None,
+        chunks: ChunkLayout | tuple[int, int] | None = None,
+        fps: float | None = None,
+        sound: Any = None,
+        sample_rate: int | None = None,
+        value_range: tuple[float, float] | None = None,
+        layout: str | None = None,
+        out: str | Path | None = None,
+        system: str | None = None,
+        step: int | None = None,
+        case_id: str | None = None,
+        seed: int | str | None = None,
+        keep_video: bool = False,
+    ) -> pd.DataFrame:
+        """A video's observations: a row for each metric and interval or update. `streamav_utils.means` flattens them.
+
+        `video` is a file, or an array or tensor on any device with its `fps`: (time, height, width, 3),
+        (time, 3, height, width) or (3, time, height, width). Floats need `value_range`, such as (-1, 1), and a
+        shape that fits several needs `layout`, such as "TCHW". `sound` is (samples,) or (channels, samples)
+        at `sample_rate` Hz. Give a `case` instead of a prompt for switches or checklists.
+
+        With `out`, the scores also go into that results folder, under `system` at `step`. A case is named by
+        `case_id`, else by the file or the prompt. Without `seed`, each further video of a case takes the next
+        free one. `keep_video` saves arrays there as an MP4 for the explorer.
+
+        Nothing is raised for a bad video or a missing model: read `status` and `reason`.
+
+        >>> scorer.score(frames, "A storm.", fps=16, out="results", system="mine", step=500)  # doctest: +SKIP
+        """
+        if case and prompt is not None:
+            raise InputError("give a prompt or a case, not both")
+        if step is not None and not float(step).is_integer():  # rounding would merge two checkpoints
+            raise InputError(f"step must be a whole number, not {step!r}")
+        if isinstance(video, str | os.PathLike):
+            if any(option is not None for option in (fps, sound, sample_rate, value_range, layout)):
+                raise InputError("fps, sound, sample_rate, value_range and layout are for arrays, not a file")
+            path = Path(video).expanduser().absolute()
+            audio = Path(audio_path) if audio_path else sound_beside(path)
+            rollout = Rollout(path.parent.name, Case(path.stem), path, audio)
+        else:
+            if audio_path or (out and not system):
+                raise InputError(
+                    "with arrays, give sound= and not audio_path=, and name the system= for out="
+                )
+            rollout = ArrayRollout("arrays", Case(safe_name(prompt or "clip")), None)
+            try:
+                media = from_arrays(video, fps, sound, sample_rate, value_range=value_range, layout=layout)
+                rollout = replace(rollout, media=media)
+            except MediaError as failure:
+                rollout = replace(rollout, failure=str(failure))
+        case = case or replace(rollout.case, prompt=prompt)
+        name, step = system or rollout.model_id, None if step is None else int(step)
+        rollout = replace(
+            rollout,
+            model_id=name if step is None else name_at_step(name, step),
+            case=replace(case, case_id=str(case.case_id if case_id is None else case_id)),
+            chunks=ChunkLayout(*chunks) if isinstance(chunks, tuple | list) else chunks,
+            seed="0" if seed is None else str(seed),
+            step=step,
+        )
+        if out:
+            done = score_into(self, rollout, Path(out), keep_video, choose_seed=seed is None)
+        else:
+            (done,) = self.evaluate([rollout])
+        off_track = [
+            observation(name, "whole", _NO_SPAN, "none", NotApplicable(f"only for {metric.track} cases"))
+            for name, metric in self.table.items()
+            if self._selection.named and name in self.metrics and not self._on_track(done.rollout, [name])
+        ]
+        return pd.concat([done.observations, observation_table(done.rollout, off_track)], ignore_index=True)
+
+    def evaluate(
+        self, rollouts: Iterable[Rollout], metrics: Iterable[str] | None = None
+    ) -> Iterator[Evaluation]:
+        """Evaluate rollouts in order, on the scorer's metrics unless others are named."""
+        names = self.metrics if metrics is None else list(metrics)
+        work = [(rollout, names) for rollout in rollouts]
+        self._prepare(work)
+        return self._evaluate(work)
+
+    def _prepare(self, work: Work) -> Estimate:
+        """Announce what the work must download, and decide whether it may go to the judge. Returns that cost."""
+        self._announce_downloads(work)
+        judged = [(rollout, self._judged(names)) for rollout, names in work]
+        can_judge = any(names for _, names in judged) and not readiness(self._tools)
+        return self._price(self._plans(judged) if can_judge else [])
+
+    def _price(self, plans: list[tuple[Job, list[Planned]]]) -> Estimate:
+        """What dry plans would cost. The judge is withheld unless the user has allowed that."""
+        due = estimate(self._tools, plans) if plans else Estimate()
+        self._tools.withheld = self._consent.refusal(due.cost_usd, due.cap_left_usd)
+        return due if self._consent.budgeted else replace(due, cap_left_usd=None)
+
+    def _weights(self, names: Iterable[str]) -> dict[Weights, list[str]]:
+        """Each file of weights that these metrics use, with those that use it."""
+        return needed_weights(self.profile, names, self._selection.models)
+
+    def _announce_downloads(self, work: Work) -> None:
+        library = Library(self.profile.weights, self._tools.cache)
+        needed = self._weights({name for _, names in work for name in names})
+        absent = {file for file in needed.keys() - self._announced if not library.find(file)}
+        using = {name for file in absent for name in needed[file]}
+        plans = self._plans([(rollout, [name for name in names if name in using]) for rollout, names in work])
+        if coming := absent.intersection(self._weights(uncached_metrics(plans))):
+            print(download_line(coming), file=sys.stderr, flush=True)
+            self._announced |= coming
+
+    def _plans(self, work: Work) -> list[tuple[Job, list[Planned]]]:
+        """The dry plans of the rollouts that have one. Scoring says why the others do not."""
+        plans = (attempt(self._plan, rollout, names) for rollout, names in work if names)
+        return [plan for plan in plans if not isinstance(plan, Unscored)]
+
+    def _evaluate(self, work: Iterable[tuple[Rollout, list[str]]]) -> Generator[Evaluation]:
+        waiting: deque[Execution | Evaluation] = deque()
+        with (
+            self._tools.run(),
+            Workers(self.profile.judge.concurrency if self.profile.judge else 1) as workers,
+        ):
+            for rollout, names in work:
+                try:
+                    waiting.append(Execution(*self._plan(rollout, names, dry=False), workers))
+                except (OSError, InputError):  # a full disk or a bad setting would stop the others too
+                    raise
+                except Exception as error:
+                    cause = Unscored(f"scoring stopped with {type(error).__name__}: {error}")
+                    waiting.append(
+                        self._failed(rollout, names, error if isinstance(error, Unscored) else cause)
+                    )
+                while waiting and (
+                    len(waiting) > _LOOKAHEAD or isinstance(waiting[0], Evaluation) or waiting[0].done()
+                ):
+                    yield self._finish(waiting.popleft())
+            yield from map(self._finish, waiting)
+        self._tools.finish()
+
+    def _plan(
+        self, rollout: Rollout, names: list[str] | None = None, dry: bool = True
+    ) -> tuple[Job, list[Planned]]:
+        """What scoring would compute, with no decode and no paid call. Raises `MediaError` for an unusable video."""
+        job = self._job(rollout, self.metrics if names is None else names, dry)
+        return job, self._benchmark.plan(job, self._selection)
+
+    def _job(self, rollout: Rollout, names: list[str], dry: bool = True) -> Job:
+        if isinstance(rollout, ArrayRollout):
+            media = rollout.checked_media()
+        elif rollout.video_path is None:
+            raise MediaError("missing_video: other systems have this case, and this one has no file for it")
+        else:
+            media = probe(rollout.video_path, rollout.audio_path, self._tools.cache)
+        timeline = build_timeline(rollout.case, media.duration_s, self.interval)
+        # Damage that a decode met fails the case even for metrics that do not read that far.
+        if damage := self._tools.cache.get(damage_key(media)):
+            raise MediaError(damage["reason"])
+        wanted = frozenset(self._on_track(rollout, names))
+        return self._benchmark.timeline(Job(rollout, media, timeline, wanted, self._tools, dry))
+
+    def _on_track(self, rollout: Rollout, names: list[str]) -> list[str]:
+        track, only_for = rollout.case.track, self._benchmark.only_for
+        return [
+            name
+            for name in names
+            if self._selection.applies(name, track) and only_for.get(name, track) == track
+        ]
+
+    def _failed(self, rollout: Rollout, names: list[str], failure: Unscored) -> Evaluation:
+        rows = [
+            observation(name, "whole", _NO_SPAN, "none", failure) for name in self._on_track(rollout, names)
+        ]
+        return Evaluation(rollout, None, None, observation_table(rollout, rows), series_table({}), {})
+
+    def _finish(self, started: Execution | Evaluation) -> Evaluation:
+        done = self._benchmark.finish(started.finish() if isinstance(started, Execution) else started)
+        rows = done.observations
+        comparable = rows["paper_protocol"] & ~rows["stand_in"] & self._benchmark.is_paper
+        return replace(done, observations=rows.assign(paper_protocol=comparable))

@@ -1,0 +1,163 @@
+"""Scoring in several processes, on this machine or on Slurm, into one store and one cache."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import cloudpickle
+import submitit
+from pydantic import BaseModel, ConfigDict, PositiveInt
+
+from streamav_utils.errors import InputError, Unscored
+from streamav_utils.inputs import read_yaml, validate
+from streamav_utils.messages import Progress
+from streamav_utils.rollouts import Rollout
+from streamav_utils.scoring.order import case_order
+from streamav_utils.scoring.run import Run, score_runs
+from streamav_utils.systems import System
+
+_REQUEUES = 20
+_QUEUE_POLL_S = 60
+_LOCAL_TIMEOUT_MIN = 30 * 24 * 60
+
+
+class Cluster(BaseModel):
+    """A file in params/clusters. `gpus` are dealt to local shards in turn; `slurm` goes to submitit."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    executor: Literal["local", "slurm"]
+    shards: PositiveInt
+    gpus: tuple[str, ...] = ()
+    slurm: dict[str, Any] = {}
+
+
+def load_cluster(path: Path) -> Cluster:
+    return validate(Cluster, read_yaml(path), str(path))
+
+
+@dataclass
+class _Shard(submitit.helpers.Checkpointable):
+    """Requeued as it is after a preemption: the cache already holds what it had finished."""
+
+    work: list[tuple[System, list[Rollout]]]
+    scorer: bytes
+    out: Path
+    history: Path
+    environment: dict[str, str]
+
+    def __call__(self) -> list[dict[str, Any]]:
+        os.environ.update(self.environment)  # before a user's metric, or we, first import torch
+        scorer = cloudpickle.loads(self.scorer)
+        store = scorer._benchmark.store(self.out)
+        store._history.folder = self.history
+        return score_runs([Run(*share, scorer, self.out, store) for share in self.work], begin=False)
+
+
+def score_in_shards(runs: Sequence[Run], cluster: Cluster) -> tuple[list[dict[str, Any]], list[Exception]]:
+    """`score_runs` in shards, with the errors of those that were lost. Their rollouts are stored as failures."""
+    out, scorer = runs[0].out.absolute(), cloudpickle.dumps(runs[0].scorer)
+    everything = [(run, rollout) for run in runs for rollout in run.rollouts]
+    order = case_order(rollout for _, rollout in everything)
+    count = min(cluster.shards, len(everything))
+    if len(order) >= count:  # a case's systems stay together, so that shards that stop early leave pairs
+        dealt = [set(order[number::count]) for number in range(count)]
+        shares = [_by_run([pair for pair in everything if pair[1].case.case_id in own]) for own in dealt]
+    else:
+        shares = [_by_run(everything[number::count]) for number in range(count)]
+    shards = [
+        _Shard(
+            [(run.system, own) for run, own in share.items()],
+            scorer,
+            out,
+            runs[0]._store._history.folder.absolute(),
+            _environment(cluster, number, count),
+        )
+        for number, share in enumerate(shares)
+    ]
+    executor = _executor(cluster, out / "logs")
+    for run in runs:
+        run.begin()
+    try:
+        jobs = executor.submit_array(shards)
+    except submitit.core.utils.FailedJobError as error:
+        raise InputError(f"Slurm refused the jobs: {str(error).splitlines()[0]}") from None
+    print(f"{count} shards submitted; their progress is in {out / 'logs'}", file=sys.stderr)
+    setbacks: list[dict[str, Any]] = []
+    errors: list[Exception] = []
+    try:
+        for job, share in Progress(zip(jobs, shares, strict=True), "shards", count):
+            if _succeeds(job, cluster):
+                setbacks += job.result()
+            else:
+                errors.append(RuntimeError(f"shard {job.job_id} did not finish; see {job.paths.stderr}"))
+                for run, rollouts in share.items():
+                    run.abandon(rollouts, Unscored("its shard did not finish; run the same command again"))
+    except KeyboardInterrupt:
+        for job in jobs:
+            job.cancel(check=False)
+        raise
+    return setbacks, errors
+
+
+def _succeeds(job: submitit.Job, cluster: Cluster) -> bool:
+    """Wait for a job. submitit learns of a killed one from Slurm's accounting, which a small cluster may not run."""
+    waited_s = 0
+    while not job.done():
+        time.sleep(1)
+        waited_s += 1
+        if cluster.executor == "slurm" and waited_s % _QUEUE_POLL_S == 0 and _left_the_queue(job):
+            return job.done() and not job.exception()
+    return not job.exception()
+
+
+def _left_the_queue(job: submitit.Job) -> bool:
+    command = ["squeue", "--me", "--array", "--noheader", "--format=%i"]
+    queue = subprocess.run(command, capture_output=True, text=True)
+    return queue.returncode == 0 and job.job_id not in queue.stdout.split()
+
+
+def _by_run(pairs: list[tuple[Run, Rollout]]) -> dict[Run, list[Rollout]]:
+    grouped: dict[Run, list[Rollout]] = {}
+    for run, rollout in pairs:
+        grouped.setdefault(run, []).append(rollout)
+    return grouped
+
+
+def _environment(cluster: Cluster, number: int, count: int) -> dict[str, str]:
+    if cluster.executor == "slurm":
+        return {}
+    # submitit hides every GPU from a local job, unless told which to show.
+    gpu = cluster.gpus[number % len(cluster.gpus)] if cluster.gpus else ""
+    # As in torch, a number counts among the GPUs that this process was given.
+    if gpu.isdigit() and (inherited := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        given = [name.strip() for name in inherited.split(",") if name.strip()]
+        if all(int(name) < len(given) for name in cluster.gpus if name.isdigit()):
+            gpu = given[int(gpu)]
+        elif gpu not in given:
+            raise InputError(f"the cluster names GPU {gpu}, and CUDA_VISIBLE_DEVICES is {inherited!r}")
+    return {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // count)), "CUDA_VISIBLE_DEVICES": gpu}
+
+
+def _executor(cluster: Cluster, logs: Path) -> submitit.Executor:
+    if not hasattr(signal, "SIGUSR2"):  # submitit's jobs listen for it
+        raise InputError("shards need Linux or macOS; on Windows, leave out --cluster or use WSL")
+    executor: submitit.Executor
+    try:
+        if cluster.executor == "local":
+            executor = submitit.LocalExecutor(logs, max_num_timeout=_REQUEUES)
+            executor.update_parameters(timeout_min=_LOCAL_TIMEOUT_MIN)
+        else:
+            executor = submitit.SlurmExecutor(logs, max_num_timeout=_REQUEUES)
+            executor.update_parameters(**{"job_name": "streamav", "time": 24 * 60} | cluster.slurm)
+    except (RuntimeError, ValueError) as error:  # no Slurm here, or a setting that submitit does not know
+        raise InputError(
+            f"the {cluster.executor} executor cannot be used: {str(error).splitlines()[0]}"
+        ) from None
+    return executor

@@ -1,0 +1,1 @@
+"""Other evaluators' per-case results, read as observations."""

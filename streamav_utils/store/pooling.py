@@ -1,0 +1,281 @@
+"""What may be pooled or ranked. Every table, figure and sentence that sets systems side by side starts here."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from streamav_utils.errors import Status
+from streamav_utils.messages import some
+from streamav_utils.metrics import system_scores
+from streamav_utils.metrics.aggregate import case_scores, on_track
+from streamav_utils.observations import ROLLOUT, with_all_columns
+from streamav_utils.timeline import TOLERANCE_S
+
+UNSHARED = "left out, since the systems do not all have it for the same prompts and stretch of time"
+SUPERSEDED = "scored by an earlier method that guessed; score this system again"
+_REDUCED = "over only the cases and time that the systems share"
+APART = "not compared, since the videos differ too much from other systems' in length, prompts or cases"
+
+_KEY = ["model_id", "metric"]
+# These are defined over the updates that succeeded, so a case with none has been measured all the same.
+_CONDITIONAL = ("PVRL", "PARL", "HDF", "HDF-A", "HDF-L", "UpdateSeen", "UpdateDelay")
+# Generators move a switch to the start of a chunk, so one schedule's times differ by up to this ratio.
+_SAME_SCHEDULE = 1.2
+
+
+@dataclass(frozen=True)
+class Comparable:
+    """What `comparable` found.
+
+    `observations` are for means: each metric's systems have the same cases there. `paired` also keeps the
+    cases that only some have, for tests of two systems. A (system, metric) in `apart` keeps all its own
+    values, which must not be ranked, and one in `reduced` lost some. `conflicts` gives each metric that
+    was scored in different ways, and so has no values left, with the cause.
+
+    `cases` is for events and curves. Its `scored_s` is the shared time, and is missing where the case is not
+    shared. `until_s` is where a longer rollout is cut, and is infinite for the others. `other_prompts` names
+    the cases whose prompts differ.
+    """
+
+    observations: pd.DataFrame
+    paired: pd.DataFrame
+    apart: set[tuple[str, str]]
+    reduced: set[tuple[str, str]]
+    conflicts: dict[str, str]
+    cases: pd.DataFrame
+    other_prompts: list[str]
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """One row for each system, case and metric, with seeds averaged."""
+        return on_track(case_scores(self.observations))
+
+    def within(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Those of some events or observations that start in the shared cases and time, with its `until_s`."""
+        ends_s = self.cases.dropna(subset="scored_s").set_index(ROLLOUT)["until_s"]
+        return rows.join(ends_s, on=ROLLOUT).query("start_s < until_s")
+
+    def noted(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table of `model_id` and `metric`, with whether each row may be `compared`, and a `note` on it."""
+        notes = dict.fromkeys(self.reduced, _REDUCED) | dict.fromkeys(self.apart, APART)
+        keys = list(zip(table["model_id"], table["metric"], strict=True))
+        return table.assign(
+            compared=np.array([key not in self.apart and key[1] not in self.conflicts for key in keys], bool),
+            note=[self.conflicts.get(key[1], notes.get(key, "")) for key in keys],
+        )
+
+    def means(self) -> pd.DataFrame:
+        """The rows of `coverage.csv`. One system's sample limits the cases of all, so it marks them all."""
+        rows = self.observations
+        flagged = (rows["flag"] != "").groupby([rows["model_id"], rows["metric"]]).any().rename("flagged")
+        table = system_scores(self.scores).join(flagged, on=_KEY)
+        return self.noted(table.assign(sample=table["metric"].isin(rows.loc[rows["sample"], "metric"])))
+
+
+def comparable(cases: pd.DataFrame, observations: pd.DataFrame, *, timed: bool = True) -> Comparable:
+    """Results cut down to what their systems share: evaluators, settings, prompts, time and cases.
+
+    Where systems differ, the version that most of them have is kept. Without `timed`, lengths do not
+    matter, as where a script's events are scaled to fit each video.
+    """
+    cases, rows = cases.reset_index(drop=True), with_all_columns(observations).reset_index(drop=True)
+    if rows["evaluator"].eq("region-bands").any():
+        rows = _unscored(rows, rows["evaluator"] == "onset-motion", SUPERSEDED, Status.UNAVAILABLE)
+    conflicts = _conflicts(cases, rows)
+    rows = _unscored(rows, rows["metric"].isin(conflicts), "scored in different ways", Status.UNAVAILABLE)
+    same_prompts = _same_prompts(cases, timed)
+    # Another tool's scores come with no video, so only their spans tell its length.
+    last_s = cases.join(rows.groupby(ROLLOUT)["end_s"].max(), on=ROLLOUT)["end_s"]
+    lengths_s = cases["scored_s"].fillna(last_s.where(cases["protocol"].isna())) if timed else np.nan
+    rollouts = cases[ROLLOUT].assign(alike=same_prompts, length_s=lengths_s)
+    facts = rows[[*ROLLOUT, "metric", "part", "end_s"]].merge(rollouts, how="left")
+    # A unit is one rollout's parts of one metric.
+    facts["unit"] = unit = facts.groupby([*ROLLOUT, "metric"]).ngroup()
+    alike, measured = facts["alike"].ne(False), _measured(rows, unit)
+    computed = rows["status"] == Status.COMPUTED
+
+    elsewhen, late = _unshared_time(facts[measured & alike])
+    unlike, cut = (measured & ~alike) | rows.index.isin(elsewhen), rows.index.isin(late)
+    failed = (~computed & (rows["status"] != Status.NOT_APPLICABLE) & ~cut).groupby(unit).transform("any")
+    member, common = _shared_cases(facts, measured & ~unlike & ~failed)
+    dropped, shortened = member & measured & (unlike | ~common), member & cut
+    rows["paper_protocol"] &= ~unit.isin(unit[shortened])
+    valued = facts.loc[computed & ~failed, _KEY].drop_duplicates()
+    return Comparable(
+        observations=_unscored(rows, dropped, UNSHARED)[~shortened],
+        paired=_unscored(rows, unlike, UNSHARED)[~cut],
+        apart=_keys(valued[valued.duplicated("metric", keep=False) & ~member[valued.index]]),
+        reduced=_keys(facts[member & facts["metric"].isin(facts.loc[dropped | shortened, "metric"])]),
+        conflicts=conflicts,
+        cases=_shared_stretch(cases, same_prompts),
+        other_prompts=sorted(set(cases.loc[~same_prompts, "case_id"])),
+    )
+
+
+def _measured(rows: pd.DataFrame, unit: pd.Series) -> pd.Series:
+    """Whether each row's unit has a result that counts towards its system's mean."""
+    computed = rows["status"] == Status.COMPUTED
+    unmet = (rows["status"] == Status.NOT_APPLICABLE) & rows["metric"].isin(_CONDITIONAL)
+    has_mean = computed.groupby([rows["model_id"], rows["metric"]]).transform("any")
+    return (
+        (computed | unmet).groupby(unit).transform("any") & has_mean & rows.index.isin(on_track(rows).index)
+    )
+
+
+def _shared_cases(rows: pd.DataFrame, usable: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Whether each row's system is among those compared on its metric, and whether they all have its case."""
+    member, common = pd.Series(False, rows.index), pd.Series(False, rows.index)
+    for _, own in rows.groupby("metric"):
+        systems, shared = _sharing(own[usable[own.index]].drop_duplicates("unit"))
+        member[own.index], common[own.index] = own["model_id"].isin(systems), own["case_id"].isin(shared)
+    return member, common
+
+
+def _keys(rows: pd.DataFrame) -> set[tuple[str, str]]:
+    return set(rows[_KEY].drop_duplicates().itertuples(index=False, name=None))
+
+
+def _unscored(
+    rows: pd.DataFrame, which: pd.Series, reason: str, status: Status = Status.NOT_APPLICABLE
+) -> pd.DataFrame:
+    rows, outcome = rows.copy(), ["value", "status", "reason", "flag"]
+    rows.loc[which & (rows["status"] == Status.COMPUTED), outcome] = np.nan, status.value, reason, ""
+    return rows
+
+
+def _conflicts(cases: pd.DataFrame, rows: pd.DataFrame) -> dict[str, str]:
+    """The `protocol` covers the profile, interval and rubrics, and the `evaluator` a metric's model or code."""
+    if len(groups := [own for name, own in cases.groupby("protocol") if name]) > 1:
+        described = "; ".join(f"{some(own['model_id'])} ({setting(own)})" for own in groups)
+        problem = (
+            f"cannot pool results scored under different profile settings, rubrics or intervals: {described}. "
+            "Score them alike, or choose with --systems"
+        )
+        return dict.fromkeys(rows["metric"].unique(), problem)
+    used = rows.loc[rows["status"] == Status.COMPUTED, [*_KEY, "evaluator"]].drop_duplicates()
+    # A user's metric that names a checkpoint says what its digest was in format 2's first scores.
+    renamed = rows["depends_on"].drop_duplicates().str.extract(r'"code": ?"(\w+)", ?"was (\w+)"').dropna()
+    for now, earlier in renamed.drop_duplicates().itertuples(index=False):
+        used["evaluator"] = used["evaluator"].str.replace(earlier, now)
+    conflicts = {}
+    for metric, own in used[used.groupby("metric")["evaluator"].transform("nunique") > 1].groupby("metric"):
+        uses = "; ".join(f"{name} ({some(users['model_id'])})" for name, users in own.groupby("evaluator"))
+        conflicts[metric] = (
+            f"cannot pool {metric} from different evaluators: {uses}. "
+            "Score them alike, or choose with --systems or --metrics"
+        )
+    return _other_inputs(rows) | conflicts
+
+
+def _other_inputs(rows: pd.DataFrame) -> dict[str, str]:
+    """The users' metrics that found different content under one name. They may read a file for each case."""
+    rows = rows[(rows["status"] == Status.COMPUTED) & rows["depends_on"].str.contains('"code":', regex=False)]
+    systems: dict[tuple[str, str], dict[str, set[str]]] = {}
+    for system, metric, depends_on in rows[[*_KEY, "depends_on"]].drop_duplicates().itertuples(index=False):
+        for name, state in json.loads(depends_on).items():
+            if name.startswith(("file ", "folder ", "variable ", "library ")):
+                systems.setdefault((metric, name), {}).setdefault(state, set()).add(system)
+    return {
+        metric: f"cannot pool {metric}: its {name} changed between the scores of "
+        f"{' and of '.join(some(sorted(users)) for users in versions.values())}. "
+        "Score them again, or choose with --systems or --metrics"
+        for (metric, name), versions in systems.items()
+        if len(versions) > 1
+    }
+
+
+def setting(cases: pd.DataFrame) -> str:
+    """The profile, length and interval of some rollouts, in words."""
+    intervals = some(f"{seconds:g}" for seconds in cases["interval_s"].dropna().unique())
+    length = f"{seconds_text(cases['scored_s'].round())} of video in " if cases["scored_s"].count() else ""
+    if not intervals:
+        return "imported results"
+    return f"{some(cases.dropna(subset='interval_s')['profile'].unique())} profile, {length}{intervals} s intervals"
+
+
+def seconds_text(lengths_s: pd.Series) -> str:
+    """`20 s`, or `10–20 s` where they differ."""
+    return "–".join(dict.fromkeys(f"{round(end, 1):g}" for end in (lengths_s.min(), lengths_s.max()))) + " s"
+
+
+def _same_prompts(cases: pd.DataFrame, timed: bool) -> pd.Series:
+    """Whether each rollout has its case's usual prompts and schedule. Prompts that are not known may be those."""
+    updates = [json.loads(text) for text in cases["updates"]]
+    known = cases[["model_id", "case_id"]].assign(
+        words=[
+            json.dumps([text.split() for text in (str(prompt), *(update["prompt"] for update in own))])
+            for prompt, own in zip(cases["prompt"], updates, strict=True)
+        ],
+        times=np.log1p([timed * sum(update["start_s"] for update in own) for own in updates]),
+    )
+    known["times"] = _clustered(known["times"], known["case_id"], np.log(_SAME_SCHEDULE))
+    known = known[cases["prompt"].notna() | (known["times"] > 0)]
+    same_words = _usual(known, ["case_id"], ["words", "times"]).reindex(cases.index, fill_value=True)
+    return same_words & _usual(cases[same_words], ["case_id"], ["track"]).reindex(
+        cases.index, fill_value=False
+    )
+
+
+def _unshared_time(rows: pd.DataFrame) -> tuple[pd.Index, pd.Index]:
+    """The rows of rollouts that share no span of a metric with the others, and the later spans of the rest."""
+    lengths = rows.groupby(["metric", "case_id"])["length_s"]
+    uneven = lengths.transform("max") - lengths.transform("min") > TOLERANCE_S
+    rows = rows[uneven & (rows["metric"] != "TTFC")]  # the first chunk comes before any difference in length
+    ends = rows["end_s"].fillna(rows["length_s"]).fillna(0)
+    parts = rows.groupby(["metric", "case_id", "part"]).ngroup()
+    rows = rows.assign(end_s=_clustered(ends, parts, TOLERANCE_S))
+    first = rows.sort_values("end_s", kind="stable").drop_duplicates("unit")
+    sharing = rows["unit"].isin(first.loc[_usual(first, ["metric", "case_id"], ["part", "end_s"]), "unit"])
+    having, everyone = (
+        rows[sharing].groupby(["metric", "case_id", *span])["unit"].transform("nunique")
+        for span in (["part", "end_s"], [])
+    )
+    return rows.index[~sharing], having.index[having < everyone]
+
+
+def _clustered(values: pd.Series, groups: pd.Series, tolerance: float) -> pd.Series:
+    """Each value as the least of its cluster. Within a group, a cluster spans at most `tolerance`."""
+    least = pd.Series(np.nan, values.index)
+    while least.isna().any():
+        start = values.where(least.isna()).groupby(groups).transform("min")
+        least = least.fillna(start.where(values <= start + tolerance))
+    return least
+
+
+def _usual(rows: pd.DataFrame, within: list[str], version: list[str]) -> pd.Series:
+    """Whether each row has the version that most systems have. A tie goes to the first system by name."""
+    systems = rows.groupby([*within, *version])["model_id"].transform("nunique")
+    ranked = rows.assign(systems=systems).sort_values(["systems", "model_id"], ascending=[False, True])
+    usual = ranked.groupby(within)[version].transform("first").reindex(rows.index)
+    return (rows[version] == usual).all(axis=1)
+
+
+def _sharing(rows: pd.DataFrame) -> tuple[list[str], set[str]]:
+    """The systems to compare and their common cases, starting from the two that share the most.
+
+    A system that would leave under half of those cases stays out, so that it cannot empty the comparison.
+    """
+    own = rows.groupby("model_id")["case_id"].agg(set).to_dict()
+    pairs = (own[one] & own[other] for one, other in combinations(own, 2))
+    shared: set[str] = max(pairs, key=len, default=set())
+    systems, fewest = list[str](), max(len(shared) / 2, 1)
+    for name in sorted(own, key=lambda name: -len(own[name] & shared)):
+        if len(own[name] & shared) >= fewest:
+            systems, shared = [*systems, name], shared & own[name]
+    return systems, shared
+
+
+def _shared_stretch(cases: pd.DataFrame, alike: pd.Series) -> pd.DataFrame:
+    usable = cases[alike & cases["scored_s"].notna()]
+    systems, shared = _sharing(usable)
+    rivalled = usable[usable.groupby("case_id")["model_id"].transform("nunique") > 1]
+    shortest_s = rivalled.groupby("case_id")["scored_s"].transform("min").reindex(cases.index)
+    cut = cases["scored_s"] > shortest_s + TOLERANCE_S
+    kept = ~cases["model_id"].isin(systems) | (alike & cases["case_id"].isin(shared))
+    return cases.assign(
+        scored_s=cases["scored_s"].mask(cut, shortest_s).where(kept), until_s=shortest_s.where(cut, np.inf)
+    )

@@ -1,0 +1,152 @@
+"""A rollout's record, and the files that hold it."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from streamav_utils.files import atomic, read_json, safe_name, write_json, write_text
+from streamav_utils.observations import (
+    OBSERVATION_TYPES,
+    ROLLOUT,
+    SERIES_TYPES,
+    Evaluation,
+    typed_table,
+    with_all_columns,
+)
+
+CASE_TYPES = {
+    **dict.fromkeys(["model_id", "track", "case_id", "seed"], "str"),
+    "step": "Int64",
+    **dict.fromkeys(["prompt", "updates", "checklists", "taxonomy", "runtime"], "str"),
+    **dict.fromkeys(["video_path", "audio_path"], "str"),
+    **dict.fromkeys(["duration_s", "scored_s", "fps"], "float64"),
+    "has_audio": "bool",
+    **dict.fromkeys(["boundaries", "media_note", "profile", "protocol"], "str"),
+    "interval_s": "float64",
+    "paper_protocol": "bool",
+    "content_hash": "str",
+}
+EVENT_COLUMNS = [*ROLLOUT, "kind", "start_s", "end_s", "severity"]
+
+Row = dict[str, Any]
+
+
+@dataclass
+class Record:
+    """One rollout's scores.
+
+    `inputs` holds a digest of each thing that a score can depend on, and `signals` each metric's
+    curves. `given` keeps what `case` rounds or omits. Another tool's scores are a record of their own.
+    """
+
+    case: Row
+    rows: list[Row]
+    source: str = ""
+    inputs: dict[str, str] = field(default_factory=dict)
+    signals: dict[str, list[str]] = field(default_factory=dict)
+    given: dict[str, Any] = field(default_factory=dict)
+    events: list[Row] | None = None
+    imported_from: str = ""
+
+    def scored(self) -> list[str]:
+        return list(dict.fromkeys(row["metric"] for row in self.rows if row["status"] == "computed"))
+
+    def file(self, folder: Path, kind: str = "records") -> Path:
+        model_id, case_id, seed = (self.case[name] for name in ROLLOUT)
+        return rollout_file(folder, kind, model_id, case_id, f"{seed} {self.imported_from}".removesuffix(" "))
+
+    def write(self, folder: Path, series: pd.DataFrame | None = None, verdicts: Row | None = None) -> None:
+        """The record goes last, so that it never cites a curve or verdict that is not there."""
+        if series is not None and (len(series) or self.file(folder, "series").exists()):
+            write_parquet(series, self.file(folder, "series"))
+        if verdicts:
+            write_json(self.file(folder, "verdicts"), verdicts)
+        fields = {name: value for name, value in vars(self).items() if name != "rows"}
+        fields["observations"] = {name: [row[name] for row in self.rows] for name in OBSERVATION_TYPES}
+        write_text(self.file(folder), json.dumps(fields, ensure_ascii=False))
+
+
+def rollout_file(folder: Path, kind: str, model_id: str, case_id: str, seed: str) -> Path:
+    suffix = "parquet" if kind == "series" else "json"
+    return folder / kind / safe_name(model_id) / f"{safe_name(f'{case_id} {seed}')}.{suffix}"
+
+
+def read_record(path: Path) -> Record | None:
+    """None for a missing or damaged record, which is scored again, and for any file that is not a record."""
+    fields = read_json(path)
+    try:
+        columns = fields.pop("observations")
+        if "flag" in columns:
+            rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        else:
+            rows = as_rows(with_all_columns(pd.DataFrame(columns)))
+            del fields["fingerprint"]
+        record = Record(rows=rows, **fields)
+        return record if record.file(path.parents[2]) == path else None
+    except (KeyError, TypeError, ValueError, AttributeError):
+        return None
+
+
+def read_records(folder: Path, model_id: str | None = None) -> Iterator[Record]:
+    system = "*" if model_id is None else safe_name(model_id)
+    return filter(None, map(read_record, sorted(folder.glob(f"records/{system}/[!.]*.json"))))
+
+
+def read_series(path: Path) -> pd.DataFrame:
+    try:
+        return pd.read_parquet(path)
+    except (FileNotFoundError, ValueError):
+        return typed_table([], SERIES_TYPES)
+
+
+def write_parquet(table: pd.DataFrame, path: Path) -> None:
+    with atomic(path) as scratch:
+        table.to_parquet(scratch, index=False, compression="zstd")
+
+
+def as_rows(table: pd.DataFrame) -> list[Row]:
+    return table.astype(object).where(table.notna(), None).to_dict("records")
+
+
+def observations_of(records: Iterable[Record | None]) -> pd.DataFrame:
+    return typed_table([row for record in records if record for row in record.rows], OBSERVATION_TYPES)
+
+
+def cited(rows: Iterable[Row]) -> set[str]:
+    """The keys of the verdicts that observations rest on."""
+    return {key for row in rows if row["asked"] for key in json.loads(row["detail"])["verdicts"]}
+
+
+def case_row(evaluation: Evaluation, parameters: dict[str, Any], paper_protocol: bool) -> Row:
+    rollout, media, timeline = evaluation.rollout, evaluation.media, evaluation.timeline
+    case = rollout.case
+    boundaries = rollout.boundaries(media.fps, media.duration_s) if media else None
+    return {
+        "model_id": rollout.model_id,
+        "track": case.track,
+        "case_id": case.case_id,
+        "seed": rollout.seed,
+        "step": rollout.step,
+        "prompt": case.prompt,
+        "updates": json.dumps([asdict(update) for update in case.updates], ensure_ascii=False),
+        "checklists": json.dumps(case.checklists, ensure_ascii=False),
+        "taxonomy": json.dumps(case.taxonomy, ensure_ascii=False),
+        "runtime": json.dumps(rollout.runtime and asdict(rollout.runtime)),
+        "video_path": rollout.video_path and str(rollout.video_path.absolute()),
+        "audio_path": rollout.audio_path and str(rollout.audio_path.absolute()),
+        "duration_s": media and media.duration_s,
+        "scored_s": timeline and timeline.whole.end_s,
+        "fps": media and media.fps,
+        "has_audio": bool(media and media.audio),
+        "boundaries": json.dumps([] if boundaries is None else boundaries.round(4).tolist()),
+        "media_note": "; ".join(media.notes()) if media else "",
+        "profile": parameters.get("profile", {}).get("name"),
+        "protocol": parameters.get("protocol"),
+        "interval_s": parameters.get("interval"),
+        "paper_protocol": paper_protocol,
+        "content_hash": media and media.content_hash,
+    }

@@ -1,0 +1,1 @@
+"""Running a user's Python, and telling when it or anything that it reads has changed."""

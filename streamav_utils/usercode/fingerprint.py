@@ -1,0 +1,237 @@
+"""A digest of a function and of all that it uses, so that an edit to any of it changes the cache key.
+
+The user's own code is followed, by its bytecode: a comment, or a move to another cell or file, changes
+nothing. An installed library counts as its name and version.
+"""
+
+import copyreg
+import dis
+import hashlib
+import importlib.util
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from types import BuiltinFunctionType, CodeType, FunctionType, MappingProxyType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from streamav_utils.files import digest
+from streamav_utils.usercode.imports import noting_imports
+from streamav_utils.usercode.paths import content, is_library
+
+_RANDOM_GENERATORS = {"Generator", "RandomState", "Random"}  # an unseeded one differs in every process
+_CLASS_BOOKKEEPING = {"__module__", "__dict__", "__weakref__", "__firstlineno__", "__slotnames__"}
+_CLASS_BOOKKEEPING |= {
+    "__annotate_func__",
+    "__annotations_cache__",
+    "__static_attributes__",
+    "__classdictcell__",
+}
+_BY_COMPUTED_NAME = {"eval", "exec", "globals", "__import__"}
+
+
+class Fingerprint:
+    """`digest` covers the values given, and the rest is what was met on the way.
+
+    `names` holds every attribute that their `codes` mention. `imported` are the `libraries` that are imported
+    inside a function. They are `opaque` if they use something that the digest cannot cover.
+    """
+
+    def __init__(self, *values: object) -> None:
+        self.names: set[str] = set()
+        self.texts: set[str] = set()
+        self.codes: list[CodeType] = []
+        self.libraries: set[str] = set()
+        self.imported: set[str] = set()
+        self.cache_clearers: list[Callable[[], object]] = []
+        self.opaque = False
+        self._keys: set[str] = set()
+        first: Any = values[0]
+        file = Path(
+            first.__globals__.get("__file__", "")
+            if isinstance(first, FunctionType)
+            else _file_of(getattr(first, "__module__", ""))
+        )
+        # A notebook has no file, and works in its own folder.
+        self.home = (file.parent if file.name and not is_library(str(file)) else Path()).absolute()
+        functions = (value for value in values if isinstance(value, FunctionType))
+        self._own_files = {function.__code__.co_filename for function in functions}
+        # Holding the objects keeps their ids from being used again.
+        self._seen: dict[int, tuple[object, str]] = {}
+        self.digest = self._digest(values)
+        self.texts -= self._keys
+        self.opaque |= "import_module" in self.names
+
+    def _digest(self, value: Any) -> str:
+        if id(value) not in self._seen:
+            self._seen[id(value)] = value, "itself"
+            self._seen[id(value)] = value, digest(self._describe(value))
+        return self._seen[id(value)][1]
+
+    def _describe(self, value: Any) -> object:
+        if isinstance(value, str | Path):
+            self.texts.add(str(value))
+            return self._describe_text(str(value))
+        if value is None or isinstance(value, int | float | complex):
+            return repr(value)
+        if isinstance(value, bytes):
+            return hashlib.sha256(value).hexdigest()
+        if isinstance(value, set | frozenset):
+            return sorted(map(self._digest, value))
+        if isinstance(value, MappingProxyType) and value:
+            value = dict(value)
+        if type(value) is dict:
+            self._keys.update(key for key in value if isinstance(key, str) and key.isidentifier())
+        if type(value) in (list, tuple, dict):
+            return [self._digest(item) for item in (value.items() if type(value) is dict else value)]
+        if isinstance(value, np.ndarray):
+            content = value.tolist() if value.dtype.hasobject else value.tobytes()
+            return [value.shape, str(value.dtype), self._digest(content)]
+        if (torch := sys.modules.get("torch")) and torch.is_tensor(value):
+            return self._describe(value.detach().cpu().double().numpy())
+        if isinstance(value, CodeType):
+            self.names.update(value.co_names)
+            self.codes.append(value)
+            return self._digest((value.co_code, value.co_exceptiontable, value.co_consts, value.co_names))
+        if isinstance(value, FunctionType) and self._is_own(value.__code__.co_filename):
+            return self._digest((value.__code__, value.__defaults__, value.__kwdefaults__, self._uses(value)))
+        if isinstance(value, type) and self._is_own(_file_of(value.__module__)):
+            members = {name: item for name, item in vars(value).items() if name not in _CLASS_BOOKKEEPING}
+            return self._digest((value.__bases__, sorted(members.items())))
+        if self._is_own_module(value):
+            return self._digest(sorted(item for item in vars(value).items() if not item[0].startswith("__")))
+        if isinstance(value, ModuleType) or value is os.environ:
+            return self._library(getattr(value, "__name__", "os"))
+        if isinstance(value, type):
+            return [self._library(value.__module__), value.__qualname__]
+        if isinstance(value, property):
+            return self._digest(value.fget)
+        return self._describe_object(value)
+
+    def _describe_text(self, text: str) -> object:
+        return [_portable(text, self.home), None]  # stored digests have this shape
+
+    def _describe_object(self, value: Any) -> object:
+        with suppress(Exception):  # any object may be here, and a lock or an open file has no state to tell
+            # A decorator such as `functools.cache` or `torch.no_grad` hides the user's function.
+            if wrapped := getattr(value, "__wrapped__", None):
+                self.cache_clearers += [value.cache_clear] if hasattr(value, "cache_clear") else []
+                return self._digest(wrapped)
+            if isinstance(value, FunctionType):
+                return [self._library(value.__module__), value.__qualname__]
+            if isinstance(value, BuiltinFunctionType):
+                self._library(value.__module__)
+            if type(value).__name__ in _RANDOM_GENERATORS:
+                self.opaque = True
+                return type(value).__name__
+            # What pickle would save.
+            reduce = copyreg.dispatch_table.get(type(value))
+            recipe = reduce(value) if reduce else value.__reduce_ex__(4)
+            return self._digest([list(part) if isinstance(part, Iterator) else part for part in recipe])
+        # Descriptors and locks hide nothing that a value could depend on.
+        empty = hasattr(type(value), "__get__") or isinstance(value, MappingProxyType)
+        self.opaque |= not (empty or type(value).__module__ in ("_abc", "_thread"))
+        return self._digest(type(value))
+
+    def _uses(self, function: FunctionType) -> list[tuple[str, object]]:
+        """The variables that a function reads, and the modules that it imports."""
+        steps = [step for step in _instructions(function.__code__) if step.opname != "EXTENDED_ARG"]
+        known = dict(function.__globals__)
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+            with suppress(ValueError):  # not assigned yet
+                known[name] = cell.cell_contents
+        read = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+        read.update(function.__code__.co_freevars)
+        self.opaque |= not _BY_COMPUTED_NAME.isdisjoint(read)
+        imported: dict[str, object] = {}
+        for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+            if step.opname == "IMPORT_NAME":
+                imported[step.argval] = self._import(function, step.argval, members.argval, level.argval)
+        mentioned = sorted({step.argval for step in steps if step.opcode in dis.hasname})
+        uses = [*((name, known[name]) for name in sorted(read & known.keys())), *sorted(imported.items())]
+        return [(name, self._members(value, mentioned)) for name, value in uses]
+
+    def _members(self, value: object, mentioned: list[str]) -> object:
+        """A module of the user's stands for those of its members that the function mentions, or else for all."""
+        if not self._is_own_module(value) or "getattr" in mentioned:
+            return value
+        members = {name: vars(value)[name] for name in mentioned if name in vars(value)}
+        rest = [name for name in mentioned if name not in members]
+        return {name: self._members(member, rest) for name, member in members.items()} or value
+
+    def _import(self, function: FunctionType, name: str, members: Any, level: int) -> object:
+        """What an import inside a function gives, if it is the user's. A library is left until it is needed."""
+        top = name.partition(".")[0]
+        try:
+            if not (level or any(map(self._is_own, _places(top)))):
+                self.imported.add(top)
+                self.libraries.add(top)
+                return []
+            with noting_imports():
+                return __import__(name, function.__globals__, None, members, level)
+        except (Exception, SystemExit):  # the function may yet make it importable, or will fail on it itself
+            self.opaque = True
+            return []
+
+    def _library(self, module: str | None) -> list[str]:
+        top = str(module).partition(".")[0]
+        self.libraries.add(top)
+        return [str(module), str(getattr(sys.modules.get(top), "__version__", ""))]
+
+    def _is_own_module(self, value: object) -> bool:
+        return isinstance(value, ModuleType) and self._is_own(_file_of(value.__name__))
+
+    def _is_own(self, file: str) -> bool:
+        return file in self._own_files or not is_library(file)
+
+
+class _Format2Fingerprint(Fingerprint):
+    def _describe_text(self, text: str) -> object:
+        return [text, _checkpoint_digest(text)]
+
+
+def format_2_digest(code: Fingerprint, *values: object) -> str | None:
+    """The digest in the earlier scores of code that names a checkpoint, which it covered. None for other code."""
+    return _Format2Fingerprint(*values).digest if any(map(_checkpoint_digest, code.texts)) else None
+
+
+def _checkpoint_digest(text: str) -> str | None:
+    with suppress(OSError, ValueError, RuntimeError):
+        if text.endswith((".pt", ".pth", ".safetensors", ".onnx", ".ckpt", ".bin", ".npy", ".npz")):
+            return content(Path(text).expanduser().absolute())
+    return None
+
+
+def _places(module: str) -> list[str]:
+    """Where a top-level module is, without importing it. Raises `ModuleNotFoundError`."""
+    if module in sys.modules:  # a library that loads lazily may have dropped its spec
+        return list(getattr(sys.modules[module], "__path__", None) or [_file_of(module)])
+    if not (spec := importlib.util.find_spec(module)):
+        raise ModuleNotFoundError(module)
+    return list(spec.submodule_search_locations or [str(spec.origin)])
+
+
+def _file_of(module: str) -> str:
+    return (
+        "built-in"
+        if module in sys.builtin_module_names
+        else getattr(sys.modules.get(module), "__file__", None) or ""
+    )
+
+
+def _portable(text: str, home: Path) -> str:
+    """A path in the project as seen from the code's folder, so that moving the project changes nothing."""
+    with suppress(ValueError, RuntimeError):  # it is no absolute path on that drive, or the user has no home
+        if not Path.home().is_relative_to(os.path.commonpath([text, home])):
+            return Path(os.path.relpath(text, home)).as_posix()
+    return text
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)
