@@ -20,9 +20,8 @@ from streamav_utils.errors import InputError, MediaError, NotApplicable, Unscore
 from streamav_utils.features import Job, Planned, Tools
 from streamav_utils.files import safe_name
 from streamav_utils.inputs import sound_beside
-from streamav_utils.judge import estimate
 from streamav_utils.judge.consent import Consent, with_cap
-from streamav_utils.judge.estimate import Estimate, readiness
+from streamav_utils.judge.estimate import Estimate, estimate, readiness
 from streamav_utils.media import from_arrays, probe
 from streamav_utils.models.status import download_line, needed_weights, uncached_metrics
 from streamav_utils.models.weights import Library, Weights
