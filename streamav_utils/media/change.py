@@ -11,9 +11,9 @@ from streamav_utils.cache import Value
 from streamav_utils.media.decoding import Sink, Tap
 from streamav_utils.media.frame import Frame
 from streamav_utils.media.info import MediaInfo
-from streamav_utils.metrics.continuity import SAMPLE_FPS
 from streamav_utils.timeline import Span
 
+SAMPLE_FPS = 8
 _WIDTH = 160
 
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamav_utils.media import Frame, MediaInfo, Sink, Tap
+from streamav_utils.media.decoding import Sink, Tap
+from streamav_utils.media.frame import Frame
+from streamav_utils.media.info import MediaInfo
 from streamav_utils.timeline import Span
 
 
