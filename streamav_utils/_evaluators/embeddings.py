@@ -13,9 +13,8 @@ from streamav_utils._evaluators.continuity import stream_feature
 from streamav_utils._evaluators.siglip import siglip_embeddings, text_embeddings
 from streamav_utils.cache import Value
 from streamav_utils.features import Feature, Job, Tools
-from streamav_utils.models.catalogue import CLIP, DINOV2_SMALL
+from streamav_utils.models.catalogue import CLIP, DINOV2_SMALL, SIGLIP
 from streamav_utils.models.handles import Model
-from streamav_utils.models.prompt_models import SIGLIP
 from streamav_utils.timeline import Span
 
 

@@ -22,7 +22,7 @@ from streamav_utils.metrics.wording import (
     sentences,
     update_sentences,
 )
-from streamav_utils.models.prompt_models import SIGLIP_TEXT
+from streamav_utils.models.catalogue import SIGLIP_TEXT
 
 _END_S = 5.0
 

@@ -8,8 +8,8 @@ import numpy as np
 from streamav_utils.features import Feature, Job, Tools
 from streamav_utils.files import digest
 from streamav_utils.media import View, Views
+from streamav_utils.models.catalogue import SIGLIP, SIGLIP_TEXT
 from streamav_utils.models.handles import handle
-from streamav_utils.models.prompt_models import SIGLIP, SIGLIP_TEXT
 from streamav_utils.timeline import Span
 
 _SQUASHED = View(None, "bilinear-antialiased", rounded=True)

@@ -8,7 +8,7 @@ from streamav_utils._evaluators.own.clip import Clip, Result
 from streamav_utils._evaluators.own.definition import metric
 from streamav_utils.errors import NotApplicable
 from streamav_utils.metrics.wording import Quotation, quotations
-from streamav_utils.models.prompt_models import WHISPER
+from streamav_utils.models.catalogue import WHISPER
 from streamav_utils.timeline import Span
 
 _RATE = 16_000

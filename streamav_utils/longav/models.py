@@ -1,45 +1,14 @@
 """The encoders behind LongAV-Compass's metrics. The released evaluator runs CLIP in fp32 on any device."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from streamav_utils.errors import Unavailable
 from streamav_utils.models import status
-from streamav_utils.models.catalogue import CLIP, DINOV2_SMALL, IMAGEBIND
+from streamav_utils.models.catalogue import LONGAV_PICTURES, LONGAV_TEXTS
 from streamav_utils.models.handles import Model
 from streamav_utils.models.weights import Weights
 from streamav_utils.profiles import Profile
 
-_TOWERS = "streamav_utils.longav.clip"
-_MULTILINGUAL = "xlm-roberta-clip-vit-b-32"
-_LAION = Weights(
-    f"{_MULTILINGUAL}.bin",
-    (
-        "laion/CLIP-ViT-B-32-xlm-roberta-base-laion5B-s13B-b90k",
-        "506d40eb551f4801a1c27fc20a31c7b8f590deda",
-        "open_clip_pytorch_model.bin",
-    ),
-    "sha256:a5412f19cca70db8d434f68361f7254bd322a553455a63dbb709bd6a650cf378",
-    1465,
-    "MIT",
-)
-_TOKENIZER = Weights(
-    "xlm-roberta-tokenizer.json",
-    ("FacebookAI/xlm-roberta-base", "e73636d4f797dec63c3081bb6ed5c7b0bb3f2089", "tokenizer.json"),
-    "sha256:a898ea75433890f6610f4e470b8ebeb0c21dce5c8dd61f892eb09eb5919d2e2c",
-    9,
-    "MIT",
-)
-
-_PICTURES = {
-    **{name: replace(model, cuda_precision="fp32") for name, model in CLIP.items()},
-    **{model.name: model for model in (DINOV2_SMALL, IMAGEBIND)},
-    _MULTILINGUAL: Model(_MULTILINGUAL, (_LAION,), f"{_TOWERS}:laion_pictures"),
-}
-_TEXTS = {
-    "clip-vit-b-32": replace(_PICTURES["clip-vit-b-32"], build=f"{_TOWERS}:OpenAIText"),
-    _MULTILINGUAL: Model(_MULTILINGUAL, (_LAION, _TOKENIZER), f"{_TOWERS}:RobertaText"),
-}
 _SETTINGS = {
     "official": {"TVAlign": "clip", "IV1": "clip", "ImgAlign": "clip"},
     "corrected": {"TVAlign": "clip", "ImgAlign": "image_clip"},
@@ -57,7 +26,7 @@ def models_for(profile: Profile, metric: str, mode: str) -> tuple[Model, ...]:
     setting = embedded(mode)[metric]
     if (name := getattr(profile.longav, setting)) is None:
         raise Unavailable(f"the profile {profile.name} names no model as longav.{setting}")
-    return (_PICTURES[name], _TEXTS[name]) if metric == "TVAlign" else (_PICTURES[name],)
+    return (LONGAV_PICTURES[name], LONGAV_TEXTS[name]) if metric == "TVAlign" else (LONGAV_PICTURES[name],)
 
 
 def needed_weights(
