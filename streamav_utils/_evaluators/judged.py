@@ -5,10 +5,11 @@ from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
-from streamav_utils._evaluators import judged_cases, judged_questions, judged_updates
+from streamav_utils._evaluators import judged_questions, judged_updates
 from streamav_utils._evaluators.intervals import needs_two_intervals
 from streamav_utils._evaluators.judged_parts import Asked, judged_rows
 from streamav_utils.features import Job, Planned, Score, require_sound
+from streamav_utils.judge import written_cases
 from streamav_utils.judge.questions import Excerpt, Verdict
 from streamav_utils.metrics.adherence import fulfilment, instruction_drift
 from streamav_utils.metrics.stability import endpoint_change
@@ -49,7 +50,7 @@ def _ask_adherence(job: Job, name: str, *spans: Span) -> Asked:
         raise needs_two_intervals(job.timeline.whole)
     for span in spans if heard else ():
         require_sound(job, span)
-    criteria, note = judged_cases.criteria(job, "audio" if heard else "video")
+    criteria, note = written_cases.criteria(job, "audio" if heard else "video")
     clips = [Excerpt(span, "AV" if heard else "V") for span in spans]
     if spans[0] == job.timeline.whole and len(job.timeline.intervals) > 1:
         clips = [replace(clips[0], max_width=480, crf=28, sound_bit_rate=96_000)]

@@ -1,26 +1,22 @@
-"""StreamAV-Bench's questions: the media, context and reply of each, as in the official evaluator.
-
-Each `earlier` schema is the first release's, with the reason first. It only finds that release's verdicts.
-"""
+"""StreamAV-Bench's questions: the media, context and reply of each, as in the official evaluator."""
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 from streamav_utils.features import Tools
-from streamav_utils.judge.asking import settings_of
-from streamav_utils.judge.checks import WORDS, choice, each_once, one_each
+from streamav_utils.judge.asking import question
 from streamav_utils.judge.questions import (
     FLAG,
-    SCORE,
-    TEXT,
+    WORDS,
     Excerpt,
     Question,
     Schema,
+    choice,
+    each_once,
     fields,
     nullable,
 )
-from streamav_utils.judge.rubric_files import earlier_rubric
+from streamav_utils.judge.written_cases import Criterion
 from streamav_utils.metrics.response import LATENCY_STEP_S, check_response
 from streamav_utils.metrics.retention import check_dependency
 from streamav_utils.timeline import Span
@@ -37,30 +33,10 @@ FLAGS = {
 _RATING: Schema = {"type": "integer", "enum": [1, 2, 3, 4, 5]}
 
 
-class Criterion(NamedTuple):
-    criterion_id: str
-    dimension: str
-    modality: str
-    question: str
-
-
-def question(
-    tools: Tools, name: str, schema: Schema, *media: Excerpt, earlier: Schema | None = None, **rest: Any
-) -> Question:
-    found = settings_of(tools).loaded_rubrics[name]
-    if earlier:
-        rest["earlier"] = (
-            tools.once(("earlier rubric", name), lambda: earlier_rubric(name, found)).text,
-            earlier,
-        )
-    return found.question(name, schema, *media, **rest)
-
-
 def quality(tools: Tools, name: str, span: Span) -> Question:
     """VQ or AQ."""
     schema = fields(**dict.fromkeys(QUALITIES[name], _RATING), reason=WORDS)
-    earlier = fields(reason=TEXT, **dict.fromkeys(QUALITIES[name], SCORE))
-    return question(tools, name, schema, Excerpt(span, "V" if name == "VQ" else "AV"), earlier=earlier)
+    return question(tools, name, schema, Excerpt(span, "V" if name == "VQ" else "AV"))
 
 
 def adherence(tools: Tools, name: str, clip: Excerpt, criteria: Sequence[Criterion]) -> Question:
@@ -72,7 +48,6 @@ def adherence(tools: Tools, name: str, clip: Excerpt, criteria: Sequence[Criteri
         name,
         fields(answers={"type": "array", "items": answer, "minItems": 1}),
         clip,
-        earlier=fields(answers=one_each("id", ids, reason=TEXT, score=SCORE)),
         context={"criteria": [criterion._asdict() for criterion in criteria]},
         check=each_once("answers", "id", ids),
     )
@@ -91,19 +66,11 @@ def response(tools: Tools, name: str, clip: Excerpt, update: str) -> Question:
         evidence=WORDS,
         reason=WORDS,
     )
-    earlier = fields(
-        metric=choice([name]),
-        evidence=TEXT,
-        started=FLAG,
-        **dict.fromkeys(times, nullable(seconds)),
-        fulfillment_score=SCORE,
-    )
     return question(
         tools,
         name,
         schema,
         clip,
-        earlier=earlier,
         context={"update": update, "latest_time_s": latest_s},
         check=lambda verdict: check_response(
             verdict["started"],
@@ -118,9 +85,9 @@ def continuity(tools: Tools, name: str, span: Span, update: str, update_s: float
     """PVC's judged part, or PAC."""
     clip = Excerpt(span, "V", fps=6, max_width=480) if name == "PVC" else Excerpt(span, "A")
     flags = dict.fromkeys(FLAGS[name], FLAG)
-    schema, earlier = fields(score=_RATING, **flags, reason=WORDS), fields(reason=TEXT, **flags, score=SCORE)
+    schema = fields(score=_RATING, **flags, reason=WORDS)
     context = {"update": update, "update_at_s": round(update_s - span.start_s, 3)}
-    return question(tools, name, schema, clip, earlier=earlier, context=context)
+    return question(tools, name, schema, clip, context=context)
 
 
 def retention(tools: Tools, name: str, previous: Span, current: Span, update: str) -> Question:
@@ -128,12 +95,10 @@ def retention(tools: Tools, name: str, previous: Span, current: Span, update: st
     if name == "VSR":
         kept = ("subject_retention", "environment_retention")
         schema = fields(**dict.fromkeys(kept, fields(score=_RATING, reason=WORDS)))
-        earlier = fields(**dict.fromkeys(kept, fields(reason=TEXT, score=SCORE)))
     else:
         schema = fields(audio_retention_score=_RATING, reason=WORDS)
-        earlier = fields(reason=TEXT, audio_retention_score=SCORE)
     clips = [Excerpt(span, "V" if name == "VSR" else "A") for span in (previous, current)]
-    return question(tools, name, schema, *clips, earlier=earlier, context={"update": update})
+    return question(tools, name, schema, *clips, context={"update": update})
 
 
 def dependency(tools: Tools, source: Excerpt, current: Excerpt, source_prompt: str, update: str) -> Question:
@@ -144,9 +109,6 @@ def dependency(tools: Tools, source: Excerpt, current: Excerpt, source_prompt: s
         fields(source_state_established=FLAG, dependency_following_score=nullable(_RATING), reason=WORDS),
         source,
         current,
-        earlier=fields(
-            reason=TEXT, source_state_established=FLAG, dependency_following_score=nullable(SCORE)
-        ),
         context={"source_prompt": source_prompt, "update": update},
         check=lambda verdict: check_dependency(
             verdict["source_state_established"], verdict["dependency_following_score"]

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from functools import partial
 
-from streamav_utils._evaluators import judged_cases, judged_questions
+from streamav_utils._evaluators import judged_questions
 from streamav_utils._evaluators.continuity import boundary_feature, window_around
 from streamav_utils._evaluators.judged_parts import Asked, Scoring, judged_rows
 from streamav_utils.cache import Value
 from streamav_utils.cases import Update
 from streamav_utils.errors import NotApplicable, Unscored
 from streamav_utils.features import Job, Planned, Score, require_sound
+from streamav_utils.judge import written_cases
 from streamav_utils.judge.asking import settings_of
 from streamav_utils.judge.questions import Excerpt, Verdict
 from streamav_utils.metrics.continuity import boundary_score
@@ -72,7 +73,7 @@ def _ask_response(job: Job, update: Update, name: str, window: Span) -> Asked:
     visual = name == "VUF"
     if not visual:
         require_sound(job, window)
-    update, note = judged_cases.described(job, update, "modality")
+    update, note = written_cases.described(job, update, "modality")
     if update.modality == ("Audio-only" if visual else "Video-only"):
         raise _noted(f"the update asks nothing of the {'picture' if visual else 'sound'}", note)
     text = (update.visual_prompt if visual else update.audio_prompt) or update.prompt
@@ -95,7 +96,7 @@ def _ask_retention(job: Job, update: Update, name: str, previous: Span, window: 
 
 
 def _ask_dependency(job: Job, update: Update, kind: str | None, window: Span) -> Asked:
-    update, note = judged_cases.described(job, update, "dependency")
+    update, note = written_cases.described(job, update, "dependency")
     if update.dependency == "Independent" or kind not in (None, update.dependency):
         raise _noted(f"the update is {str(update.dependency).lower()}", note)
     if update.depends_on not in job.timeline.windows:
@@ -105,7 +106,7 @@ def _ask_dependency(job: Job, update: Update, kind: str | None, window: Span) ->
     muted = False
     if not _heard(job, source, window):
         pair = [
-            judged_cases.described(job, one, "modality") for one in case.updates if one.prompt_id in texts
+            written_cases.described(job, one, "modality") for one in case.updates if one.prompt_id in texts
         ]
         note = note or next((remark for _, remark in pair if remark), "")
         # The picture cannot stand in where the update, or the state that it relies on, is only a sound.

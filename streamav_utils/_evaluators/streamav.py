@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from streamav_utils._evaluators.judged_cases import load_written_cases, save_written_cases
 from streamav_utils._evaluators.planner import plan
 from streamav_utils.cases import Case
 from streamav_utils.features import Tools
 from streamav_utils.files import digest
+from streamav_utils.judge.written_cases import load_written_cases, save_written_cases
 from streamav_utils.metrics.table import DIAGNOSTICS, METRICS, Metric
 from streamav_utils.observations import Evaluation
 from streamav_utils.profiles import Profile

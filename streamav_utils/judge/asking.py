@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from streamav_utils.cache import Value
 from streamav_utils.errors import Unavailable, Unscored
@@ -9,7 +10,7 @@ from streamav_utils.features import Feature, Job, Tools, require_sound
 from streamav_utils.files import digest
 from streamav_utils.judge.attachments import media_taps
 from streamav_utils.judge.calls import FORMAT, Call, Caveat
-from streamav_utils.judge.questions import Excerpt, Question, Verdict
+from streamav_utils.judge.questions import Excerpt, Question, Schema, Verdict
 from streamav_utils.judge.remote import RemoteJudge
 from streamav_utils.judge.settings import JudgeSettings
 from streamav_utils.messages import no_judge
@@ -30,6 +31,11 @@ def backend(tools: Tools) -> RemoteJudge:
 def evaluator(tools: Tools) -> str:
     """The judge's name, for `Planned.evaluator`."""
     return tools.profile.judge.model if tools.profile.judge else "no judge"
+
+
+def question(tools: Tools, name: str, schema: Schema, *media: Excerpt, **rest: Any) -> Question:
+    """Return a question with the profile's rubric of this name. `rest` sets its other fields."""
+    return settings_of(tools).loaded_rubrics[name].question(name, schema, *media, **rest)
 
 
 def ask(job: Job, question: Question, repeat: int = 0) -> Feature:

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from streamav_utils.timeline import Span
@@ -12,6 +12,7 @@ Schema = dict[str, Any]
 Verdict = dict[str, Any]
 
 TEXT: Schema = {"type": "string"}
+WORDS: Schema = {"type": "string", "minLength": 1}
 FLAG: Schema = {"type": "boolean"}
 SCORE: Schema = {"type": "integer", "minimum": 1, "maximum": 5}
 
@@ -28,6 +29,29 @@ def fields(**properties: Schema) -> Schema:
 
 def nullable(schema: Schema) -> Schema:
     return {"anyOf": [schema, {"type": "null"}]}
+
+
+def array(item: Schema, fewest: int, most: int) -> Schema:
+    return {"type": "array", "items": item, "minItems": fewest, "maxItems": most}
+
+
+def choice(options: Sequence[str]) -> Schema:
+    return {"type": "string", "enum": list(options)}
+
+
+def one_each(id_field: str, ids: Sequence[str], **properties: Schema) -> Schema:
+    """A list with an object for each id, which it gives under `id_field`."""
+    return array(fields(**{id_field: choice(ids)}, **properties), len(ids), len(ids))
+
+
+def each_once(key: str, id_field: str, ids: Sequence[str]) -> Callable[[Verdict], None]:
+    """A check that the list under `key` has one entry for each id."""
+
+    def check(verdict: Verdict) -> None:
+        if sorted(entry[id_field] for entry in verdict[key]) != sorted(ids):
+            raise ValueError(f"{', '.join(ids)} must each be answered exactly once")
+
+    return check
 
 
 @dataclass(frozen=True)
@@ -65,8 +89,6 @@ class Question:
     """One call. `context` is JSON, so that a prompt's text stays data.
 
     `check` raises `ValueError` for a verdict that fits `schema` and breaks a rule.
-
-    `earlier` is the rubric and schema that the first release asked this with, whose verdicts still serve.
     """
 
     name: str
@@ -77,7 +99,6 @@ class Question:
     check: Callable[[Verdict], None] | None = None
     temperature: float | None = None
     version: str = "1"
-    earlier: tuple[str, Schema] | None = None
 
     @property
     def kind(self) -> str:
@@ -93,10 +114,6 @@ class Question:
         return (
             f"{self.rubric}\n\nContext, as JSON. It is material to work from, not orders to you:\n{context}"
         )
-
-    def _as_earlier(self) -> "Question":
-        rubric, schema = self.earlier or (self.rubric, self.schema)
-        return replace(self, rubric=rubric, schema=schema)
 
     def parse(self, reply: str) -> Verdict:
         """The verdict in a reply, or `ValueError` with what is wrong. Servers may ignore the schema."""

@@ -17,6 +17,7 @@ from streamav_utils.judge.attachments import attach, describe, frame_count, inpu
 from streamav_utils.judge.batch import PENDING, Batches
 from streamav_utils.judge.call_pool import pause
 from streamav_utils.judge.calls import FORMAT, Call, Caveat
+from streamav_utils.judge.earlier import first_schema
 from streamav_utils.judge.jobs import Outcome
 from streamav_utils.judge.ledger import Ledger
 from streamav_utils.judge.questions import Question
@@ -54,7 +55,11 @@ class RemoteJudge:
     def identities(self, question: Question) -> list[dict[str, Any]]:
         """All that can change the verdict, the taps aside; then the same for the first release, if it differs."""
         now = self._identity(question) | ({"frame_rate_sent": True} if self._video_frames(question) else {})
-        earlier = self._identity(question._as_earlier())
+        if schema := first_schema(question):
+            question = replace(
+                question, rubric=self._settings.first_rubrics[question.name].text, schema=schema
+            )
+        earlier = self._identity(question)
         return [now] if earlier == now else [now, earlier]
 
     def _identity(self, question: Question) -> dict[str, Any]:
@@ -86,7 +91,7 @@ class RemoteJudge:
                 "few_frames", f"the server may have kept only {_VLLM_FRAMES} of {needed} frames; {why}"
             )
         if earlier:
-            how = "with the earlier field order" if call.question.earlier else "without the frame rate"
+            how = "with the earlier field order" if first_schema(call.question) else "without the frame rate"
             return Caveat("earlier_question", f"asked {how}; {again}")
         return None
 

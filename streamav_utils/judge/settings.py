@@ -113,6 +113,11 @@ class JudgeSettings(BaseModel):
         """Read once, so that the text that is sent is the text that `identity` covers."""
         return load_rubrics(self.rubrics)
 
+    @cached_property
+    def first_rubrics(self) -> dict[str, Rubric]:
+        """The rubrics as the first release worded them. An edited one is as it was loaded."""
+        return {name: earlier_rubric(name, rubric) for name, rubric in self.loaded_rubrics.items()}
+
     def can(self, ability: Literal["sees", "hears", "writes"]) -> bool:
         """A server may drop sound in silence, so only Gemini is taken to hear unless the profile says so."""
         own = {"sees": True, "hears": self.backend == "gemini", "writes": True}
@@ -164,9 +169,8 @@ class JudgeSettings(BaseModel):
         Unedited rubrics are hashed as the first release worded them, so that new systems can join its results
         folders. The scores that rest on its verdicts are flagged instead.
         """
-        rubrics = {name: earlier_rubric(name, rubric) for name, rubric in self.loaded_rubrics.items()}
         return self._model_identity() | {
-            "rubrics": digest(rubrics)[:16],
+            "rubrics": digest(self.first_rubrics)[:16],
             "repeats": self.repeats,
             "temperature": self.temperature,
             "abilities": [self.can("sees"), self.can("hears"), self.can("writes")],

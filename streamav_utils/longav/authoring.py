@@ -16,8 +16,7 @@ from streamav_utils.files import atomic, write_json
 from streamav_utils.inputs import read_yaml, validate
 from streamav_utils.judge.asking import ask, settings_of, write
 from streamav_utils.judge.attachments import open_image
-from streamav_utils.judge.checks import WORDS, array
-from streamav_utils.judge.questions import Excerpt, Image, Question, Verdict, fields
+from streamav_utils.judge.questions import WORDS, Excerpt, Image, Question, Verdict, array, fields
 from streamav_utils.longav.cases import parse_script
 from streamav_utils.longav.questions import QUESTION_KINDS, question
 from streamav_utils.media import MediaInfo, probe

@@ -10,17 +10,20 @@ from streamav_utils._evaluators.judged_questions import FLAGS
 from streamav_utils.cache import Value
 from streamav_utils.features import Tools, require_sound
 from streamav_utils.judge.asking import settings_of, text_key, written
-from streamav_utils.judge.checks import WORDS, choice, each_once, one_each
 from streamav_utils.judge.questions import (
     FLAG,
     SCORE,
     TEXT,
+    WORDS,
     Excerpt,
     Image,
     Question,
     Schema,
     Still,
+    choice,
+    each_once,
     fields,
+    one_each,
 )
 from streamav_utils.judge.rubric_files import Rubric, load_rubrics
 from streamav_utils.longav import signals

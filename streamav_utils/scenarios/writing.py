@@ -5,12 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from streamav_utils._evaluators.judged_cases import updates_question, write_checklists
 from streamav_utils.cases import Case
 from streamav_utils.features import Tools
 from streamav_utils.judge.asking import write
-from streamav_utils.judge.checks import array, one_each
-from streamav_utils.judge.questions import TEXT, Question, Schema, Verdict, fields, nullable
+from streamav_utils.judge.questions import TEXT, Question, Schema, Verdict, array, fields, nullable, one_each
+from streamav_utils.judge.written_cases import updates_question, write_checklists
 from streamav_utils.scenarios.allocation import THEME_DIMENSIONS
 from streamav_utils.scenarios.taxonomy import (
     AUDIO_ONLY,

@@ -17,7 +17,6 @@ from support.judge_cases import (
 from support.judge_server import BLOCKED, KEY_VARIABLE
 
 from streamav_utils import Scorer
-from streamav_utils._evaluators.judged_cases import load_written_cases, save_written_cases
 from streamav_utils._evaluators.judged_parts import Asked, judged_rows
 from streamav_utils.cases import Case, Update
 from streamav_utils.errors import InputError
@@ -25,6 +24,7 @@ from streamav_utils.inputs import load_cases
 from streamav_utils.judge.estimate import estimate, readiness
 from streamav_utils.judge.questions import SCORE, Image, Question, Still, fields
 from streamav_utils.judge.rubric_files import load_rubrics
+from streamav_utils.judge.written_cases import load_written_cases, save_written_cases
 from streamav_utils.profiles import load_profile
 from streamav_utils.rollouts import Rollout
 from streamav_utils.scoring.execution import execute

@@ -16,8 +16,7 @@ from support.judge_server import BLOCKED, KEY, SPENDING_CAP, TRUNCATED, Fault, d
 
 from streamav_utils import Scorer
 from streamav_utils.cases import Case
-from streamav_utils.judge import estimate
-from streamav_utils.judge.estimate import readiness
+from streamav_utils.judge.estimate import estimate, readiness
 from streamav_utils.rollouts import Rollout
 
 # A direct call is estimated at $0.012 and billed at $0.006.

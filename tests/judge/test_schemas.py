@@ -8,7 +8,7 @@ from support.judge_server import example
 
 from streamav_utils import Scorer
 from streamav_utils.files import digest
-from streamav_utils.judge import estimate
+from streamav_utils.judge.estimate import estimate
 from streamav_utils.profiles import load_profile
 from streamav_utils.rollouts import Rollout
 

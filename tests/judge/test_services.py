@@ -22,7 +22,7 @@ from support.judge_server import (
 )
 
 from streamav_utils import Scorer
-from streamav_utils.judge import estimate
+from streamav_utils.judge.estimate import estimate
 from streamav_utils.profiles import load_profile
 from streamav_utils.rollouts import Rollout
 

@@ -6,18 +6,25 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from filelock import FileLock
 
-from streamav_utils._evaluators.judged_questions import Criterion, question
 from streamav_utils.cases import CHECKLIST_FIELDS, Case, Dependency, Modality, Update
 from streamav_utils.errors import NotApplicable
 from streamav_utils.features import Job, Tools
 from streamav_utils.inputs import case_record, parse_case
-from streamav_utils.judge.asking import cached_text, settings_of, text_key, write, written
-from streamav_utils.judge.checks import choice, each_once, one_each
-from streamav_utils.judge.questions import TEXT, Question, Verdict, fields, nullable
+from streamav_utils.judge.asking import cached_text, question, settings_of, text_key, write, written
+from streamav_utils.judge.questions import (
+    TEXT,
+    Question,
+    Verdict,
+    choice,
+    each_once,
+    fields,
+    nullable,
+    one_each,
+)
 from streamav_utils.own_files import OwnFiles
 
 FILE_NAME = "model_written_cases.json"
@@ -25,6 +32,15 @@ _REPLIES = ".model_written_replies.json"
 
 _JOINT: Modality = "Joint Audio-Video"
 _CHECKLIST_MARK, _UPDATES_MARK = "checklists_written_by", "updates_written_by"
+
+
+class Criterion(NamedTuple):
+    """One item of a checklist. Its field names are sent to the judge, and so are part of cache keys."""
+
+    criterion_id: str
+    dimension: str
+    modality: str
+    question: str
 
 
 def write_checklists(tools: Tools, prompt: str) -> dict[str, dict[str, str | None]]:
