@@ -42,13 +42,13 @@ def _copy_records(scorer: Scorer, rollouts: list[Rollout], folder: Path) -> Stor
     # With no weights and no key, the records hold every row of a real run, most of them unscored.
     with mock.patch.object(Library, "fetch", side_effect=Unavailable("the benchmark loads no model")):
         run.score()
-    records = {track: run._store._file("records", rollout).read_text() for track, rollout in samples.items()}
+    records = {track: run._store.file("records", rollout).read_text() for track, rollout in samples.items()}
     store = Store(folder / "results")
     for rollout in rollouts:
         sample, text = samples[rollout.case.track], records[rollout.case.track]
         text = text.replace(f'"{sample.model_id}"', f'"{rollout.model_id}"')
         text = text.replace(f'"{sample.case.case_id}"', f'"{rollout.case.case_id}"')
-        write_text(store._file("records", rollout), text)
+        write_text(store.file("records", rollout), text)
     return store
 
 

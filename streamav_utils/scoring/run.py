@@ -22,6 +22,7 @@ from streamav_utils.rollouts import Rollout
 from streamav_utils.scoring.order import case_order
 from streamav_utils.scoring.origins import follow_source
 from streamav_utils.store import Store
+from streamav_utils.store.migrate import stored_protocol
 from streamav_utils.store.staleness import with_stored_inputs
 from streamav_utils.systems import System
 from streamav_utils.timeline import Timeline
@@ -38,16 +39,8 @@ Work = Sequence[tuple[Rollout, list[str]]]
 
 
 def _protocol_in(store: Store, scorer: "Scorer") -> str:
-    """The scorer's protocol, or the folder's own digest of it: releases have hashed "no judge" in several ways."""
-    now = scorer.profile.model_dump(mode="json", include={"evaluators", "longav", "precision", "judge"})
-    for earlier in store.systems().values():
-        then = earlier["profile"]
-        if then["judge"] and then["judge"]["backend"] == "transformers":
-            then = then | {"judge": None}
-        same = now.items() <= then.items() and scorer._benchmark.parameters.items() <= earlier.items()
-        if same and not scorer.profile.judge:
-            return earlier["protocol"]
-    return scorer._benchmark.protocol
+    profile, benchmark = scorer.profile.model_dump(mode="json"), scorer._benchmark
+    return stored_protocol(store.systems(), profile, benchmark.parameters, benchmark.protocol)
 
 
 def refuse_mixing(store: Store, scorer: "Scorer", rescored: Collection[str]) -> None:
@@ -94,10 +87,10 @@ def resume(store: Store, scorer: "Scorer", rollouts: Iterable[Rollout]) -> list[
     cache, resumed = scorer._tools.cache, []
     scorer._tools.results_folder = store.folder.absolute()  # It keeps a copy of each batch job's record.
     for rollout in rollouts:
-        for key, verdict in store._every_verdict(rollout).items():
+        for key, verdict in store.every_verdict(rollout).items():
             if cache.get(key) is None:
                 cache.put(key, verdict)
-        record = store._record(rollout)
+        record = store.record(rollout)
         filled = with_stored_inputs(rollout, record) if record and record.case["content_hash"] else rollout
         if record and filled != rollout and rollout.video_path:
             with suppress(MediaError):
@@ -130,7 +123,7 @@ def score_runs(
                 done = replace(done, observations=done.observations.assign(sample=sample))
                 setbacks += by_name[done.rollout.model_id].save(done)
     except KeyboardInterrupt:
-        runs[0]._store._history.announce()
+        runs[0]._store.history.announce()
         raise
     return setbacks
 
@@ -199,7 +192,7 @@ class Run:
 
     def digest(self) -> str:
         """Changes whenever the stored results do."""
-        return digest([record and vars(record) for record in map(self._store._record, self.rollouts)])
+        return digest([record and vars(record) for record in map(self._store.record, self.rollouts)])
 
     def begin(self) -> None:
         self._store.begin(self.rollouts, self._parameters)

@@ -56,7 +56,7 @@ class _Shard(submitit.helpers.Checkpointable):
         os.environ.update(self.environment)  # before a user's metric, or we, first import torch
         scorer = cloudpickle.loads(self.scorer)
         store = scorer._benchmark.store(self.out)
-        store._history.folder = self.history
+        store.history.folder = self.history
         return score_runs([Run(*share, scorer, self.out, store) for share in self.work], begin=False)
 
 
@@ -76,7 +76,7 @@ def score_in_shards(runs: Sequence[Run], cluster: Cluster) -> tuple[list[dict[st
             [(run.system, own) for run, own in share.items()],
             scorer,
             out,
-            runs[0]._store._history.folder.absolute(),
+            runs[0]._store.history.folder.absolute(),
             _environment(cluster, number, count),
         )
         for number, share in enumerate(shares)

@@ -55,7 +55,7 @@ def score_into(
         path = own_files.place(path)
         # The scores still depend on the arrays; the explorer knows the file by its own hash.
         media = replace(media, content_hash=probe(path, cache=scorer._tools.cache).content_hash)
-    with store._lock:
+    with store.lock:
         if choose_seed:  # Another process may have taken it meanwhile.
             rollout = _with_own_seed(scorer, store, done.rollout)
             done = replace(done, rollout=rollout, observations=done.observations.assign(seed=rollout.seed))
@@ -72,7 +72,7 @@ def _with_own_seed(scorer: "Scorer", store: Store, rollout: Rollout) -> Rollout:
         content = digest(scorer._job(rollout, []).media.reading_hash)[:8]
     for seed in count():
         rollout = replace(rollout, seed=str(seed))
-        record = store._record(rollout)
+        record = store.record(rollout)
         if not record or record.inputs.get("video") == content:
             break
         if record.case["video_path"] and Path(record.case["video_path"]).resolve() == file:

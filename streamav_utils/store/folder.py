@@ -78,20 +78,20 @@ class Store:
         tables.refuse_foreign_files(self.folder)
         self._opened = self._facts()
         (self.folder / "records").mkdir(parents=True, exist_ok=True)
-        self._lock = FileLock(self.folder / "records" / ".lock")
+        self.lock = FileLock(self.folder / "records" / ".lock")
         self._unpublished = self.folder / "records" / ".unpublished"
-        self._history = History(self.folder)
-        self._earlier = self._history.entries()
+        self.history = History(self.folder)
+        self._earlier = self.history.entries()
         self.leaving: list[Record] = []
 
     def _facts(self) -> Row:
         return tables.read_facts(self.folder, self.benchmark)
 
-    def _file(self, kind: str, rollout: Rollout) -> Path:
+    def file(self, kind: str, rollout: Rollout) -> Path:
         return rollout_file(self.folder, kind, rollout.model_id, rollout.case.case_id, rollout.seed)
 
-    def _record(self, rollout: Rollout) -> Record | None:
-        return read_record(self._file("records", rollout))
+    def record(self, rollout: Rollout) -> Record | None:
+        return read_record(self.file("records", rollout))
 
     def systems(self) -> dict[str, dict[str, Any]]:
         """The parameters that each system was last scored with."""
@@ -99,8 +99,8 @@ class Store:
 
     def begin(self, rollouts: list[Rollout], parameters: dict[str, Any]) -> None:
         """Record one system's parameters. Retire what is `leaving`, and its rollouts under another `protocol`."""
-        name, present = rollouts[0].model_id, {self._file("records", rollout) for rollout in rollouts}
-        with self._lock:
+        name, present = rollouts[0].model_id, {self.file("records", rollout) for rollout in rollouts}
+        with self.lock:
             facts = self._facts()
             for record in filter(None, (read_record(old.file(self.folder)) for old in self.leaving)):
                 self._retire(record, "the video has left the source")
@@ -125,7 +125,7 @@ class Store:
 
     def _retire(self, record: Record, why: str) -> None:
         if scored := record.scored():
-            self._history.keep(record, dict.fromkeys(scored, why), self._opened)
+            self.history.keep(record, dict.fromkeys(scored, why), self._opened)
         self._unpublished.touch()
         for kind in ("records", "series", "verdicts") if scored else ("records", "series"):
             record.file(self.folder, kind).unlink(missing_ok=True)
@@ -133,8 +133,8 @@ class Store:
     def save(self, evaluation: Evaluation, parameters: dict[str, Any]) -> list[dict[str, Any]]:
         """Store a rollout's observations beside its others. Returns the failures that a stored score outlived."""
         new = staleness.new_record(evaluation, parameters)
-        with self._lock:
-            old = self._record(evaluation.rollout)
+        with self.lock:
+            old = self.record(evaluation.rollout)
             old = old and staleness.upgraded(old, parameters)
             return self._merge(old, new, evaluation.series, evaluation.verdicts)
 
@@ -154,7 +154,7 @@ class Store:
         # A paid verdict whose score did not come about is kept too, for the next run.
         verdicts = {k: v for k, v in (known | verdicts).items() if k in keys or not merged.lost}
         if old and merged.lost:
-            self._history.keep(old, merged.lost, self._opened)
+            self.history.keep(old, merged.lost, self._opened)
         if record != old or verdicts != known or not (series is None or series.equals(stored)):
             self._unpublished.touch()
             record.write(self.folder, series, verdicts)
@@ -168,7 +168,7 @@ class Store:
         groups: dict[tuple[str, ...], list[Row]] = {}
         for row in as_rows(with_all_columns(observations)):
             groups.setdefault(tuple(row[name] for name in (*ROLLOUT, "imported_from")), []).append(row)
-        with self._lock:
+        with self.lock:
             facts = self._facts()
             self._unpublished.touch()
             facts["metrics"] |= {name: asdict(m) for name, m in definitions.items() if name not in METRICS}
@@ -184,10 +184,10 @@ class Store:
     def restore(self, entry: str | Path) -> None:
         """Bring back the scores in a folder of `history`, with their settings. What they displace is kept in turn."""
         kept = self.folder / "history" / Path(entry).name
-        if kept not in self._history.entries():
+        if kept not in self.history.entries():
             raise InputError(f"{self.folder} has no {Path(entry).name!r} in its history")
         then = tables.read_facts(kept, self.benchmark)
-        with self._lock:
+        with self.lock:
             facts, records = self._facts(), list(read_records(kept))
             protocols = {r.case["model_id"]: r.case["protocol"] for r in records if not r.imported_from}
             for record in records:
@@ -208,16 +208,16 @@ class Store:
         self.publish()
 
     def observations(self, rollouts: Iterable[Rollout]) -> pd.DataFrame:
-        return observations_of(map(self._record, rollouts))
+        return observations_of(map(self.record, rollouts))
 
     def series(self, rollout: Rollout) -> pd.DataFrame:
-        return read_series(self._file("series", rollout))
+        return read_series(self.file("series", rollout))
 
     def verdicts(self, rollout: Rollout) -> dict[str, Any]:
-        return read_json(self._file("verdicts", rollout))
+        return read_json(self.file("verdicts", rollout))
 
-    def _every_verdict(self, rollout: Rollout) -> Row:
-        file = self._file("verdicts", rollout)
+    def every_verdict(self, rollout: Rollout) -> Row:
+        file = self.file("verdicts", rollout)
         return {
             key: v
             for entry in self._earlier
@@ -226,7 +226,7 @@ class Store:
 
     def publish(self) -> None:
         """Merge the records into the tables if any has changed, and say what was replaced or removed."""
-        with self._lock:
+        with self.lock:
             if self._unpublished.exists() or not all((self.folder / name).exists() for name in _PUBLISHED):
                 records = sorted(read_records(self.folder), key=lambda r: [r.case[name] for name in ROLLOUT])
                 self._keep_orphans(records)
@@ -249,11 +249,11 @@ class Store:
                 if len(imported):
                     tables.write_files(self.folder, {"imported": imported}, {})
                 self._unpublished.unlink(missing_ok=True)
-            self._history.announce()
+            self.history.announce()
 
     def _keep_orphans(self, records: list[Record]) -> None:
         """Scores whose record was deleted or damaged live on only in the tables that are about to be replaced."""
-        retired = [change for entry in self._history.unannounced() for change in changes(entry)]
+        retired = [change for entry in self.history.unannounced() for change in changes(entry)]
         known = {tuple(row[name] for name in ROLLOUT) for row in [*retired, *(r.case for r in records)]}
         with suppress(FileNotFoundError, ValueError):
             cases = as_rows(pd.read_parquet(self.folder / "cases.parquet"))
@@ -265,7 +265,7 @@ class Store:
                     whose = tuple(case[name] for name in ROLLOUT)
                     record = Record(case, as_rows(rows.get_group(whose)) if whose in rows.groups else [])
                     if scored := record.scored():
-                        self._history.keep(record, dict.fromkeys(scored, "its record is gone"), self._opened)
+                        self.history.keep(record, dict.fromkeys(scored, "its record is gone"), self._opened)
 
 
 @cache
