@@ -9,7 +9,7 @@ from unittest import mock
 
 from benchmarks._measure import bare_decode, cpu_seconds, ffmpeg, python_cost
 from streamav_utils import Scorer, cli
-from streamav_utils.media import pictures
+from streamav_utils.media import decoding
 from streamav_utils.models.runner import Runner
 
 _CASES = 8
@@ -31,7 +31,7 @@ def _forward_passes(video: Path, cache: Path) -> float:
 
 def _rerun_counts(arguments: list[str]) -> Counter[str]:
     with (
-        mock.patch.object(pictures, "open_media", wraps=pictures.open_media) as decodes,
+        mock.patch.object(decoding, "all_frames", wraps=decoding.all_frames) as decodes,
         mock.patch.object(Runner, "__init__", autospec=True, side_effect=Runner.__init__) as loads,
         contextlib.redirect_stdout(io.StringIO()),
     ):

@@ -14,7 +14,7 @@ from streamav_utils.cache import Value
 from streamav_utils.errors import Unscored
 from streamav_utils.features import Feature, Job, Tools
 from streamav_utils.files import digest, file_digest
-from streamav_utils.media.spool import Spool, SpooledFrames
+from streamav_utils.media import Spool, SpooledFrames
 from streamav_utils.models.torch_state import torch_defaults
 from streamav_utils.models.weights import is_open_clip
 from streamav_utils.profiles import split_reference

@@ -11,13 +11,11 @@ import av
 import numpy as np
 
 from streamav_utils.files import atomic
-from streamav_utils.media.audio import sound_blocks
-from streamav_utils.media.clips import Soundtrack, copy_streams
-from streamav_utils.media.decoding import read
+from streamav_utils.media.clips import Soundtrack
+from streamav_utils.media.decoding import frames_at, read, sound_blocks
 from streamav_utils.media.info import EPSILON_S, MediaInfo
 from streamav_utils.media.opening import decoded_frames, open_media
-from streamav_utils.media.pictures import frames_at
-from streamav_utils.media.writer import BT601, BT709, Encoding, VideoWriter, layout_of
+from streamav_utils.media.writer import BT601, BT709, Encoding, VideoWriter, copy_streams, layout_of
 from streamav_utils.timeline import Span
 
 SOUND_RATE = 48000

@@ -1,16 +1,26 @@
-"""A decoded picture, converted on demand and at most once for each form."""
+"""A decoded frame, and its conversions: colours, HDR to SDR, and resizing for a model."""
 
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
+from typing import Any, Literal
 
 import av
 import numpy as np
-from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
-
-from streamav_utils.media.hdr import to_sdr
+from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, VideoReformatter
 
 Size = tuple[int, int]
+
+SIDE = 224
+
+_WHITE_NITS = 203
+_HLG_PEAK_NITS = 1000
+_SDR_GAMMA = 2.4
+_LEVELS = 2**16
+_BT2020_LUMA = np.array([0.2627, 0.6780, 0.0593], np.float32)
+_BT2020_TO_BT709 = np.array(
+    [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
+)
 
 
 class Frame:
@@ -97,3 +107,100 @@ class Frame:
             interpolation=interpolation,
             threads=1,
         )
+
+
+@dataclass(frozen=True)
+class View:
+    """Resize the short side, or squash to a square if it is None; then `crop` the central 224 pixels.
+
+    Each upstream resizes in its own way, and the ways give different scores. The methods are torch's, of
+    which only the `-antialiased` ones average when shrinking. `rounded` works in uint8, at a third of the
+    cost of float32; rounded and antialiased is Pillow's bicubic.
+    """
+
+    short_side: int | None
+    method: Literal["bilinear", "bilinear-antialiased", "bicubic", "bicubic-antialiased"]
+    crop: bool = True
+    rounded: bool = False
+
+    def __call__(self, picture: np.ndarray) -> np.ndarray:
+        """One (height, width, 3) uint8 picture, prepared; values stay on the scale of 0-255."""
+        height, width = picture.shape[:2]
+        short, side = min(width, height), self.short_side
+        tall, wide = (side * height // short, side * width // short) if side else (SIDE, SIDE)
+        if self.rounded:
+            resized = _resize_uint8(picture, self.method, tall, wide)
+            return central(resized) if self.crop else resized
+        rows, columns = (_middle(tall), _middle(wide)) if self.crop else (range(tall), range(wide))
+        down, used_rows = _resampler(self.method, height, tall, rows, 1)
+        across, used_columns = _resampler(self.method, width, wide, columns, 3)
+        shorter = down @ picture.reshape(height, -1)[used_rows, used_columns].astype(np.float32)
+        return (across @ shorter.T).T.reshape(len(rows), len(columns), 3)
+
+
+def _middle(length: int) -> range:
+    start = round((length - SIDE) / 2)
+    return range(start, start + SIDE)
+
+
+def central(picture: np.ndarray) -> np.ndarray:
+    top, left = (_middle(length).start for length in picture.shape[:2])
+    return picture[top : top + SIDE, left : left + SIDE]
+
+
+def _resize_uint8(picture: np.ndarray, method: str, tall: int, wide: int) -> np.ndarray:
+    """With channels last, torch does this in SIMD on the calling thread."""
+    import torch
+
+    mode, _, antialias = method.partition("-")
+    pixels = torch.from_numpy(np.require(picture, requirements=("C", "W")))[None].permute(0, 3, 1, 2)
+    resized = torch.nn.functional.interpolate(pixels, (tall, wide), mode=mode, antialias=bool(antialias))
+    return resized[0].permute(1, 2, 0).numpy()
+
+
+@lru_cache(maxsize=32)
+def _resampler(method: str, length: int, resized: int, kept: range, channels: int) -> tuple[Any, slice]:
+    """torch's float resizing of one axis as a sparse matrix, and the part of the axis that it reads.
+
+    Resizing every frame with torch would cost several times more, and wake its threads each time.
+    """
+    import torch
+    from scipy import sparse
+
+    mode, _, antialias = method.partition("-")
+    weights = torch.nn.functional.interpolate(
+        torch.eye(length)[None, None], (length, resized), mode=mode, antialias=bool(antialias)
+    )
+    matrix = sparse.csr_array(weights[0, 0, :, kept.start : kept.stop].numpy().T)
+    first, last = matrix.indices.min(), matrix.indices.max() + 1
+    each_channel = sparse.eye_array(channels, dtype=np.float32)
+    interleaved = sparse.kron(matrix[:, first:last], each_channel, format="csr")
+    return interleaved, slice(first * channels, last * channels)
+
+
+@cache
+def _light(curve: str) -> np.ndarray:
+    """For each 16-bit level: PQ's light on the display in nits, or HLG's in the scene, from 0 to 1."""
+    level = np.linspace(0, 1, _LEVELS)
+    if curve == "PQ":
+        root = level ** (1 / 78.84375)
+        light = 10_000 * (np.maximum(root - 0.8359375, 0) / (18.8515625 - 18.6875 * root)) ** (16384 / 2610)
+    else:
+        bright = (np.exp((level - 0.55991073) / 0.17883277) + 0.28466892) / 12
+        light = np.where(level <= 0.5, level**2 / 3, bright)
+    return light.astype(np.float32)
+
+
+def to_sdr(source: av.VideoFrame, curve: str, scaler: VideoReformatter) -> av.VideoFrame:
+    """A "PQ" or "HLG" picture in 8-bit BT.709 RGB. What is brighter than reference white is clipped.
+
+    ffmpeg's scaler can do this too, but takes seconds to start and is several times further from the SDR original.
+    """
+    levels = scaler.reformat(source, format="rgb48le", dst_color_range=ColorRange.JPEG, threads=1)
+    light = _light(curve)[np.asarray(levels.to_ndarray(), np.uint16)]
+    if curve == "HLG":
+        light *= _HLG_PEAK_NITS * (light @ _BT2020_LUMA)[..., None] ** 0.2
+    if source.color_primaries != ColorPrimaries.BT709:
+        light = light @ _BT2020_TO_BT709.T
+    pixels = np.rint(255 * (light / _WHITE_NITS).clip(0, 1) ** (1 / _SDR_GAMMA)).astype(np.uint8)
+    return av.VideoFrame.from_ndarray(pixels, format="rgb24")

@@ -11,6 +11,8 @@ from streamav_utils.files import digest
 from streamav_utils.timeline import Span
 
 EPSILON_S = 1e-6
+# Containers round timestamps and recorders jitter; only a larger step in the sound is a real gap or overlap.
+JITTER_S = 0.03
 NO_SOUND = "the video has no sound"
 
 

@@ -1,5 +1,8 @@
-"""The one place that encodes video: H.264 in MP4, picture by picture."""
+"""Writing MP4 files: encoding H.264 and sound, and copying streams that are already encoded."""
 
+import io
+import math
+from contextlib import ExitStack
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -9,6 +12,9 @@ import av
 import numpy as np
 from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
+
+from streamav_utils.media.info import MediaInfo
+from streamav_utils.media.opening import open_media
 
 _EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.BITEXACT
 # `twoloop` is the official evaluator's coder. In PyAV 19, it and the default can hang on digital silence.
@@ -130,3 +136,48 @@ class VideoWriter:
 
 def layout_of(channels: int) -> str:
     return "mono" if channels == 1 else "stereo"
+
+
+def mux(picture: bytes, sound: bytes) -> bytes:
+    """One MP4 from a `Picture` and an AAC `Soundtrack`, with nothing encoded again."""
+    file = io.BytesIO()
+    copy_streams(file, picture, sound)
+    return file.getvalue()
+
+
+def copy_streams(target: Path | IO[bytes], *sources: bytes | MediaInfo, end_s: float = math.inf) -> None:
+    """Write one MP4 from single-stream MP4s and videos' pictures, with no tags and nothing encoded again."""
+    with ExitStack() as stack:
+        copies: list[tuple[Any, Any, float]] = []
+        container = stack.enter_context(open_mp4(target, max_interleave_delta="0"))
+        for source in sources:
+            if isinstance(source, bytes):
+                stream = stack.enter_context(av.open(io.BytesIO(source), "r", "mp4")).streams[0]
+                origin_s = 0.0
+            else:
+                stream = stack.enter_context(open_media(source.video_path)).streams[source.stream]
+                origin_s = source.origin_s
+            copies.append((stream, container.add_stream_from_template(stream, opaque=True), origin_s))
+        for stream, copy, origin_s in copies:
+            tick = float(stream.time_base or 1)
+            shift = round(origin_s / tick)
+            for packet in stream.container.demux(stream):
+                if shift:
+                    packet.pts, packet.dts = (t if t is None else t - shift for t in (packet.pts, packet.dts))
+                if packet.size and (packet.dts or 0) * tick < end_s:
+                    packet.stream = copy
+                    container.mux_one(packet)
+
+
+def through_aac(sound: np.ndarray, rate: int, new_rate: int) -> np.ndarray:
+    """(channels, samples) float32, mono or stereo, after the official evaluator's AAC coder at `new_rate`."""
+    frame = av.AudioFrame.from_ndarray(sound, format="fltp", layout=layout_of(len(sound)))
+    frame.rate, frame.pts = rate, 0
+    encoder, decoder = av.AudioCodecContext.create("aac", "w"), av.AudioCodecContext.create("aac", "r")
+    encoder.sample_rate, encoder.layout, encoder.format = new_rate, frame.layout, "fltp"
+    encoder.options = dict(AAC_OPTIONS)
+    _priming, *packets = *encoder.encode(frame), *encoder.encode(None)
+    decoder.extradata = encoder.extradata
+    return np.concatenate(
+        [block.to_ndarray() for packet in packets for block in decoder.decode(packet)], axis=1
+    )

@@ -10,10 +10,10 @@ from streamav_utils.errors import InputError
 from streamav_utils.media import (
     Frames,
     Sound,
+    decoding,
     excerpt,
     frames_at,
     from_arrays,
-    pictures as _pictures,
     pictures_at,
     probe,
     read,
@@ -56,7 +56,7 @@ def contents(path):
 )
 def test_the_short_cut_finds_every_frame(card, tmp_path, monkeypatch, name, options):
     ffmpeg("-i", card, "-an", *options.split(), tmp_path / name)
-    monkeypatch.setattr(_pictures, "all_frames", lambda media: pytest.fail("decoded from the start"))
+    monkeypatch.setattr(decoding, "all_frames", lambda media: pytest.fail("decoded from the start"))
     media = probe(tmp_path / name)
     assert numbers(media, WANTED) == WANTED
     assert numbers(media, [95, 300]) == [95, 300]

@@ -12,7 +12,7 @@ from streamav_utils import Scorer
 from streamav_utils._evaluators import alignment, synchformer
 from streamav_utils.cases import Case
 from streamav_utils.media import probe, read
-from streamav_utils.media.views import central
+from streamav_utils.media.frame import central
 from streamav_utils.models import imagebind as _imagebind, synchformer as _synchformer
 from streamav_utils.models.blocks import CLIP_COLOURS, Attention, standardise
 from streamav_utils.models.checkpoints import renamed

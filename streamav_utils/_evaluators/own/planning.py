@@ -18,8 +18,7 @@ from streamav_utils.cache import Value
 from streamav_utils.errors import NotApplicable, Unscored
 from streamav_utils.features import Feature, Job, Planned, Score, require_sound, unscored
 from streamav_utils.files import digest
-from streamav_utils.media import Tap
-from streamav_utils.media.spool import Spool, SpooledFrames, SpooledSound
+from streamav_utils.media import Spool, SpooledFrames, SpooledSound, Tap
 from streamav_utils.metrics.table import OWN, Metric
 from streamav_utils.models.handles import Model, handle
 from streamav_utils.timeline import Span
