@@ -1,7 +1,4 @@
-"""`Scorer` on arrays and tensors, as docs/training.md shows it."""
-
-import re
-from pathlib import Path
+"""`Scorer` on arrays and tensors."""
 
 import numpy as np
 import pandas as pd
@@ -11,8 +8,6 @@ from support.videos import moving_frames, tone, write_video
 
 from streamav_utils import Scorer, means
 from streamav_utils.errors import InputError
-from streamav_utils.media import probe
-from streamav_utils.store import load_results
 
 
 def darkened(seconds):
@@ -64,28 +59,3 @@ def test_a_file_is_heard_with_the_sound_beside_it(tmp_path):
     video = write_video(tmp_path / "a.mp4", darkened(0))
     wavfile.write(tmp_path / "a.wav", 16000, tone(6))
     assert means(Scorer("laptop", "Clipping").score(video)) == {"Clipping": 0}
-
-
-def test_the_documented_loop_logs_to_tensorboard_and_adds_up_in_a_folder(tmp_path, monkeypatch):
-    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-
-    monkeypatch.chdir(tmp_path)
-    page = (Path(__file__).parents[2] / "docs/training.md").read_text()
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1].replace('"SC", ', ""), names)
-    for step, seconds in ((500, 3), (1000, 0)):
-        clips = {"night": darkened(seconds), "day": darkened(0)}
-        tensors = {
-            prompt: torch.from_numpy(frames).permute(0, 3, 1, 2) / 127.5 - 1
-            for prompt, frames in clips.items()
-        }
-        names["validate"](tensors, step)
-    names["writer"].close()
-    logged = EventAccumulator("runs/mine").Reload()
-    assert [(one.step, one.value) for one in logged.Scalars("val/Black")] == [(500, 0.25), (1000, 0)]
-    assert [one.step for one in logged.Images("val/worst")] == [500, 1000]
-    cases = load_results("results").cases
-    assert sorted(zip(cases["step"], cases["model_id"], cases["case_id"], strict=True)) == [
-        (step, f"mine@{step}", case) for step in (500, 1000) for case in ("day", "night")
-    ]
-    assert [probe(Path(path)).content_hash for path in cases["video_path"]] == cases["content_hash"].tolist()

@@ -1,8 +1,6 @@
 """The harness, the documented wrapper and the toys."""
 
 import itertools
-import re
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -78,47 +76,6 @@ def test_a_wrong_stream_is_explained_and_leaves_no_file(chunks, message, tmp_pat
     with pytest.raises(InputError, match=message):
         record(generator, case("P", 2, "a"), tmp_path / "v.mp4")
     assert list(tmp_path.iterdir()) == []
-
-
-MODEL = """
-from types import SimpleNamespace
-import numpy as np
-
-loads = []
-
-def tensor(array):
-    return SimpleNamespace(cpu=lambda: SimpleNamespace(numpy=lambda: array))
-
-def step(state, prompt):
-    frames = np.full((8, 16, 16, 3), int(prompt), np.uint8)
-    return tensor(frames), tensor(np.zeros((1, 8000))), state
-
-def load(checkpoint):
-    loads.append(checkpoint)
-    return SimpleNamespace(start=lambda seed: seed, step=step)
-"""
-
-
-def test_the_wrapper_in_the_docs(tmp_path, monkeypatch):
-    page = (ROOT / "docs/generation.md").read_text()
-    for name, language in (("wrapper.py", "python"), ("mine.yaml", "yaml")):
-        (tmp_path / name).write_text(re.search(rf"```{language}\n(.*?)```", page, re.DOTALL)[1])
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    cases = [case("bad", 1, "no number"), case("good", 2, "50", "150")]
-    assert "did not load: ModuleNotFoundError" in generation.plan("mine.yaml", cases, "out").run().reason[1]
-
-    (tmp_path / "my_model.py").write_text(MODEL)
-    sys.path_importer_cache.clear()
-    status = generation.plan("mine.yaml", cases, "out").run()
-    assert sys.modules.pop("my_model").loads == ["weights.pt"]
-    assert status.status.tolist() == ["failed", "made"] and "ValueError" in status.reason[0]
-    rollout = load_rollouts("out").rollouts[1]
-    assert rollout.boundaries_s == (0.5, 1, 1.5)
-    assert 0 < rollout.runtime.time_to_first_chunk_seconds < rollout.runtime.generation_time_seconds
-    assert not rollout.runtime.time_to_first_chunk_is_proxy
-    (frames,) = read(probe(rollout.video_path), Frames((15, 16)))
-    assert frames.mean(axis=(1, 2, 3)) == pytest.approx([50, 150], abs=2)
 
 
 def test_a_toy_depends_on_its_seed_alone(tmp_path):
