@@ -1,4 +1,4 @@
-"""Features and verdicts on disk, by a key over everything that can change them."""
+"""The cache of features and verdicts on disk. A key covers everything that can change its value."""
 
 import hashlib
 import io
@@ -13,14 +13,17 @@ import platformdirs
 from streamav_utils.files import atomic
 
 Value = dict[str, Any]
-"""Each item is a NumPy array or plain JSON."""
+"""What the cache stores under a key. Each item is a NumPy array or plain JSON."""
 
 _JSON = "__json__"
 _RESERVE_BYTES = 2 * 2**20
 
 
 class Cache:
-    """An entry is the SHA-256 of a NumPy archive, followed by that archive."""
+    """A folder of cached values: `folder`, or else `STREAMAV_CACHE`, or else the user's cache folder.
+
+    Each entry is a file that holds the SHA-256 of a NumPy archive, followed by that archive.
+    """
 
     def __init__(self, folder: str | Path | None = None) -> None:
         folder = folder or os.environ.get("STREAMAV_CACHE") or platformdirs.user_cache_path("streamav")
@@ -30,10 +33,11 @@ class Cache:
         return self.folder / "v1" / key[:2] / f"{key}.entry"
 
     def has(self, key: str) -> bool:
+        """Return whether there is an entry for the key, without checking that it is whole."""
         return self._path(key).exists()
 
     def get(self, key: str) -> Value | None:
-        """The stored value. An entry that fails its checksum counts as absent, and is made again."""
+        """Return the stored value, or None if there is none or it fails its checksum."""
         try:
             data = self._path(key).read_bytes()
         except FileNotFoundError:
@@ -45,6 +49,7 @@ class Cache:
         return json.loads(value.pop(_JSON).tobytes()) | value
 
     def put(self, key: str, value: Value) -> None:
+        """Store a value atomically."""
         arrays: dict[str, Any] = {name: item for name, item in value.items() if isinstance(item, np.ndarray)}
         plain = json.dumps({name: item for name, item in value.items() if name not in arrays})
         arrays[_JSON] = np.frombuffer(plain.encode(), np.uint8)
@@ -61,4 +66,5 @@ class Cache:
                 scratch.write_bytes(os.urandom(_RESERVE_BYTES))
 
     def release_space(self) -> None:
+        """Give back the space that `reserve_space` set aside."""
         (self.folder / "reserve").unlink(missing_ok=True)

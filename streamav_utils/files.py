@@ -15,7 +15,7 @@ _PACKAGE = Path(__file__).parent
 
 
 def bundled(relative: str) -> Path:
-    """A path under `notebooks/` or `params/`: in the checkout, or where the wheel carries them."""
+    """Return the full path of a file under `notebooks/` or `params/`, in a checkout or an installed wheel."""
     wheel = _PACKAGE / "_bundled"
     return (wheel if wheel.is_dir() else _PACKAGE.parent) / relative
 
@@ -33,16 +33,18 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text atomically, leaving its line endings as they are."""
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
 
 
 def write_json(path: Path, value: object) -> None:
+    """Write indented JSON atomically."""
     write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """A stored object; empty if there is none, or it is damaged."""
+    """Return the JSON object in a file, or an empty one if the file is missing or damaged."""
     try:
         return dict(json.loads(path.read_bytes()))
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, TypeError):
@@ -50,22 +52,24 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def digest(value: object) -> str:
-    """SHA-256 of a value's canonical JSON, in which a dataclass is the object of its fields."""
+    """Return the SHA-256 of a value's canonical JSON, in which a dataclass is the object of its fields."""
     text = json.dumps(value, sort_keys=True, separators=(",", ":"), default=field_values)
     return hashlib.sha256(text.encode()).hexdigest()
 
 
 def field_values(instance: Any) -> dict[str, Any]:
-    """A dataclass's fields by name. `asdict` copies them deeply, which slows the planning of a study."""
+    """Return a dataclass's fields by name."""
+    # `asdict` copies them deeply, which slows the planning of a study.
     return {field.name: getattr(instance, field.name) for field in fields(instance)}
 
 
 def file_digest(path: Path) -> str:
+    """Return the SHA-256 of a file's bytes."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def safe_name(text: str) -> str:
-    """One path component for a user's text. Text that had to change gains a hash, so none collide."""
+    """Return a user's text as one safe path component. Text that had to change gains a hash, so none collide."""
     plain = re.sub(r"[^\w.-]+", "_", text).strip(".-")[:48]
     return text if plain and plain == text else f"{plain}-{digest(text)[:8]}".lstrip("-")

@@ -1,4 +1,4 @@
-"""Advice in messages: the name that was probably meant, and the command's options as a notebook has them."""
+"""Helpers for what the package prints: warnings, suggestions, short lists and the progress bar."""
 
 import difflib
 import re
@@ -20,7 +20,7 @@ def warn(*texts: str) -> None:
 
 
 def suggestion(typed: str, known: Collection[str], otherwise: str) -> str:
-    """`did you mean X?`, or `otherwise` followed by all the known names."""
+    """Return `did you mean X?` if a known name is close, or else `otherwise` followed by all the known names."""
     by_lower_case = {name.lower(): name for name in known}
     close = difflib.get_close_matches(typed.lower(), by_lower_case, n=1)
     return (
@@ -29,13 +29,13 @@ def suggestion(typed: str, known: Collection[str], otherwise: str) -> str:
 
 
 def some(names: Iterable[object], limit: int = 8) -> str:
-    """The first few of a list, and how many more there are."""
+    """Return the first few distinct names, joined by commas, and how many more there are."""
     listed = list(dict.fromkeys(map(str, names)))
     return ", ".join(listed[:limit]) + (f" and {len(listed) - limit} more" if len(listed) > limit else "")
 
 
 def no_judge(profile: str) -> str:
-    """That a profile has no judge, and how to get one."""
+    """Return the message that a profile has no judge, and how to get one."""
     return (
         f"the profile {profile} has no judge; use the profile paper with GEMINI_API_KEY set, "
         "or omni with your own server (docs/judge.md)"
@@ -43,7 +43,10 @@ def no_judge(profile: str) -> str:
 
 
 def for_notebook(message: str) -> str:
-    """`give --chunks FIRST,NEXT` becomes `give chunks="FIRST,NEXT"`. A whole quoted command stays as it is."""
+    """Return a message with the command's options written as a notebook's parameters.
+
+    `give --chunks FIRST,NEXT` becomes `give chunks="FIRST,NEXT"`. A whole quoted command stays as it is.
+    """
 
     def parameter(option: re.Match[str]) -> str:
         name, value = option[1].replace("-", "_"), option[2]
@@ -57,7 +60,10 @@ def for_notebook(message: str) -> str:
 
 
 class Progress(tqdm.tqdm):
-    """Shown in a terminal or a notebook. It is text, since a widget would stay in a notebook's stored output."""
+    """A progress bar that is shown only in a terminal or a notebook.
+
+    It is text, since a widget would stay in a notebook's stored output.
+    """
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         watched = sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")

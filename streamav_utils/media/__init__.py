@@ -1,4 +1,9 @@
-"""One in-order decode of a rollout: frames and sound on one clock, whose zero is the first frame."""
+"""All decoding and encoding. Frames and sound share one clock, whose zero is the first frame.
+
+On its way to a model, a video is opened (`opening`), described (`probing`, which returns a `MediaInfo`),
+decoded once (`decoding`), and converted and resized frame by frame (`frame`). Callers say what they want
+from that one decode with taps, which `taps` lists.
+"""
 
 from streamav_utils.media.arrays import from_arrays
 from streamav_utils.media.clips import Picture, Soundtrack, clip_frames, excerpt, grey_clip, write_playable

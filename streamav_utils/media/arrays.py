@@ -31,7 +31,7 @@ def from_arrays(
     value_range: tuple[float, float] | None = None,
     layout: str | None = None,
 ) -> MediaInfo:
-    """Media that is read like a lossless file of these frames and this sound, with nothing encoded.
+    """Return a `MediaInfo` that reads like a lossless file of these frames and this sound.
 
     `frames` is an array, a tensor on any device, or a list of pictures, in RGB or grey: (time, height,
     width, channels), (time, channels, height, width) or (channels, time, height, width). A leading batch
@@ -90,8 +90,9 @@ def _on_cpu(values: Any) -> np.ndarray:
 
 
 def _indexable(frames: Any) -> Any:
-    """A tensor stays where it is, so that only one frame at a time is held as floats on the CPU."""
+    """Return the frames as one array or tensor."""
     if not isinstance(frames, list | tuple):
+        # A tensor stays where it is, so that only one frame at a time is held as floats on the CPU.
         return frames.detach() if _is_tensor(frames) else np.asarray(frames)
     pictures = [_on_cpu(picture) for picture in frames]
     if len(shapes := {picture.shape for picture in pictures}) != 1:
@@ -100,7 +101,7 @@ def _indexable(frames: Any) -> Any:
 
 
 def _time_first(frames: Any, layout: str | None) -> Any:
-    """A view as (time, height, width, channels)."""
+    """Return a view of the frames as (time, height, width, channels)."""
     shape = tuple(frames.shape)
     if len(shape) == 5 and shape[0] != 1:
         raise InputError(f"frames of shape {shape} are a batch of {shape[0]} videos; score each: frames[i]")
@@ -126,7 +127,7 @@ def _time_first(frames: Any, layout: str | None) -> Any:
 
 
 def _pixels(frames: Any, value_range: tuple[float, float] | None) -> tuple[np.ndarray, str]:
-    """The frames in 8 bits, and any doubt about their range."""
+    """Return the frames as uint8 RGB, and a warning about their range or an empty string."""
     shape, kind = (*frames.shape[:3], 3), str(frames.dtype).removeprefix("torch.")
     if kind == "uint8" and (value_range is None or np.array_equal(value_range, (0, 255))):
         pixels = np.ascontiguousarray(np.broadcast_to(_on_cpu(frames), shape))
@@ -159,7 +160,7 @@ def _fits(least: float, most: float, black: float, white: float) -> bool:
 
 
 def _range_doubt(least: float, most: float, black: float, white: float) -> str:
-    """A sentence if the values also fit a much narrower usual range, as a very bright or dark video's do too."""
+    """Return a warning if the values also fit a much narrower usual range, or else an empty string."""
     for low, high in _USUAL_RANGES:
         narrower = high - low <= (white - black) / 2
         if narrower and _fits(least, most, low, high) and not least == most == black:
@@ -171,6 +172,7 @@ def _range_doubt(least: float, most: float, black: float, white: float) -> str:
 
 
 def _sound(sound: Any, rate: int | None, video_s: float) -> tuple[np.ndarray, AudioInfo]:
+    """Return the sound as (channels, samples) float32, with its description."""
     if not (isinstance(rate, Real) and 0 < rate < math.inf and rate % 1 == 0):
         raise InputError(f"sound needs its rate in Hz: pass sample_rate=48000 or the like, not {rate!r}")
     given = _on_cpu(sound)

@@ -1,4 +1,10 @@
-"""Clips cut from a video, for a judge or for people to watch."""
+"""Clips cut from a video, for a judge or for people to watch. None carries a name or tag of the source.
+
+A judge's clips come from the one decode. Picture and sound are separate taps, so a span's picture is encoded
+once and serves both its muted clip and, through `mux`, its clip with sound.
+
+People get MP4 files of 8-bit H.264 and AAC, whatever the source holds, from `excerpt` and `write_playable`.
+"""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -28,7 +34,7 @@ _AAC_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 
 @dataclass(frozen=True)
 class Picture(Tap):
-    """A span as a muted H.264 MP4 (bytes), with the frames that ffmpeg's fps filter picks."""
+    """A tap for a span as a muted H.264 MP4 (bytes), with the frames that ffmpeg's fps filter picks."""
 
     span: Span
     fps: float = 2
@@ -37,6 +43,11 @@ class Picture(Tap):
 
     def open(self, media: MediaInfo) -> Sink:
         return _PictureSink(self, media)
+
+
+def _clip_encoding(crf: int, preset: str) -> Encoding:
+    # The preset ultrafast turns deblocking off, and a judge of quality would see the blocks.
+    return Encoding(crf, preset, x264="deblock=0,0", colours=BT601)
 
 
 class _PictureSink(Sink):
@@ -49,8 +60,7 @@ class _PictureSink(Sink):
 
     def add_frame(self, frame: Frame) -> None:
         if self._writer is None:
-            # ultrafast alone turns deblocking off, and a judge of quality would see the blocks.
-            encoding = Encoding(self._tap.crf, "ultrafast", "deblock=0,0", colours=BT601)
+            encoding = _clip_encoding(self._tap.crf, "ultrafast")
             self._writer = VideoWriter(self._file, self._size, self._tap.fps, encoding=encoding)
         self._writer.add_planes(frame.yuv(self._size))
 
@@ -63,10 +73,11 @@ class _PictureSink(Sink):
 
 @dataclass(frozen=True)
 class Soundtrack(Tap):
-    """A span's sound as AAC or FLAC in MP4, or as 16-bit WAV (bytes), with silence where the source has none.
+    """A tap for a span's sound as AAC or FLAC in MP4, or as 16-bit WAV (bytes).
 
-    `rate` and `mono` convert it. Without them, a source that is plain AAC is copied packet by
-    packet, which loses nothing and costs almost nothing; `bit_rate` then has no effect.
+    It is silent where the source has no sound. `rate` and `mono` convert it. Without them, a source that is
+    plain AAC is copied packet by packet, which loses nothing and costs almost nothing; `bit_rate` then has
+    no effect.
     """
 
     span: Span
@@ -88,7 +99,7 @@ class Soundtrack(Tap):
 
 @lru_cache(maxsize=1)
 def _aac_packets(media: MediaInfo) -> list[tuple[float, bytes]]:
-    """Each packet's time and data, if the sound is gapless mono or stereo AAC-LC; otherwise nothing."""
+    """Return each packet's time and data, or nothing unless the sound is gapless mono or stereo AAC-LC."""
     assert media.audio is not None
     origin_s = 0.0 if media.audio_path else media.origin_s
     with unchanged(media), open_media(media.audio_path or media.video_path) as container:
@@ -103,6 +114,8 @@ def _aac_packets(media: MediaInfo) -> list[tuple[float, bytes]]:
 
 
 class _CopiedSound(Sink):
+    """Cuts a span out of the source's AAC packets, without decoding them."""
+
     def __init__(self, span: Span, media: MediaInfo) -> None:
         self._span, self._media = span, media
 
@@ -128,6 +141,8 @@ class _CopiedSound(Sink):
 
 
 class _EncodedSound(Sink):
+    """Encodes a span's samples in the tap's format."""
+
     def __init__(self, tap: Soundtrack, span: Span, media: MediaInfo) -> None:
         assert media.audio is not None
         self.sound = span
@@ -176,14 +191,14 @@ class _EncodedSound(Sink):
 
 
 def clip_frames(clip: bytes) -> Iterator[tuple[float, np.ndarray]]:
-    """Each frame of a `Picture`: its time in seconds, and (height, width, 3) uint8 RGB."""
+    """Yield each frame of a `Picture` clip: its time in seconds, and (height, width, 3) uint8 RGB."""
     with av.open(io.BytesIO(clip), "r", "mp4") as container:
         for frame in container.decode(video=0):
             yield frame.time, frame.to_ndarray(format="rgb24")
 
 
 def grey_clip(frames: int, fps: float = 2) -> bytes:
-    """A tiny MP4 of grey frames, for trying a judge's server."""
+    """Return a tiny MP4 of grey frames, for trying a judge's server."""
     file = io.BytesIO()
     with VideoWriter(file, (64, 64), fps) as writer:
         writer.add_frames(np.full((frames, 64, 64, 3), 128, np.uint8))
@@ -202,7 +217,7 @@ def excerpt(
     crf: int = 23,
     preset: str = "veryfast",
 ) -> bytes:
-    """A span of one video, or of several side by side at the first one's height, as an MP4's bytes.
+    """Return a span of one video, or of several side by side at the first one's height, as an MP4's bytes.
 
     `labels` are written above the videos. `side` is the most pixels on the first one's longer side, and
     `fps` defaults to the fastest one's. `sound` is False for none, True for that of the first video that
@@ -224,7 +239,7 @@ def excerpt(
     ]
     heading = _heading(labels, sizes)
     whole, file = (sum(width for width, _ in sizes), height + len(heading)), io.BytesIO()
-    encoding = Encoding(crf, preset, x264="deblock=0,0", colours=BT601)
+    encoding = _clip_encoding(crf, preset)
     with ExitStack() as stack, VideoWriter(file, whole, fps, encoding=encoding) as writer:
         streams = [stack.enter_context(closing(frames_at(*pair))) for pair in zip(videos, shown, strict=True)]
         for _ in range(max(map(len, shown))):
@@ -245,7 +260,7 @@ def excerpt(
 
 
 def _heading(labels: Sequence[str], sizes: list[Size]) -> np.ndarray:
-    """A black bar with each label over its video, or no rows if there are no labels."""
+    """Return a black bar with each label over its video; it has no rows if there are no labels."""
     if not labels:
         return np.zeros((0, sum(width for width, _ in sizes), 3), np.uint8)
     from matplotlib.font_manager import findfont
@@ -262,8 +277,9 @@ def _heading(labels: Sequence[str], sizes: list[Size]) -> np.ndarray:
 
 
 def _playable_sound(media: MediaInfo, span: Span, bit_rate: int) -> bytes:
-    """A span's sound as AAC, for `mux`. NaN cannot be scored, but here it plays as silence."""
+    """Return a span's sound as AAC, for `mux`."""
     assert media.audio is not None
+    # NaN cannot be scored, but here it plays as silence.
     unchecked = replace(media, audio=replace(media.audio, not_finite=()))
     return read(unchecked, Soundtrack(span, bit_rate=bit_rate))[0]
 

@@ -1,4 +1,4 @@
-"""Generated and recorded videos brought to one form: constant-rate H.264 with 48 kHz FLAC."""
+"""Converting generated and recorded videos to one form: constant-rate H.264 with 48 kHz FLAC."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -33,7 +33,7 @@ def convert(
     size, channels = (last.width, last.height), min(2, last.audio.channels if last.audio else 0)
     box = [length // 2 * 2 for length in crop or (0, 0, *size)]
     (sample,) = frames_at(last, [0])
-    encoding = replace(ENCODING, colours=BT709 if sample._is_bt709 else BT601)
+    encoding = replace(ENCODING, colours=BT709 if sample.is_bt709 else BT601)
     with (
         atomic(target) as scratch,
         VideoWriter(scratch, (box[2], box[3]), fps, SOUND_RATE, channels, encoding) as writer,
@@ -45,7 +45,7 @@ def convert(
             sound = _sound(media, span, channels) if channels and media.audio else iter(())
             middles = span.start_s + (np.arange(math.ceil(span.duration_s * fps - EPSILON_S)) + 0.5) / fps
             for frame in frames_at(media, media.shown_at(middles - 2 * EPSILON_S)):
-                writer.add_planes(frame._cropped(size, box, sample._is_bt709))
+                writer.add_planes(frame.cropped_yuv(size, box, sample.is_bt709))
                 # The sound keeps pace with the picture, so that the file is interleaved.
                 due = writer.frames / fps * SOUND_RATE
                 while writer.samples < due and (block := next(sound, None)) is not None:
@@ -55,7 +55,7 @@ def convert(
 
 
 def _sound(media: MediaInfo, span: Span, channels: int) -> Iterator[np.ndarray]:
-    """A span's sound in blocks at `SOUND_RATE`. It stops where the source does."""
+    """Yield a span's sound in blocks at `SOUND_RATE`, stopping where the source does."""
     rate = media.usable_audio(span).rate
 
     def from_start() -> Iterator[av.AudioFrame]:
@@ -83,7 +83,7 @@ def _resampled(frames: Iterable[av.AudioFrame], channels: int) -> Iterator[np.nd
 
 
 def read_mono(path: Path) -> np.ndarray:
-    """A sound file as (samples,) int16 at `SOUND_RATE`."""
+    """Return a sound file as (samples,) int16 at `SOUND_RATE`."""
     with open_media(path, "corrupt_audio") as container:
         blocks = [block[0] for block in _resampled(decoded_frames(container, 0), 1)]
     return np.concatenate([np.zeros(0, np.int16), *blocks])

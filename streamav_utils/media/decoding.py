@@ -1,4 +1,8 @@
-"""Decoding: the one pass that feeds every tap, and the readers of frames and sound beneath it."""
+"""Decoding a video's frames and sound.
+
+`decode` and `read` go through a video once and feed every tap; all scoring uses them. `frames_at` and
+`pictures_at` fetch a few frames of a long file by starting at its keyframes.
+"""
 
 import math
 from collections import defaultdict, deque
@@ -19,11 +23,11 @@ from streamav_utils.timeline import TOLERANCE_S, Span
 
 
 class Sink:
-    """Receives one tap's share of a decode. Hold nothing large before the first call.
+    """Receives the frames and sound that one tap asked for, and turns them into the tap's result.
 
     `frames` lists source frame indices in order; a repeated index is delivered again. `sound` is
     delivered as consecutive (channels, samples) float32 blocks at the source rate, and stops early
-    where the stream does.
+    where the stream does. All sinks are opened at the start, so none should hold anything large until it is fed.
     """
 
     frames: Sequence[int] | np.ndarray = ()
@@ -36,24 +40,27 @@ class Sink:
         raise NotImplementedError
 
     def finish(self) -> Any:
+        """Return the tap's result, once all its frames and sound have been delivered."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class Tap:
-    """A request for part of a rollout. Subclasses are frozen dataclasses of plain values.
+    """A request for some of a video's frames or sound. Subclasses are frozen dataclasses of plain values.
 
-    Equal taps are read once, and a tap's class name and fields are part of its features' cache keys.
+    Equal taps are read once. `listens` is true of a tap that delivers sound to be scored.
+    A tap's class name and fields are part of cache keys, so renaming either makes users pay for verdicts again.
     """
 
     listens = False
 
     def open(self, media: MediaInfo) -> Sink:
+        """Return the sink that will receive this tap's frames and sound."""
         raise NotImplementedError
 
 
 def read(media: MediaInfo, *taps: Tap) -> list[Any]:
-    """Each tap's result, in the order given."""
+    """Decode the video once, and return each tap's result in the order given."""
     results = dict(decode(media, taps))
     return [results[tap] for tap in taps]
 
@@ -63,22 +70,22 @@ def decode(media: MediaInfo, taps: Iterable[Tap]) -> Generator[tuple[Tap, Any]]:
 
     Raises `MediaChanged`, rather than yield a result, once a file is not the one that `probe` hashed.
     """
-    with unchanged(media) as check, closing(_results(media, taps)) as results:
+    with unchanged(media) as check, closing(_feed_sinks(media, taps)) as results:
         for result in results:
             check()
             yield result
 
 
-def _results(media: MediaInfo, taps: Iterable[Tap]) -> Generator[tuple[Tap, Any]]:
+def _feed_sinks(media: MediaInfo, taps: Iterable[Tap]) -> Generator[tuple[Tap, Any]]:
     sinks = {tap: tap.open(media) for tap in dict.fromkeys(taps)}
     watchers: dict[int, list[Sink]] = defaultdict(list)
     for sink in sinks.values():
         for index in sink.frames:
             watchers[int(index)].append(sink)
     due = sorted(sinks, key=lambda tap: _end_s(media, sinks[tap]), reverse=True)
-    listeners = _Listeners(media, sinks.values())
+    sound = _SoundFeeder(media, sinks.values())
     last = max(watchers, default=-1)
-    with closing(all_frames(media)) as frames, closing(listeners):
+    with closing(all_frames(media)) as frames, closing(sound):
         for index, time_s in enumerate(media.frame_times):
             if not due:
                 return
@@ -86,21 +93,22 @@ def _results(media: MediaInfo, taps: Iterable[Tap]) -> Generator[tuple[Tap, Any]
                 frame = next(frames)
                 for sink in watchers.pop(index, ()):
                     sink.add_frame(frame)
-            listeners.advance(time_s)
+            sound.advance(time_s)
             while due and _end_s(media, sinks[due[-1]]) <= time_s:
                 tap = due.pop()
                 yield tap, sinks.pop(tap).finish()
-        listeners.advance(math.inf)
+        sound.advance(math.inf)
     for tap in reversed(due):
         yield tap, sinks.pop(tap).finish()
 
 
 def _end_s(media: MediaInfo, sink: Sink) -> float:
+    """Return the time after which a sink needs nothing more."""
     picture_end = media.frame_times[sink.frames[-1]] if len(sink.frames) else 0.0
     return max(picture_end, sink.sound.end_s if sink.sound else 0.0)
 
 
-class _Listeners:
+class _SoundFeeder:
     """Hands each sink the samples of its span, decoding no further ahead than one block."""
 
     def __init__(self, media: MediaInfo, sinks: Iterable[Sink]) -> None:
@@ -130,7 +138,7 @@ class _Listeners:
 
 
 def all_frames(media: MediaInfo) -> Generator[Frame]:
-    """One frame for each of `frame_times`. A neighbour stands in for up to 0.5 s that do not decode."""
+    """Yield one frame for each of `frame_times`. A neighbour stands in for up to 0.5 s that do not decode."""
     scalers: dict[Any, Any] = {}
     count = len(media.frame_times)
     # Where each stored picture begins among the frames.
@@ -175,7 +183,7 @@ def _stored_pictures(media: MediaInfo) -> Generator[av.VideoFrame]:
 def pictures_at(
     media: MediaInfo, times: Sequence[float] | np.ndarray, size: Size | None = None
 ) -> np.ndarray:
-    """What is on the screen at each time in seconds, in any order, as (times, height, width, 3) uint8 RGB.
+    """Return what is on the screen at each time in seconds, as (times, height, width, 3) uint8 RGB.
 
     >>> first, later = pictures_at(media, [0, 42.5], media.fitted(320))  # doctest: +SKIP
     """
@@ -184,7 +192,7 @@ def pictures_at(
 
 
 def frames_at(media: MediaInfo, indices: Sequence[int] | np.ndarray) -> Generator[Frame]:
-    """The frames at ascending indices, repeats allowed: the same pictures that scoring sees.
+    """Yield the frames at ascending indices, repeats allowed: the same pictures that scoring sees.
 
     Decoding starts at the keyframe before each one. Where that cannot be relied on, it starts at the beginning.
     """
@@ -203,15 +211,17 @@ def frames_at(media: MediaInfo, indices: Sequence[int] | np.ndarray) -> Generato
 
 
 def _take(pending: deque[int], index: int, frame: Frame) -> Iterator[Frame]:
+    """Yield `frame` once for each time that its index is next in `pending`, and remove those."""
     while pending and pending[0] == index:
         pending.popleft()
         yield frame
 
 
 def _from_keyframes(media: MediaInfo, pending: deque[int]) -> Iterator[Frame]:
-    """Read every packet, since seek indexes can be wrong, but decode only from the keyframes needed.
+    """Yield the pending frames, decoding only from the keyframes needed. It stops at any irregularity.
 
-    The first packet is always decoded: some encoders leave settings there that later keyframes need.
+    Every packet is read, since seek indexes can be wrong. The first packet is always decoded: some encoders
+    leave settings there that later keyframes need.
     """
     wanted, scalers = set(pending), dict[Any, Any]()
     limits = media.origin_s + media.frame_times - 0.5 / media.fps
@@ -253,7 +263,7 @@ def _from_keyframes(media: MediaInfo, pending: deque[int]) -> Iterator[Frame]:
 
 
 def sound_blocks(media: MediaInfo) -> Generator[np.ndarray]:
-    """Consecutive (channels, samples) float32 blocks of about a second, from time zero.
+    """Yield consecutive (channels, samples) float32 blocks of about a second, from time zero.
 
     A late start and gaps become silence; what precedes the first frame is dropped.
     """

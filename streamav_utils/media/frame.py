@@ -11,8 +11,9 @@ from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, VideoRe
 
 Size = tuple[int, int]
 
-SIDE = 224
+_CROP_SIDE = 224
 
+# HDR is converted by the curves of BT.2100 and the reference white of BT.2408.
 _WHITE_NITS = 203
 _HLG_PEAK_NITS = 1000
 _SDR_GAMMA = 2.4
@@ -24,7 +25,10 @@ _BT2020_TO_BT709 = np.array(
 
 
 class Frame:
-    """An upright frame. Sizes are (width, height); the arrays are shared between taps, so read-only."""
+    """One decoded frame, turned upright, and converted on demand to RGB, grey or YUV at any size.
+
+    Sizes are (width, height). Each conversion is made once and shared between taps, so do not write to it.
+    """
 
     def __init__(
         self,
@@ -42,35 +46,35 @@ class Frame:
 
     @cached_property
     def _source(self) -> av.VideoFrame:
-        return to_sdr(self._decoded, self._hdr, self._scaler("hdr")) if self._hdr else self._decoded
+        return _to_sdr(self._decoded, self._hdr, self._scaler("hdr")) if self._hdr else self._decoded
 
     def _scaler(self, form: Any) -> VideoReformatter:
         # Setting up a scaler costs more than using it, so each is kept for the whole decode.
         return self._scalers.get(form) or self._scalers.setdefault(form, VideoReformatter())
 
     @property
-    def _is_bt709(self) -> bool:
+    def is_bt709(self) -> bool:
         return self._source.colorspace == Colorspace.ITU709
 
     def rgb(self, size: Size | None = None, interpolation: str = "BICUBIC") -> np.ndarray:
-        """(height, width, 3) uint8, with the colours that ffmpeg gives."""
+        """Return (height, width, 3) uint8, with the colours that ffmpeg gives."""
         return self._array("rgb24", size or self._size, interpolation)
 
     def grey(self, size: Size | None = None, interpolation: str = "BICUBIC") -> np.ndarray:
-        """(height, width) uint8, full range."""
+        """Return (height, width) uint8, at full range."""
         return self._array("gray", size or self._size, interpolation)
 
     def yuv(self, size: Size, interpolation: str = "BICUBIC") -> np.ndarray:
-        """(height * 3 / 2, width) uint8 for an even size: yuv420p planes, BT.601 at limited range."""
+        """Return yuv420p planes of an even size as (height * 3 / 2, width) uint8, in BT.601 at limited range."""
         if self._turns or self._mirrored:
             upright = av.VideoFrame.from_ndarray(self.rgb(size, interpolation), format="rgb24")
             return upright.reformat(format="yuv420p").to_ndarray()
         return self._array("yuv420p", size, interpolation)
 
-    def _cropped(self, size: Size, box: Sequence[int], bt709: bool) -> np.ndarray:
-        """As `yuv`, for an even (left, top, width, height) of the picture at `size`, in BT.709 or BT.601.
+    def cropped_yuv(self, size: Size, box: Sequence[int], bt709: bool) -> np.ndarray:
+        """Return the yuv420p planes of an even (left, top, width, height) of the picture at `size`.
 
-        A source that has this size and these colours keeps its very samples.
+        They are in BT.709 or BT.601. A source that has this size and these colours keeps its very samples.
         """
         colorspace = Colorspace.ITU709 if bt709 else Colorspace.ITU601
         planes: Sequence[Any] = self._converted("yuv420p", size, "BICUBIC", colorspace).planes
@@ -94,7 +98,7 @@ class Frame:
     def _converted(
         self, pixels: str, size: Size, interpolation: str, colorspace: Colorspace = Colorspace.ITU601
     ) -> av.VideoFrame:
-        """The stored picture, not yet turned upright. YUV is in `colorspace` at limited range."""
+        """Return the converted picture, not yet turned upright. YUV is in `colorspace` at limited range."""
         width, height = size[::-1] if self._turns % 2 else size
         is_yuv = pixels == "yuv420p"
         return self._scaler((pixels, size, interpolation, colorspace)).reformat(
@@ -111,9 +115,12 @@ class Frame:
 
 @dataclass(frozen=True)
 class View:
-    """Resize the short side, or squash to a square if it is None; then `crop` the central 224 pixels.
+    """How a model wants its frames resized and cropped.
 
-    Each upstream resizes in its own way, and the ways give different scores. The methods are torch's, of
+    The short side is resized to `short_side`; if that is None, the picture is squashed to a square of 224
+    pixels. `crop` then takes the central 224 pixels.
+
+    Each model's own code resizes in its own way, and the ways give different scores. The methods are torch's, of
     which only the `-antialiased` ones average when shrinking. `rounded` works in uint8, at a third of the
     cost of float32; rounded and antialiased is Pillow's bicubic.
     """
@@ -124,10 +131,10 @@ class View:
     rounded: bool = False
 
     def __call__(self, picture: np.ndarray) -> np.ndarray:
-        """One (height, width, 3) uint8 picture, prepared; values stay on the scale of 0-255."""
+        """Return a (height, width, 3) uint8 picture resized and cropped; values stay on the scale of 0-255."""
         height, width = picture.shape[:2]
         short, side = min(width, height), self.short_side
-        tall, wide = (side * height // short, side * width // short) if side else (SIDE, SIDE)
+        tall, wide = (side * height // short, side * width // short) if side else (_CROP_SIDE, _CROP_SIDE)
         if self.rounded:
             resized = _resize_uint8(picture, self.method, tall, wide)
             return central(resized) if self.crop else resized
@@ -139,17 +146,18 @@ class View:
 
 
 def _middle(length: int) -> range:
-    start = round((length - SIDE) / 2)
-    return range(start, start + SIDE)
+    start = round((length - _CROP_SIDE) / 2)
+    return range(start, start + _CROP_SIDE)
 
 
 def central(picture: np.ndarray) -> np.ndarray:
+    """Return the central 224 by 224 pixels of a picture."""
     top, left = (_middle(length).start for length in picture.shape[:2])
-    return picture[top : top + SIDE, left : left + SIDE]
+    return picture[top : top + _CROP_SIDE, left : left + _CROP_SIDE]
 
 
 def _resize_uint8(picture: np.ndarray, method: str, tall: int, wide: int) -> np.ndarray:
-    """With channels last, torch does this in SIMD on the calling thread."""
+    """Return the picture resized in uint8, which torch does in SIMD on the calling thread."""
     import torch
 
     mode, _, antialias = method.partition("-")
@@ -160,7 +168,7 @@ def _resize_uint8(picture: np.ndarray, method: str, tall: int, wide: int) -> np.
 
 @lru_cache(maxsize=32)
 def _resampler(method: str, length: int, resized: int, kept: range, channels: int) -> tuple[Any, slice]:
-    """torch's float resizing of one axis as a sparse matrix, and the part of the axis that it reads.
+    """Return torch's float resizing of one axis as a sparse matrix, and the part of the axis that it reads.
 
     Resizing every frame with torch would cost several times more, and wake its threads each time.
     """
@@ -180,7 +188,7 @@ def _resampler(method: str, length: int, resized: int, kept: range, channels: in
 
 @cache
 def _light(curve: str) -> np.ndarray:
-    """For each 16-bit level: PQ's light on the display in nits, or HLG's in the scene, from 0 to 1."""
+    """Return the light of each 16-bit level: PQ's on the display in nits, or HLG's in the scene, from 0 to 1."""
     level = np.linspace(0, 1, _LEVELS)
     if curve == "PQ":
         root = level ** (1 / 78.84375)
@@ -191,11 +199,9 @@ def _light(curve: str) -> np.ndarray:
     return light.astype(np.float32)
 
 
-def to_sdr(source: av.VideoFrame, curve: str, scaler: VideoReformatter) -> av.VideoFrame:
-    """A "PQ" or "HLG" picture in 8-bit BT.709 RGB. What is brighter than reference white is clipped.
-
-    ffmpeg's scaler can do this too, but takes seconds to start and is several times further from the SDR original.
-    """
+def _to_sdr(source: av.VideoFrame, curve: str, scaler: VideoReformatter) -> av.VideoFrame:
+    """Return a "PQ" or "HLG" picture in 8-bit BT.709 RGB. What is brighter than reference white is clipped."""
+    # ffmpeg's scaler can do this too, but takes seconds to start and is several times further from the SDR original.
     levels = scaler.reformat(source, format="rgb48le", dst_color_range=ColorRange.JPEG, threads=1)
     light = _light(curve)[np.asarray(levels.to_ndarray(), np.uint16)]
     if curve == "HLG":

@@ -18,7 +18,7 @@ NO_SOUND = "the video has no sound"
 
 @dataclass(frozen=True)
 class AudioInfo:
-    """The chosen sound stream. Its times are on the video's clock.
+    """A description of a video's sound stream. Its times are on the video's clock.
 
     `not_finite` lists the (start, end) seconds of each stretch that holds NaN or infinite samples.
     """
@@ -34,7 +34,7 @@ class AudioInfo:
 
 @dataclass(frozen=True, eq=False)
 class MediaInfo:
-    """A rollout's media, as a player shows it: upright, with square pixels, and time zero at the first frame.
+    """A description of a video as a player shows it: upright, square pixels, time zero at the first frame.
 
     `frame_times` is (frames,) seconds, and `keyframes` holds indices into it. The later fields say how the
     file differs from a plain one:
@@ -77,7 +77,7 @@ class MediaInfo:
 
     @property
     def reading_hash(self) -> str:
-        """The key for whatever is computed from this media: its content, and how that is read.
+        """The hash in the cache keys of this media's features. It covers the content, and how that is read.
 
         It is `content_hash` unless the file needs one of the `corrections`, which earlier versions did
         not make. Their cached features are thus reused exactly where they were right.
@@ -89,7 +89,7 @@ class MediaInfo:
         return self.pixels is not None
 
     def suspicions(self) -> list[tuple[str, str]]:
-        """A (flag, sentence) for each reason to doubt every score of this media."""
+        """Return a (flag, sentence) for each reason to doubt every score of this media."""
         found = [("value_range", self.range_doubt)] if self.range_doubt else []
         if self.stated_s:
             lengths = f"its header says {self.stated_s:.1f} s, and {self.duration_s:.1f} s are there"
@@ -101,7 +101,7 @@ class MediaInfo:
         return found
 
     def notes(self) -> list[str]:
-        """What a reader of the scores should know about this file."""
+        """Return what a reader of the scores should know about this file."""
         notes, audio = [sentence for _, sentence in self.suspicions()], self.audio
         if self.pixel_aspect != 1:
             notes.append(
@@ -122,7 +122,7 @@ class MediaInfo:
         return notes
 
     def usable_audio(self, span: Span) -> AudioInfo:
-        """The sound, for a tap that scores a span of it. Raises if there is none, or it is not numbers there."""
+        """Return the sound's description. Raises if there is no sound, or it holds NaN or infinity in the span."""
         if self.audio is None:
             raise NotApplicable(NO_SOUND)
         for start_s, end_s in self.audio.not_finite:
@@ -132,20 +132,20 @@ class MediaInfo:
         return self.audio
 
     def nearest(self, times: Sequence[float] | np.ndarray) -> np.ndarray:
-        """The index of the frame nearest to each time; a tie takes the earlier."""
+        """Return the index of the frame nearest to each time; a tie takes the earlier."""
         midpoints = (self.frame_times[1:] + self.frame_times[:-1]) / 2
         return np.searchsorted(midpoints, np.asarray(times) - EPSILON_S)
 
     def shown_at(self, times: Sequence[float] | np.ndarray) -> np.ndarray:
-        """The index of the frame that is on the screen at each time."""
+        """Return the index of the frame that is on the screen at each time."""
         return np.maximum(np.searchsorted(self.frame_times, np.asarray(times) + EPSILON_S) - 1, 0)
 
     def within(self, span: Span) -> np.ndarray:
-        """The indices of the frames that start in a span."""
+        """Return the indices of the frames that start in a span."""
         return np.arange(*np.searchsorted(self.frame_times, np.asarray(span) - EPSILON_S))
 
     def resampled(self, span: Span, fps: float) -> np.ndarray:
-        """The frame indices that ffmpeg's fps filter gives on a span: the last before each tick's middle."""
+        """Return the frame indices that ffmpeg's fps filter picks in a span: the last before each tick's middle."""
         count = int((min(span.end_s, self.duration_s) - span.start_s) * fps + 0.5 + EPSILON_S)
         limits = span.start_s + (np.arange(max(count, 1)) + 0.5) / fps - EPSILON_S
         return np.maximum(
@@ -153,12 +153,12 @@ class MediaInfo:
         )
 
     def scaled(self, *, width: int | None = None, short_side: int | None = None) -> tuple[int, int]:
-        """An even (width, height) of the same shape, as ffmpeg's `scale=W:-2` gives."""
+        """Return an even (width, height) of the same shape, as ffmpeg's `scale=W:-2` gives."""
         scale = (
             (short_side / min(self.width, self.height)) if short_side else (width or self.width) / self.width
         )
         return max(2, 2 * int(self.width * scale / 2 + 0.5)), max(2, 2 * int(self.height * scale / 2 + 0.5))
 
     def fitted(self, side: int | None) -> tuple[int, int]:
-        """An even (width, height) whose longer side is at most `side`. Nothing is enlarged."""
+        """Return an even (width, height) whose longer side is at most `side`. Nothing is enlarged."""
         return self.scaled(width=round(self.width * min(1, (side or np.inf) / max(self.width, self.height))))

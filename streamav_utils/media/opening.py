@@ -20,7 +20,7 @@ _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.sta
 
 
 class MediaChanged(MediaError):
-    """A file is no longer the one that was hashed. That says nothing about either content, so cache nothing."""
+    """A file changed after it was hashed. Nothing that was read from it may be cached."""
 
 
 @contextmanager
@@ -35,21 +35,25 @@ def open_media(path: Path, code: str = "corrupt_media") -> Iterator[InputContain
 
 
 def decoded_frames(container: InputContainer, stream: int) -> Iterator[Any]:
-    """A stream's frames in order. Damaged packets are passed over; callers see the gap that they leave."""
+    """Yield a stream's frames in order. Damaged packets are passed over, and leave a gap."""
     for packet in container.demux(container.streams[stream]):
         with suppress(av.InvalidDataError):
             yield from packet.decode()
 
 
 def is_webp(path: Path) -> bool:
-    """By its content, since a link can lead to a file with no suffix, as in Hugging Face's cache."""
+    """Return whether a file is a WebP, by its first bytes."""
+    # Not by its name: a link can lead to a file with no suffix, as in Hugging Face's cache.
     with path.open("rb") as file:
         start = file.read(12)
     return start.startswith(b"RIFF") and start.endswith(b"WEBP")
 
 
 def webp_pictures(path: Path) -> Iterator[Image.Image]:
-    """An animated WebP's pictures, each with `info["duration"]` in milliseconds. ffmpeg cannot decode these."""
+    """Yield the pictures of an animated WebP, which ffmpeg cannot decode.
+
+    Each has its duration in milliseconds in `info["duration"]`.
+    """
     try:
         with Image.open(path, formats=["WEBP"]) as animation:
             for picture in ImageSequence.Iterator(animation):
@@ -59,6 +63,7 @@ def webp_pictures(path: Path) -> Iterator[Image.Image]:
 
 
 def content_hash(video: Path, audio: Path | None) -> str:
+    """Return one hash of a video file and any separate sound file. Raises if either is missing or empty."""
     return digest([_hash(video, "video"), audio and _hash(audio, "audio")])
 
 
@@ -74,25 +79,26 @@ def _hash(path: Path, kind: str) -> str:
 
 
 def file_states(*paths: Path | None) -> tuple[tuple[int, ...], ...]:
-    """What any write to these files alters. Unlike the modification time, the change time cannot be set back."""
+    """Return each file's inode, size and times, which any write alters; nothing if one cannot be read."""
     try:
         stats = [path.stat() for path in paths if path]
     except OSError:
         return ()
+    # Unlike the modification time, the change time cannot be set back.
     return tuple((stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats)
 
 
 @contextmanager
 def watched(video: Path, audio: Path | None) -> Iterator[Callable[[], None]]:
-    """Raise `MediaChanged` if the files are written to during the block, or by a call of the yielded check.
+    """Raise `MediaChanged` if the files are written to during the block. Yields a function that checks at once.
 
-    It replaces any error that the change may have caused, which would be blamed on the old content.
+    `MediaChanged` replaces any error that the change may have caused, which would be blamed on the old content.
     """
     before = file_states(video, audio)
 
     def check() -> None:
         if file_states(video, audio) != before:
-            raise _changed(video)
+            raise _changed_error(video)
 
     try:
         yield check
@@ -104,25 +110,25 @@ def watched(video: Path, audio: Path | None) -> Iterator[Callable[[], None]]:
 
 @contextmanager
 def unchanged(media: MediaInfo) -> Iterator[Callable[[], None]]:
-    """`watched`, after making sure that the files still hold what `probe` hashed."""
+    """Raise `MediaChanged` unless the files hold what `probe` hashed, then watch them as `watched` does."""
     if media.in_memory:
         yield lambda: None
         return
     paths = media.video_path, media.audio_path
     with watched(*paths) as check:
         # A file that was only touched, or copied over with the same bytes, is still good.
-        if media.file_states not in ((), file_states(*paths)) and not _holds(media):
-            raise _changed(media.video_path)
+        if media.file_states not in ((), file_states(*paths)) and not _has_same_content(media):
+            raise _changed_error(media.video_path)
         yield check
 
 
-def _holds(media: MediaInfo) -> bool:
+def _has_same_content(media: MediaInfo) -> bool:
     with suppress(MediaError):
         return content_hash(media.video_path, media.audio_path) == media.content_hash
     return False
 
 
-def _changed(video: Path) -> MediaChanged:
+def _changed_error(video: Path) -> MediaChanged:
     return MediaChanged(
         f"changed_media: {video.name} or its sound changed while it was read; score it again once it is complete"
     )

@@ -1,4 +1,4 @@
-"""What a file holds, from its packets: headers are often missing or wrong about the length."""
+"""Finding out what a video file holds. Its packets are read, since headers are often wrong about the length."""
 
 import statistics
 from collections.abc import Callable, Iterable
@@ -59,6 +59,7 @@ def probe(
 
 
 def _scan(video: Path, sidecar: Path | None) -> Value:
+    """Return the fields of a file's `MediaInfo`, in the form that is cached."""
     facts = _scan_webp(video) if is_webp(video) else _scan_video(video)
     if sidecar:
         audio = _scan_audio(sidecar, 0.0, "corrupt_audio")
@@ -101,8 +102,8 @@ def _scan_webp(path: Path) -> Value:
     return {"stream": 0, "width": picture.width, "height": picture.height, "origin_s": 0.0} | timing
 
 
-def _chosen(streams: list[Any], size: Callable[[Any], int]) -> Any:
-    """The stream that ffmpeg chooses: the default one, then the largest by the `size` of its codec."""
+def _main_stream(streams: list[Any], size: Callable[[Any], int]) -> Any:
+    """Return the stream that ffmpeg chooses: the default one, then the largest by the `size` of its codec."""
     return max(streams, key=lambda s: (bool(s.disposition & Disposition.default), size(s.codec_context)))
 
 
@@ -111,7 +112,7 @@ def _scan_video(path: Path) -> Value:
         pictures = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
         if not (pictures := [stream for stream in pictures if stream.codec_context is not None]):
             raise MediaError(f"corrupt_media: {path.name} holds no video")
-        stream = _chosen(pictures, lambda codec: codec.width * codec.height)
+        stream = _main_stream(pictures, lambda codec: codec.width * codec.height)
         _check_size(stream.codec_context.width, stream.codec_context.height)
         tick, rate = float(stream.time_base or 0), float(stream.guessed_rate or stream.average_rate or 25)
         first: Any = None
@@ -163,7 +164,7 @@ def _is_mirrored(frame: Any) -> bool:
 
 
 def _stamped_as_stored(path: Path, stream: int, stamps: np.ndarray) -> bool:
-    """Whether B-frames are stamped in the order of storage, as in AVI, ASF and files copied out of them."""
+    """Return whether B-frames are stamped in the order of storage, as in AVI, ASF and copies of them."""
     if (np.diff(stamps) < 0).any():
         return False
     with open_media(path) as container:
@@ -172,7 +173,7 @@ def _stamped_as_stored(path: Path, stream: int, stamps: np.ndarray) -> bool:
 
 
 def _timing(times: np.ndarray, last_s: float, keys: np.ndarray, rate: float, tick: float) -> Value:
-    """The frames' times and rate, from the stored pictures' times and the last one's own duration.
+    """Return the frames' times and rate, from the stored pictures' times and the last one's own duration.
 
     GIF and WebP writers, and screen recorders, merge equal frames into one long picture. It is spread
     over frames of the usual length again, so that a freeze scores alike however it was stored.
@@ -217,7 +218,7 @@ def _scan_audio(path: Path, origin_s: float, code: str = "corrupt_media") -> Aud
         streams = [stream for stream in container.streams.audio if stream.codec_context is not None]
         if not streams:
             return None
-        stream = _chosen(streams, lambda codec: codec.channels)
+        stream = _main_stream(streams, lambda codec: codec.channels)
         codec, tick = stream.codec_context, float(stream.time_base or 0)
         packets = (p for p in container.demux(stream) if p.size and not p.is_discard)
         spans = [(p.pts, p.pts + (p.duration or 0)) for p in packets if p.pts is not None]
@@ -237,7 +238,7 @@ def _scan_audio(path: Path, origin_s: float, code: str = "corrupt_media") -> Aud
 
 
 def not_finite(blocks: Iterable[Any], rate: int, start_s: float = 0.0) -> list[list[float]]:
-    """The stretches, in seconds, where consecutive (channels, samples) blocks hold NaN or infinity."""
+    """Return the stretches, in seconds, where consecutive (channels, samples) blocks hold NaN or infinity."""
     stretches: list[list[float]] = []
     position = 0
     for block in blocks:

@@ -19,7 +19,7 @@ _BLOCK_FRAMES = 32
 
 @dataclass(frozen=True)
 class RegionChange(Tap):
-    """For each frame of a span, the grey `levels` of a 16x9 grid and their `changes`, as (frames, 144)."""
+    """A tap for the grey `levels` of a 16x9 grid in each frame, and their `changes`, as (frames, 144)."""
 
     span: Span
 
@@ -28,19 +28,26 @@ class RegionChange(Tap):
 
 
 class CollectingSink(Sink):
+    """A sink that gathers named arrays piece by piece."""
+
     def __init__(self) -> None:
         self._parts: dict[str, list[np.ndarray]] = defaultdict(list)
 
-    def _keep(self, **signals: np.ndarray) -> None:
+    def keep(self, **signals: np.ndarray) -> None:
+        """Append a piece to each named array."""
         for name, values in signals.items():
             self._parts[name].append(values)
 
-    def _joined(self) -> dict[str, np.ndarray]:
+    def joined(self) -> dict[str, np.ndarray]:
+        """Return each array whole, and let go of its pieces."""
         return {name: np.concatenate(self._parts.pop(name)) for name in list(self._parts)}
 
 
 class GreySink(CollectingSink):
-    """Reduces small grey frames a block at a time. A block starts with the frame before it."""
+    """A sink that passes small grey frames to `reduce` in blocks, and gathers what it returns.
+
+    Each block starts with the frame before it.
+    """
 
     def __init__(self, frames: np.ndarray, reduce: Callable[[np.ndarray], dict[str, np.ndarray]]) -> None:
         super().__init__()
@@ -55,16 +62,16 @@ class GreySink(CollectingSink):
 
     def _flush(self) -> None:
         if len(self._block) > 1:
-            self._keep(**self._reduce(np.stack(self._block)))
+            self.keep(**self._reduce(np.stack(self._block)))
             self._block = self._block[-1:]
 
     def finish(self) -> Any:
         self._flush()
-        return self._joined()
+        return self.joined()
 
 
 def regions(greys: np.ndarray) -> dict[str, np.ndarray]:
-    """Each tile's mean level, and its mean absolute change from the frame before, for all but the first."""
+    """Return each tile's mean level and mean absolute change, for every frame but the first."""
     before, after = greys[:-1], greys[1:]
     difference = np.maximum(before, after) - np.minimum(before, after)
     return {"levels": _tile_means(after), "changes": _tile_means(difference)}

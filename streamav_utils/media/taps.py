@@ -1,4 +1,10 @@
-"""The taps: what a feature can ask of the one decode."""
+"""The taps: what can be asked of the one decode of a video.
+
+- Frames and sound in memory: `Frames` and `Sound`; resized for a model: `Views`.
+- The same in a temporary file: `SpooledFrames` and `SpooledSound`.
+- Measurements made while decoding: `BoundaryWindow`, `BoundaryStream`, `Cancellation` and `regions.RegionChange`.
+- Clips for a judge: `clips.Picture` and `clips.Soundtrack`.
+"""
 
 import tempfile
 import weakref
@@ -19,6 +25,8 @@ from streamav_utils.timeline import Span
 _LONGEST_SHAPE = 8
 
 SAMPLE_FPS = 8
+"""The frames a second that the boundary taps sample."""
+
 _BOUNDARY_WIDTH = 160
 
 # The power of the channels' sum, over the sum of their powers, is 1 for unrelated channels and 2 for equal ones.
@@ -27,7 +35,7 @@ _CANCELLED_BELOW, _AUDIBLE_POWER, _SHARE_OF_SPAN = 0.25, 1e-6, 0.25
 
 @dataclass(frozen=True)
 class Frames(Tap):
-    """Source frames by ascending index, as (frames, height, width, 3) uint8, at `size` or the source's.
+    """A tap for frames by ascending index, as (frames, height, width, 3) uint8, at `size` or the source's.
 
     Get indices from times with `MediaInfo.nearest` or `resampled`. The result is held whole, so ask
     for a bounded number at a time.
@@ -59,7 +67,7 @@ class _FrameSink(Sink):
 
 @dataclass(frozen=True)
 class Sound(Tap):
-    """A span as (channels, samples) float32 at the source rate; shorter where the sound ends early."""
+    """A tap for a span as (channels, samples) float32 at the source rate; shorter if the sound ends early."""
 
     span: Span
     listens = True
@@ -83,9 +91,10 @@ class _SoundSink(Sink):
 
 @dataclass(frozen=True)
 class Views(Tap):
-    """Source frames by index, in any order and with repeats, as (frames, height, width, 3).
+    """A tap for frames resized for a model, as (frames, height, width, 3). Indices may be in any order, and repeat.
 
-    With `view` None, each is the centre of ffmpeg's bicubic scaling, in yuv420p, to a short side of 256.
+    Each frame is resized as it is decoded, so memory does not grow with the source's size. With `view` None,
+    each is the centre of ffmpeg's bicubic scaling, in yuv420p, to a short side of 256.
     """
 
     indices: tuple[int, ...]
@@ -127,7 +136,7 @@ class _ViewSink(Sink):
 
 
 class Spool:
-    """An array that grows along its first axis."""
+    """An array in a temporary file that grows along its first axis, so that a long clip needs little memory."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -140,15 +149,16 @@ class Spool:
         self._file.flush()
 
     def array(self) -> np.ndarray:
-        """Mapped copy-on-write: a metric that changes its frames changes no other's."""
+        """Return the array, mapped from its file."""
         if not self._file.tell():
             return self._empty
+        # Copy-on-write, so that a metric that changes its frames changes no other's.
         return np.asarray(np.memmap(self._file, self._empty.dtype, "c")).reshape(-1, *self._empty.shape[1:])
 
 
 @dataclass(frozen=True)
 class SpooledFrames(Tap):
-    """Source frames by ascending index, at a (width, height), as (frames, height, width, 3) uint8."""
+    """A tap for frames by ascending index at a (width, height), as a `Spool` of (height, width, 3) uint8."""
 
     indices: tuple[int, ...]
     size: tuple[int, int]
@@ -161,7 +171,7 @@ class SpooledFrames(Tap):
 
 @dataclass(frozen=True)
 class SpooledSound(Tap):
-    """A span as (samples, channels) float32 at the source rate, mixed to one channel if `mono`."""
+    """A tap for a span as a `Spool` of (samples, channels) float32 at the source rate; one channel if `mono`."""
 
     span: Span
     mono: bool
@@ -197,9 +207,10 @@ class _SpoolSink(Sink):
 
 @dataclass(frozen=True)
 class BoundaryWindow(Tap):
-    """The detector's `times`, `luma` and `change` for a span, sampled as ffmpeg's fps filter does (PVC).
+    """A tap for the `times`, brightness (`luma`) and frame-to-frame `change` of a span, at `SAMPLE_FPS`.
 
-    `via_fps` resamples to that rate first, as LongAV-Compass does, which repeats frames if it is under 8.
+    It samples the frames that ffmpeg's fps filter picks, as PVC needs. `via_fps` resamples to that rate
+    first, as LongAV-Compass does, which repeats frames if it is under 8.
     """
 
     span: Span
@@ -217,7 +228,7 @@ class BoundaryWindow(Tap):
 
 @dataclass(frozen=True)
 class BoundaryStream(Tap):
-    """The same through one encoder, with the first sample on the span's start (NBC)."""
+    """A tap for the same signals as `BoundaryWindow`, with the first sample on the span's start (NBC)."""
 
     span: Span
 
@@ -247,7 +258,7 @@ class _ChangeSink(Sink):
 
 
 class _JpegRoundTrip:
-    """Grey, then scaled, then through ffmpeg's default MJPEG.
+    """Makes each frame grey and small, then encodes and decodes it with ffmpeg's default MJPEG.
 
     The codec's noise decides whether slow motion counts as a freeze, so every setting here, and the
     rate control's memory of earlier frames, moves scores by several points.
@@ -287,7 +298,10 @@ class _JpegRoundTrip:
 
 @dataclass(frozen=True)
 class Cancellation(Tap):
-    """The `audible` stretches of about a second, each as [start in seconds, whether it cancels]."""
+    """A tap that finds where the channels are in opposite phase, so that a mix to mono loses the sound.
+
+    `audible` lists each audible stretch of about a second as [start in seconds, whether it cancels].
+    """
 
     span: Span
 
@@ -312,6 +326,6 @@ class _CancellationSink(Sink):
 
 
 def cancels(found: Value, span: Span) -> bool:
-    """Whether a mix to mono loses much of a span's sound, by what `Cancellation` found."""
+    """Return whether a mix to mono loses much of a span's sound, by what `Cancellation` found."""
     inside = [cancelled for time_s, cancelled in found["audible"] if span.start_s <= time_s < span.end_s]
     return sum(inside) > _SHARE_OF_SPAN * len(inside)

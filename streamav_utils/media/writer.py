@@ -36,7 +36,7 @@ BT601 = Colours(colorspace=6, color_range=ColorRange.MPEG)
 
 @dataclass(frozen=True)
 class Encoding:
-    """Every setting that shapes the bytes. Scores follow the pixels, so changing one in use changes scores.
+    """The encoder's settings. Scores follow the pixels, so changing a setting that is in use changes scores.
 
     Without `cpu-independent` and a fixed number of threads, x264's pixels depend on the machine.
     FLAC keeps every sample where it was put.
@@ -50,8 +50,8 @@ class Encoding:
     sound: Literal["flac", "aac"] = "flac"
 
 
-def open_mp4(target: Path | IO[bytes], **options: str) -> OutputContainer:
-    """An MP4 to write. One on disk gets its index in front, so that a browser can play it while it loads."""
+def _open_mp4(target: Path | IO[bytes], **options: str) -> OutputContainer:
+    """Open an MP4 for writing. One on disk gets its index in front, so that a browser plays it as it loads."""
     if not isinstance(target, Path):
         return av.open(target, "w", "mp4", container_options=options)
     options |= {"fflags": "+bitexact", "movflags": "+faststart"}
@@ -74,7 +74,7 @@ class VideoWriter:
         encoding: Encoding = Encoding(),  # noqa: B008 - frozen
     ) -> None:
         self.frames = self.samples = 0
-        self._encoding, self._scaler, self._file = encoding, VideoReformatter(), open_mp4(target)
+        self._encoding, self._scaler, self._file = encoding, VideoReformatter(), _open_mp4(target)
         options = {"crf": str(encoding.crf), "preset": encoding.preset, "x264-params": encoding.x264}
         self._video = self._file.add_stream("libx264", Fraction(fps).limit_denominator(1001), options)
         codec = self._video.codec_context
@@ -135,11 +135,12 @@ class VideoWriter:
 
 
 def layout_of(channels: int) -> str:
+    """Return ffmpeg's name for the layout of one channel, or else of two."""
     return "mono" if channels == 1 else "stereo"
 
 
 def mux(picture: bytes, sound: bytes) -> bytes:
-    """One MP4 from a `Picture` and an AAC `Soundtrack`, with nothing encoded again."""
+    """Return one MP4 from a `Picture` and an AAC `Soundtrack`, with nothing encoded again."""
     file = io.BytesIO()
     copy_streams(file, picture, sound)
     return file.getvalue()
@@ -149,7 +150,7 @@ def copy_streams(target: Path | IO[bytes], *sources: bytes | MediaInfo, end_s: f
     """Write one MP4 from single-stream MP4s and videos' pictures, with no tags and nothing encoded again."""
     with ExitStack() as stack:
         copies: list[tuple[Any, Any, float]] = []
-        container = stack.enter_context(open_mp4(target, max_interleave_delta="0"))
+        container = stack.enter_context(_open_mp4(target, max_interleave_delta="0"))
         for source in sources:
             if isinstance(source, bytes):
                 stream = stack.enter_context(av.open(io.BytesIO(source), "r", "mp4")).streams[0]
@@ -170,7 +171,10 @@ def copy_streams(target: Path | IO[bytes], *sources: bytes | MediaInfo, end_s: f
 
 
 def through_aac(sound: np.ndarray, rate: int, new_rate: int) -> np.ndarray:
-    """(channels, samples) float32, mono or stereo, after the official evaluator's AAC coder at `new_rate`."""
+    """Return the sound encoded at `new_rate` with the official evaluator's AAC coder, and decoded again.
+
+    It is (channels, samples) float32, mono or stereo.
+    """
     frame = av.AudioFrame.from_ndarray(sound, format="fltp", layout=layout_of(len(sound)))
     frame.rate, frame.pts = rate, 0
     encoder, decoder = av.AudioCodecContext.create("aac", "w"), av.AudioCodecContext.create("aac", "r")

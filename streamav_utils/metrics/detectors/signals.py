@@ -48,7 +48,7 @@ class _PictureSink(GreySink):
         for _ in range(next(self._samples_due)):
             grey = frame.grey(GREY_SIZE, "AREA")
             before, self._sampled = self._sampled, grey.astype(np.int16)
-            self._keep(
+            self.keep(
                 motion=np.array([np.nan if before is None else np.abs(grey - before).mean() / 255]),
                 palettes=palette(frame.rgb(GREY_SIZE, "AREA"))[None],
                 detail=fine_detail(frame.grey(_DETAIL_SIZE, "AREA"))[None],
@@ -88,7 +88,7 @@ class _SoundSink(CollectingSink):
         ready = max(0, held.shape[1] - 2 * self._reach) // self._stride * self._stride
         if ready:
             mono = held[:, : ready + 2 * self._reach].mean(axis=0)
-            self._keep(
+            self.keep(
                 **hop_signals(held[:, self._reach - TREBLE_ORDER : self._reach + ready], self._hop),
                 spectra=spectra(mono, self._rate, self._stride + 2 * self._reach, self._stride),
             )
@@ -97,4 +97,4 @@ class _SoundSink(CollectingSink):
     def finish(self) -> Audio:
         while self._missing > 0:
             self.add_sound(np.zeros((len(self._held), min(self._missing, self._rate)), np.float32))
-        return Audio(self._hop / self._rate, self._stride / self._rate, **self._joined())
+        return Audio(self._hop / self._rate, self._stride / self._rate, **self.joined())
