@@ -12,7 +12,7 @@ import nbformat
 from nbclient import NotebookClient
 from PIL import Image
 
-from streamav_utils.analysis.figure_files import shrunken
+from streamav_utils.analysis.file_formats import shrunken
 
 ROOT = Path(__file__).resolve().parents[1]
 WIDEST = 900

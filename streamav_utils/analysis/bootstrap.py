@@ -68,25 +68,25 @@ def mean_intervals(table: pd.DataFrame, by: Sequence[str], value: str = "value")
 
 def within_range(table: pd.DataFrame, metrics: Mapping[str, Metric] = METRICS) -> pd.DataFrame:
     """Cut `low` and `high` to what each row's `metric` can score. A handful of cases can reach past it."""
-    floor, ceiling = _limits(table["metric"], metrics)
+    floor, ceiling = score_limits(table["metric"], metrics)
     value, low, high = (table[name].to_numpy(dtype=float) for name in ("value", "low", "high"))
     return table.assign(
         low=np.minimum(value, np.maximum(low, floor)), high=np.maximum(value, np.minimum(high, ceiling))
     )
 
 
-def _limits(names: pd.Series, metrics: Mapping[str, Metric]) -> tuple[np.ndarray, np.ndarray]:
+def score_limits(names: pd.Series, metrics: Mapping[str, Metric]) -> tuple[np.ndarray, np.ndarray]:
     """The least and the most that each name can score; infinite where that is not known."""
     ranges = [(name in metrics and metrics[name].range) or (None, None) for name in names]
     floor, ceiling = np.array(ranges, dtype=float).reshape(-1, 2).T
     return np.where(np.isnan(floor), -np.inf, floor), np.where(np.isnan(ceiling), np.inf, ceiling)
 
 
-def _within_span(
+def within_span(
     table: pd.DataFrame, metrics: Mapping[str, Metric], low: str = "low", high: str = "high"
 ) -> pd.DataFrame:
     """Cut the interval of a difference between two scores to the widest that the metric allows."""
-    floor, ceiling = _limits(table["metric"], metrics)
+    floor, ceiling = score_limits(table["metric"], metrics)
     span = ceiling - floor
     return table.assign(
         **{end: np.clip(table[end].to_numpy(dtype=float), -span, span) for end in (low, high)}

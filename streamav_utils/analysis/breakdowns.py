@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from streamav_utils.analysis.bootstrap import _limits, _within_span, mean_intervals, within_range
+from streamav_utils.analysis.bootstrap import mean_intervals, score_limits, within_range, within_span
 from streamav_utils.analysis.comparison import holm
 from streamav_utils.errors import InputError, Status
 from streamav_utils.messages import some
@@ -174,7 +174,7 @@ def breakdown(
         return pd.DataFrame(columns=columns)
     joined, order = pd.concat(pieces)[columns], list(table["metric"].unique())
     # Shifting the systems to one level can carry a mean past the end of its scale.
-    joined["value"] = np.clip(joined["value"].to_numpy(dtype=float), *_limits(joined["metric"], metrics))
+    joined["value"] = np.clip(joined["value"].to_numpy(dtype=float), *score_limits(joined["metric"], metrics))
     return within_range(joined, metrics).sort_values(
         "metric", key=lambda names: names.map(order.index), kind="stable", ignore_index=True
     )
@@ -197,7 +197,7 @@ def regress(
         _regress(units, factors).assign(metric=metric) for metric, units in rows.groupby("metric", sort=False)
     ]
     fits = [fit for fit in fits if len(fit)] or [pd.DataFrame()]
-    return _within_span(pd.concat(fits, ignore_index=True).reindex(columns=_EFFECT_COLUMNS), metrics)
+    return within_span(pd.concat(fits, ignore_index=True).reindex(columns=_EFFECT_COLUMNS), metrics)
 
 
 def _regress(rows: pd.DataFrame, factors: Sequence[str]) -> pd.DataFrame:

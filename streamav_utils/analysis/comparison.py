@@ -81,7 +81,7 @@ def compare_pairs(
     pairs = pairs.astype(numbers)
     families = pairs["p"].groupby(pairs["metric"] if correction == "metric" else np.zeros(len(pairs)))
     pairs["p_adjusted"], pairs["tests"] = families.transform(holm), families.transform("count")
-    pairs = _both_sides(pairs)
+    pairs = from_both_sides(pairs)
     decided = pairs["p_adjusted"] <= ALPHA
     pairs["verdict"] = np.select(
         [pairs["cases"] < 2, decided & (pairs["gain"] > 0), decided, pairs["differing"] == 0],
@@ -92,7 +92,7 @@ def compare_pairs(
     return pairs.drop(columns="differing").replace({"effect_size": {np.inf: np.nan, -np.inf: np.nan}})
 
 
-def _both_sides(pairs: pd.DataFrame) -> pd.DataFrame:
+def from_both_sides(pairs: pd.DataFrame) -> pd.DataFrame:
     """Each row, and then the same comparison from the rival's side."""
     mirrored = pairs.rename(columns={"model_id": "rival", "rival": "model_id", "low": "high", "high": "low"})
     for name in {"gain", "low", "high", "effect_size", "wins"} & set(pairs):

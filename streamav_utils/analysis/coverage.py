@@ -98,7 +98,7 @@ def _runs(study: Study) -> list[dict]:
     return [json.loads(path.read_bytes()) for folder in study.folders for path in folder.glob("run.json")]
 
 
-def _provenance(study: Study) -> list[str]:
+def provenance(study: Study) -> list[str]:
     """What was run, when, and with which version."""
     systems, measures = counted(len(study.systems), "system"), counted(len(study.metrics), "measure")
     cases = counted(study.cases["case_id"].nunique(), "case")

@@ -14,8 +14,7 @@ from streamav_utils.analysis.comparison import ALPHA, fewest_cases
 from streamav_utils.analysis.published import leaders
 from streamav_utils.analysis.sequential import OPEN
 from streamav_utils.analysis.study import Study
-from streamav_utils.analysis.text import cell_text
-from streamav_utils.analysis.wording import FLAGGED, counted, flag_note, listed, on_scale, spelt
+from streamav_utils.analysis.wording import FLAGGED, cell_text, counted, flag_note, listed, on_scale, spelt
 from streamav_utils.errors import Status
 from streamav_utils.metrics import system_scores
 from streamav_utils.metrics.events import LASTING_S, describe, searching_metrics

@@ -10,19 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from streamav_utils.analysis.figure_files import render
-from streamav_utils.analysis.latex import latex_table
-from streamav_utils.analysis.section_records import (
+from streamav_utils.analysis.file_formats import figure_files, latex_table
+from streamav_utils.analysis.report import (
     FORMAT,
     Record,
     all_records,
     files_of,
     lock,
+    open_sections,
     read_record,
     record_path,
 )
-from streamav_utils.analysis.text import cell_text, p_text
-from streamav_utils.analysis.wording import FLAGGED, column_title, flag_note, titled
+from streamav_utils.analysis.wording import FLAGGED, cell_text, column_title, flag_note, p_text, titled
 from streamav_utils.files import digest, file_digest, safe_name, write_json
 from streamav_utils.inputs import write_csv
 from streamav_utils.metrics.table import Metric
@@ -38,7 +37,6 @@ _PALETTE = (
     *("#0173b2", "#de8f05", "#029e73", "#d62728", "#9467bd", "#8c564b", "#e377c2"),
     *("#56b4e9", "#b5b800", "#1b2a6b", "#7ccf6b", "#8b0a50", "#00585e"),
 )
-_last_opened: dict[Path, "Section"] = {}
 
 
 def system_colours(systems: Iterable[str]) -> dict[str, str]:
@@ -112,7 +110,7 @@ class Section:
         # An unfinished run is not worth keeping. Records of the first release have no such field.
         if not (self._earlier and self._earlier.get("finished", True)):
             self._replace_earlier()
-        _last_opened[self.out.resolve()] = self
+        open_sections[self.out.resolve()] = self
 
     def finish(self) -> None:
         """Put this run in the place of the last one. Items that are added later are saved at once."""
@@ -218,7 +216,7 @@ class Section:
             if flag_note(self._flags, (axes.get_gid() or "").split()) and FLAGGED not in axes.get_title():
                 axes.title.set_text(f"{axes.get_title()} {FLAGGED}")
         caption = f"{caption} {note}".strip()
-        pdf, png, preview = render(figure, f"{caveat} {note}".strip(), image_format)
+        pdf, png, preview = figure_files(figure, f"{caveat} {note}".strip(), image_format)
         plt.close(figure)
         self._save(f"figures/{name}.pdf", pdf)
         self._save(f"figures/{name}.png", png)

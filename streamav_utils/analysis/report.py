@@ -1,22 +1,79 @@
-"""`report.html`: every saved section on one self-contained page."""
+"""`report.html`, and the saved sections that it is made of: one JSON record each, in `analysis/sections/`."""
 
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from streamav_utils.analysis.outputs import _last_opened
-from streamav_utils.analysis.pages import render
-from streamav_utils.analysis.section_records import Record, lock, saved_sections
+import jinja2
+from filelock import FileLock
+
+from streamav_utils.files import read_json, safe_name
 from streamav_utils.own_files import OwnFiles
 
+if TYPE_CHECKING:
+    from streamav_utils.analysis.outputs import Section
+
+FORMAT = 1
+_TABLE_FILES = ("analysis/{}.csv", "tables/{}.tex")
+_FILES = {
+    "figure": ("figures/{}.pdf", "figures/{}.png"),
+    "video": ("figures/{}.mp4",),
+    "table": _TABLE_FILES,
+    "files": _TABLE_FILES[:1],
+}
+
+Record = dict[str, Any]
 _MOST_BYTES = 9_500_000
 _ROWS_IF_TOO_LARGE = 20
 _SHOWN = ("table", "figure", "video", "list")
+
+open_sections: dict[Path, "Section"] = {}
+"""The section that was last opened on each folder, for `write_report` to finish."""
+
+
+def record_path(out: Path, name: str) -> Path:
+    return out / "analysis" / "sections" / f"{safe_name(name)}.json"
+
+
+def lock(out: Path) -> FileLock:
+    """Notebooks run side by side, and each ends by writing the report."""
+    return FileLock(out / "analysis" / "sections" / ".lock")
+
+
+def read_record(path: Path) -> Record:
+    """Empty where there is none that this release can read."""
+    record = read_json(path)
+    return record if record.get("format") == FORMAT else {}
+
+
+def all_records(out: Path) -> list[Record]:
+    return list(filter(None, map(read_record, (out / "analysis" / "sections").glob("[!.]*.json"))))
+
+
+def files_of(out: Path, record: Record) -> set[Path]:
+    """The tables, figures and clips that a record's blocks were saved as."""
+    return {
+        out / place.format(safe_name(block["name"]))
+        for block in record.get("blocks", ())
+        for place in _FILES.get(block["kind"], ())
+    }
+
+
+def saved_sections(out: Path) -> tuple[list[Record], list[Record]]:
+    """The sections that rest on the newest section's results, in order, and those that rest on earlier ones."""
+    records = sorted(all_records(out), key=lambda record: (record["order"], record["title"]))
+    dated = [(record["opened"], record["basis"]) for record in records if record["basis"]]
+    current = (None, max(dated)[1] if dated else None)
+    return (
+        [record for record in records if record["basis"] in current],
+        [record for record in records if record["basis"] not in current],
+    )
 
 
 def write_report(out: str | Path, title: str = "Evaluation report") -> Path:
     """Finish the section that was last opened on `out`, assemble the page, and return its path."""
     out = Path(out)
-    if section := _last_opened.pop(out.resolve(), None):
+    if section := open_sections.pop(out.resolve(), None):
         section.finish()
     path, own_files = out / "report.html", OwnFiles(out)
     with lock(out):
@@ -34,7 +91,7 @@ def _page(title: str, records: list[Record], outdated: list[str]) -> bytes:
     sections = [_arranged(record, said) for record in records]
 
     def rendered() -> bytes:
-        page = render("report.html", title=title, sections=sections, opening=opening, outdated=outdated)
+        page = render_page("report.html", title=title, sections=sections, opening=opening, outdated=outdated)
         return page.encode()
 
     if len(page := rendered()) <= _MOST_BYTES:
@@ -78,3 +135,15 @@ def _arranged(record: Record, said: set[str]) -> Record:
         "folded": [block for block in record["blocks"] if block.get("folded")],
         "empty": not any(block["kind"] in _SHOWN for block in blocks),
     }
+
+
+def render_page(template: str, **values: object) -> str:
+    """Return the HTML of a bundled template, with all text escaped."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("streamav_utils.analysis", "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template(template).render(**values)

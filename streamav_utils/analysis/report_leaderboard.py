@@ -31,7 +31,7 @@ class LeaderboardPage:
         self.comparisons = scoreboard.against(study, self.baseline)
         self._compared = study.compared(self.summary)
         self._named_baseline = baseline
-        self._zero = scoreboard._all_zero(self.summary)
+        self._zero = scoreboard.all_zero_metrics(self.summary)
         # UpdateSeen is 1 wherever it is scored. The findings count the updates.
         self._shown = [name for name in study.metrics if name not in (*self._zero, "UpdateSeen")]
         wanted = [name for name in self._shown if study.named_metrics or name not in SUPPLEMENTARY]
@@ -47,7 +47,7 @@ class LeaderboardPage:
             section.note(caution, warning=True)
         for title, sentences in by_topic(study, self._named_baseline).items():
             section.sentences(title, sentences)
-        section.sentences("What was run", coverage._provenance(study))
+        section.sentences("What was run", coverage.provenance(study))
 
     def scores(self) -> None:
         study, section = self.study, self._section

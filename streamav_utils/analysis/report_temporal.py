@@ -39,7 +39,7 @@ class TemporalPage:
         self._horizons = temporal.horizon_scores(
             study.shared.cases, study.shared.observations, horizons, study.table
         )
-        self._zero = scoreboard._all_zero(self.points)
+        self._zero = scoreboard.all_zero_metrics(self.points)
         self._section = study.section(out, "temporal", "Over time", order=10, plain_figures=plain_figures)
 
     def _ordered(self, table: pd.DataFrame) -> pd.DataFrame:

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from streamav_utils.analysis.bootstrap import _within_span, mean_intervals, within_range
+from streamav_utils.analysis.bootstrap import mean_intervals, within_range, within_span
 from streamav_utils.analysis.comparison import compare, rank_intervals
 from streamav_utils.analysis.published import leaders
 from streamav_utils.analysis.sequential import OPEN
 from streamav_utils.analysis.study import Study
-from streamav_utils.analysis.text import cell_text
-from streamav_utils.analysis.wording import FLAGGED, OFF_PROTOCOL, spelt, titled
+from streamav_utils.analysis.wording import FLAGGED, OFF_PROTOCOL, cell_text, spelt, titled
 from streamav_utils.errors import InputError, Status
 from streamav_utils.messages import some
 from streamav_utils.metrics import rollout_scores, system_scores
@@ -97,10 +96,10 @@ def against(study: Study, baseline: str) -> pd.DataFrame:
         sampled = pairs[pairs["metric"].isin(study.sampled["metric"])]
         paired = pd.concat([paired, sampled[paired.columns.intersection(sampled.columns)]], ignore_index=True)
         paired = paired.astype({"gain": float, "cases": int, "cases_needed": "Int64"})
-    return in_order(_within_span(paired, study.table), study.systems, by=["model_id", "metric"])
+    return in_order(within_span(paired, study.table), study.systems, by=["model_id", "metric"])
 
 
-def _all_zero(summary: pd.DataFrame) -> list[str]:
+def all_zero_metrics(summary: pd.DataFrame) -> list[str]:
     """The metrics that are zero for every system with a score: faults that nobody has."""
     largest = summary["value"].abs().groupby(summary["metric"], sort=False).max()
     return list(largest.index[largest == 0])

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from streamav_utils.analysis.comparison import _both_sides, compare_pairs
+from streamav_utils.analysis.comparison import compare_pairs, from_both_sides
 from streamav_utils.analysis.outputs import Section, system_colours
 from streamav_utils.analysis.sequential import sampled_comparisons
 from streamav_utils.analysis.simulation import SIMULATED, simulate_results
@@ -132,7 +132,7 @@ class Study:
         if self.sampled.empty:
             return pairs
         sampled = self.sampled.rename(columns={"baseline": "rival"}).drop(columns=["margin", "round"])
-        return pd.concat([pairs, _both_sides(sampled).assign(tests=0)], ignore_index=True)
+        return pd.concat([pairs, from_both_sides(sampled).assign(tests=0)], ignore_index=True)
 
     @cached_property
     def events(self) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from streamav_utils.analysis.bootstrap import _within_span, mean_intervals, within_range
+from streamav_utils.analysis.bootstrap import mean_intervals, within_range, within_span
 from streamav_utils.analysis.breakdowns import check_track, update_table
 from streamav_utils.errors import InputError, Status
 from streamav_utils.metrics import case_scores
@@ -187,7 +187,7 @@ def signed_drift(observations: pd.DataFrame, metrics: Mapping[str, Metric] = MET
     signed = signed.rename(columns={"value": "signed", "low": "signed_low", "high": "signed_high"})
     table = absolute.groupby(_SYSTEM, sort=False)["value"].agg(value="mean", scored="count", expected="size")
     table = table.reset_index().merge(signed.drop(columns="cases"))
-    return _within_span(table, metrics, "signed_low", "signed_high")
+    return within_span(table, metrics, "signed_low", "signed_high")
 
 
 def horizon_scores(

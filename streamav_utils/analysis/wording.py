@@ -1,9 +1,14 @@
-"""Metrics, columns and flags in words, for readers who know none of our abbreviations."""
+"""Metrics, columns, flags and values in words, for readers who know none of our abbreviations."""
 
 import math
+import numbers
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from streamav_utils.metrics.table import Metric
 from streamav_utils.store.pooling import APART
@@ -120,3 +125,18 @@ def listed(names: Iterable[str], limit: int | None = None) -> str:
     if limit and len(items) > limit + 1:
         items = [*items[:limit], f"{len(items) - limit} more"]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def cell_text(value: Any) -> str:
+    """Three decimals, as in the paper. A missing value is a dash, never a zero."""
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return "–"
+    if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
+        return f"{value:z.3f}"
+    return str(value)
+
+
+def p_text(p: Any) -> str:
+    return "<0.001" if isinstance(p, float) and p < 0.001 else cell_text(p)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from streamav_utils.analysis.rounds import judge_until_settled, plan_rounds
 from streamav_utils.analysis.sequential import Plan
 from streamav_utils.cli.options import (
     add_run_options,
@@ -14,7 +15,6 @@ from streamav_utils.cli.options import (
     add_source,
     chosen_profile,
 )
-from streamav_utils.cli.rounds import judge_until_settled, plan_rounds
 from streamav_utils.cli.scoring import (
     agree_on_cost,
     announce_device,

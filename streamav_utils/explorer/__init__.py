@@ -1,5 +1,5 @@
 """The failure explorer: which rollouts are worst, and where in each it went wrong."""
 
 from streamav_utils.explorer.report import FailureReport
-from streamav_utils.explorer.view import View
+from streamav_utils.explorer.view import RolloutView
 from streamav_utils.explorer.widget import Explorer

@@ -13,7 +13,7 @@ from matplotlib.patches import Rectangle
 from streamav_utils.errors import MediaError
 from streamav_utils.explorer.footage import pictures
 from streamav_utils.explorer.timeline import PROMPT_COLOURS, STYLE
-from streamav_utils.explorer.view import Prompt, View, whole_span
+from streamav_utils.explorer.view import Prompt, RolloutView, whole_span
 from streamav_utils.timeline import Span
 
 # Sizes are in inches, for a figure that a paper shrinks to its text width.
@@ -24,7 +24,7 @@ _COLUMNS, _TALLEST_ROW = 6, 2.4
 _FRAME_SIDE = 400
 
 
-def default_times(views: Sequence[View]) -> list[float]:
+def default_times(views: Sequence[RolloutView]) -> list[float]:
     """Evenly from the first frame to the last; or, with switches, equally many within each prompt."""
     end_s = whole_span(views).end_s
     # A switch may be scheduled after the end of the video.
@@ -41,7 +41,7 @@ def default_times(views: Sequence[View]) -> list[float]:
     return (np.floor(times) if far_apart else times).tolist()
 
 
-def draw_grid(views: Sequence[View], times: Sequence[float]) -> Figure:
+def draw_grid(views: Sequence[RolloutView], times: Sequence[float]) -> Figure:
     aspect = next((view.media.height / view.media.width for view in views if view.media), 9 / 16)
     column = min((_WIDTH - _NAMES) / len(times), _TALLEST_ROW / aspect)
     row, headers = (column - _GAP) * aspect + _GAP, _headers(views[0], times, column)
@@ -68,7 +68,7 @@ def draw_grid(views: Sequence[View], times: Sequence[float]) -> Figure:
     return figure
 
 
-def _headers(view: View, times: Sequence[float], column: float) -> list[tuple[int, int, list[str]]]:
+def _headers(view: RolloutView, times: Sequence[float], column: float) -> list[tuple[int, int, list[str]]]:
     """Each prompt's first column, its number of columns, and its lines of text."""
 
     def prompt_at(place: int) -> Prompt | None:
@@ -85,13 +85,15 @@ def _headers(view: View, times: Sequence[float], column: float) -> list[tuple[in
     return headers
 
 
-def _draw_row(axes: Axes, view: View, times: Sequence[float], y: float, cell: tuple[float, float]) -> None:
+def _draw_row(
+    axes: Axes, view: RolloutView, times: Sequence[float], y: float, cell: tuple[float, float]
+) -> None:
     """A cell after the video's end stays empty, and a frame of another shape is centred in its cell."""
     within = [time_s for time_s in times if time_s <= view.duration_s + 0.5]
     try:
         if view.media is None:
             raise MediaError(view.warning)
-        frames = pictures(view.media, within, _FRAME_SIDE, view._cache) if within else ()
+        frames = pictures(view.media, within, _FRAME_SIDE, view.cache) if within else ()
     except MediaError as error:
         axes.text(_NAMES + 0.1, y + cell[1] / 2, str(error), va="center", color="#a33c00")
         return

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from streamav_utils.errors import MediaError, Status
 from streamav_utils.explorer import footage
 from streamav_utils.explorer.timeline import LEFT, RIGHT
-from streamav_utils.explorer.view import View
+from streamav_utils.explorer.view import RolloutView
 from streamav_utils.messages import for_notebook
 from streamav_utils.timeline import Span
 
@@ -56,13 +56,13 @@ def timeline(figure: Figure, name: str, span: Span) -> str:
     return str(_MACROS.timeline(_encoded(image.getvalue()), name, span, LEFT, RIGHT))
 
 
-def players(views: Sequence[View], span: Span, autoplay: bool) -> str:
+def players(views: Sequence[RolloutView], span: Span, autoplay: bool) -> str:
     with ThreadPoolExecutor() as pool:
         items = list(pool.map(partial(_player, span=span), views))
     return str(_MACROS.players(items, *span, autoplay))
 
 
-def _player(view: View, span: Span) -> dict[str, str]:
+def _player(view: RolloutView, span: Span) -> dict[str, str]:
     """A player's `name`, `video` and `warning`. Either of the last two may be empty."""
     item = {"name": view.name, "warning": view.warning, "video": ""}
     if view.media is None:
@@ -75,7 +75,7 @@ def _player(view: View, span: Span) -> dict[str, str]:
         return item | {"warning": str(error)}
 
 
-def texts(views: Sequence[View], span: Span) -> str:
+def texts(views: Sequence[RolloutView], span: Span) -> str:
     """Prompts, transcripts and reasons. Those that overlap the excerpt are marked, and the judge's put first."""
     prompts = [_line(prompt.span, span, [prompt.name], prompt.text) for prompt in views[0].prompts]
     items = [
@@ -97,20 +97,20 @@ def _line(when: Span, excerpt: Span, cells: list[str], text: str) -> dict[str, A
     return {"cells": [times, *cells], "text": text, "now": now}
 
 
-def _transcripts(view: View, span: Span) -> list[dict[str, Any]]:
+def _transcripts(view: RolloutView, span: Span) -> list[dict[str, Any]]:
     lines = []
     for row in view.observations.itertuples():
-        detail, when = view._details[row.metric, row.part], Span(row.start_s, row.end_s)
+        detail, when = view.details[row.metric, row.part], Span(row.start_s, row.end_s)
         for key, label in (("script", "asked for"), ("transcript", f"heard ({row.metric} {row.value:.3g})")):
             if "transcript" in detail and key in detail:
                 lines.append(_line(when, span, [label], str(detail[key] or "(no speech)")))
     return lines
 
 
-def _reasons(view: View, span: Span) -> list[dict[str, Any]]:
+def _reasons(view: RolloutView, span: Span) -> list[dict[str, Any]]:
     flags, lines = view.observations.groupby(["metric", "part"])["flag"].first(), []
     for row in view.reasons.itertuples():
-        cited = view._details[row.metric, row.part].get("verdicts", ())
+        cited = view.details[row.metric, row.part].get("verdicts", ())
         stored = [view.verdicts[key].get("verdict") for key in cited if key in view.verdicts]
         flag = flags[row.metric, row.part].replace("_", " ")
         value = f"{row.value:.3g} ({flag})" if flag else f"{row.value:.3g}"

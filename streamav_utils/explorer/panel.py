@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from streamav_utils.errors import InputError
 from streamav_utils.explorer import html
 from streamav_utils.explorer.timeline import decode_ahead, default_curves
-from streamav_utils.explorer.view import View, whole_span
+from streamav_utils.explorer.view import RolloutView, whole_span
 from streamav_utils.files import safe_name
 from streamav_utils.messages import for_notebook
 from streamav_utils.metrics.curves import curve_of
@@ -41,7 +41,7 @@ class Panel:
 
     def __init__(self, explorer: "Explorer", baseline: str | None, clips: Path | None, label: str) -> None:
         self._explorer, self._clips = explorer, clips
-        self._views: list[View] = []
+        self._views: list[RolloutView] = []
         self._events = pd.DataFrame()
         self._event: pd.Series | None = None
         # The curves on show, and those that the user added or hid, which hold for later rollouts too.
@@ -183,7 +183,7 @@ class Panel:
         self._compare()
         self._look_ahead()
 
-    def _opening(self, view: View) -> tuple[pd.Series | None, Span]:
+    def _opening(self, view: RolloutView) -> tuple[pd.Series | None, Span]:
         """The event, if any, and the excerpt that a rollout opens with."""
         metric = self.metric.value or None
         event = view.worst_event(metric, self.mode.value or None)
@@ -195,13 +195,13 @@ class Panel:
         span = span if span.duration_s <= _LONGEST_UNASKED_S else _seconds_from(span.start_s)
         return pd.Series({"model_id": view.case["model_id"], **event}), span
 
-    def _beside(self, view: View) -> list[str]:
+    def _beside(self, view: RolloutView) -> list[str]:
         """The systems to show beside a rollout. Those chosen by name come before those of a group."""
         names = [menu.value for menu in self.beside]
         if names[0] == _BEST:
-            names = names[1:] + self._explorer._by_merit(view, self.metric.value or None)[:1]
+            names = names[1:] + self._explorer.best_others(view, self.metric.value or None)[:1]
         elif names[0] == _OTHERS:
-            names = names[1:] + self._explorer._peers(view, _MOST_BESIDE)
+            names = names[1:] + self._explorer.peers(view, _MOST_BESIDE)
         others = [name for name in dict.fromkeys(names) if name not in (_NONE, view.case["model_id"])]
         return others[:_MOST_BESIDE]
 
@@ -237,7 +237,7 @@ class Panel:
         events = events[events["failure_mode"] == mode] if mode else events
         self._events = events.sort_values("start_s", kind="stable", ignore_index=True)
         same = [] if self._event is None else self._events.index[self._events.eq(self._event).all(axis=1)]
-        empty = self._views[0]._failure or "No event was found."
+        empty = self._views[0].failure or "No event was found."
         self.events.value = html.events(self._events, next(iter(same), None), len(self._views) > 1, empty)
 
     def _play_from(self, start_s: float) -> None:
@@ -342,7 +342,7 @@ def _around(event: pd.Series) -> Span:
     return Span(shortest.start_s, max(shortest.end_s, round(event["end_s"] + _LEAD_OUT_S, 1)))
 
 
-def _within(span: Span, views: Sequence[View]) -> Span:
+def _within(span: Span, views: Sequence[RolloutView]) -> Span:
     """A span moved inside the longest video, and made at least a second long."""
     length_s = whole_span(views).end_s
     start_s = max(0.0, min(span.start_s, round(length_s - 1, 1)))

@@ -11,7 +11,7 @@ import pandas as pd
 
 from streamav_utils.analysis import survival
 from streamav_utils.errors import MediaError
-from streamav_utils.explorer.view import View
+from streamav_utils.explorer.view import RolloutView
 from streamav_utils.metrics.events import FAILURE_MODES, describe
 from streamav_utils.observations import ROLLOUT
 from streamav_utils.timeline import Span
@@ -50,8 +50,8 @@ class FailureReport:
         plain_figures: bool = False,
     ) -> None:
         self._explorer, self._study, self._baseline = explorer, study, baseline
-        if explorer._filter and not study.selection:
-            study = replace(study, selection=explorer._filter)
+        if explorer.filter_note and not study.selection:
+            study = replace(study, selection=explorer.filter_note)
         out = out or (study.folders[0] / "filtered" if study.selection else None)
         title = "Where rollouts broke"
         self.section = study.section(out, "failures", title, order=1, plain_figures=plain_figures)
@@ -84,7 +84,7 @@ class FailureReport:
         if case_id is None and (worst.empty or len(explorer.systems) < 2):
             return
         case_id, seed = (case_id, None) if case_id else worst.iloc[0][["case_id", "seed"]]
-        having = explorer._systems_with(case_id)
+        having = explorer.systems_with(case_id)
         first = dict.fromkeys([self._baseline, *worst["model_id"], *explorer.systems])
         kept = [name for name in first if name in having][:_GRID_ROWS]
         systems = [name for name in having if name in kept]
@@ -119,9 +119,9 @@ class FailureReport:
                 caption = f"The judge on {view.name}."
                 self.section.table(f"worst_case_{place}_reasons", view.reasons, caption, folded=True)
 
-    def _companion(self, view: View, event: pd.Series | None) -> View | None:
+    def _companion(self, view: RolloutView, event: pd.Series | None) -> RolloutView | None:
         """The baseline if it held through the event, else the best system that did, else the best."""
-        names = self._explorer._by_merit(view, self._metric)
+        names = self._explorer.best_others(view, self._metric)
         names.sort(key=lambda name: name != self._baseline)
         others = (self._explorer.counterpart(view, name) for name in names)
         # A video that has already ended has no events then, but did not hold.
@@ -130,7 +130,9 @@ class FailureReport:
         held = (other for other in playable if event is None or _held(other, event))
         return next(held, next(iter(playable), None))
 
-    def _clip(self, name: str, view: View, other: View | None, event: pd.Series, caption: str) -> None:
+    def _clip(
+        self, name: str, view: RolloutView, other: RolloutView | None, event: pd.Series, caption: str
+    ) -> None:
         from streamav_utils.explorer.footage import report_clip
 
         if view.media is None or event["start_s"] >= view.duration_s:
@@ -150,7 +152,7 @@ class FailureReport:
         for file, (views, text) in clips.items():
             shown = {one.case["model_id"]: one.media for one in views if one and one.media}
             with suppress(MediaError):  # the timeline that follows names the cause
-                clip = report_clip(list(shown.values()), list(shown), span, speed, view._cache)
+                clip = report_clip(list(shown.values()), list(shown), span, speed, view.cache)
                 self.section.video(file, clip, text + f" It plays {speed} times as fast." * (speed > 1))
 
     def worst_rollouts(self) -> None:
@@ -195,7 +197,7 @@ class FailureReport:
         shared = self._study.shared.cases["scored_s"].notna().to_numpy()
         cases = cases.loc[shared | cases["scored_s"].isna(), ROLLOUT]
         left_out = cases.merge(self._first, how="left").query("failed.isna()")[ROLLOUT]
-        reasons = left_out.merge(self._explorer._unusable, how="left")["reason"]
+        reasons = left_out.merge(self._explorer.unusable, how="left")["reason"]
         if reasons.notna().any() or 0 < len(left_out) < len(cases):
             causes = reasons.fillna("no diagnostic").str.split(":").str[0].str.replace("_", " ")
             counts = "; ".join(f"{cause} ({n})" for cause, n in causes.value_counts().head(4).items())
@@ -227,7 +229,7 @@ class FailureReport:
             self.section.table(name, table, caption, shown=shown, folded=True)
 
 
-def _held(view: View, event: pd.Series) -> bool:
+def _held(view: RolloutView, event: pd.Series) -> bool:
     """Whether nothing lasting, and nothing of the same kind, went wrong in a rollout during another's event."""
     events = view.events
     during = events[(events["start_s"] < event["end_s"]) & (events["end_s"] > event["start_s"])]

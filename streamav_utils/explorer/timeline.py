@@ -19,7 +19,7 @@ from matplotlib.ticker import MaxNLocator
 from streamav_utils.analysis.panels import _FONTS
 from streamav_utils.errors import MediaError
 from streamav_utils.explorer import footage
-from streamav_utils.explorer.view import View, whole_span
+from streamav_utils.explorer.view import RolloutView, whole_span
 from streamav_utils.metrics.curves import CURVES, Curve, curve_of
 from streamav_utils.metrics.events import FAILURE_MODES
 from streamav_utils.metrics.table import Metric
@@ -56,7 +56,7 @@ _Lane = tuple[float, Callable[[Axes], None]]
 """A row of the figure: its height, and the function that paints it."""
 
 
-def default_curves(view: View, metric: str | None) -> list[str]:
+def default_curves(view: RolloutView, metric: str | None) -> list[str]:
     """The metric's own curve, those behind the longest events, then some that are always telling."""
     lengths = (view.events["end_s"] - view.events["start_s"]).groupby(view.events["metric"]).sum()
     metrics = [(metric or "").removesuffix("-D"), *lengths.sort_values(ascending=False, kind="stable").index]
@@ -65,18 +65,18 @@ def default_curves(view: View, metric: str | None) -> list[str]:
     return [name for name in dict.fromkeys(names) if name in view.curves][:_DEFAULT_CURVES]
 
 
-def decode_ahead(views: Sequence[View]) -> None:
+def decode_ahead(views: Sequence[RolloutView]) -> None:
     """Fill the caches with what `draw` needs for the whole of these rollouts."""
     span = whole_span(views)
     for view in views:
         if view.media:
-            footage.filmstrip(view.media, span, _slots(view, len(views), True), None, view._cache)
+            footage.filmstrip(view.media, span, _slots(view, len(views), True), None, view.cache)
         if view.media and view.media.audio and view is views[0]:
-            footage.spectrogram(view.media, span, view._cache)
+            footage.spectrogram(view.media, span, view.cache)
 
 
 def draw(
-    views: Sequence[View],
+    views: Sequence[RolloutView],
     curves: Sequence[str],
     span: Span,
     colours: Mapping[str, str],
@@ -117,7 +117,12 @@ def draw(
 
 
 def _lanes_of(
-    view: View, views: Sequence[View], span: Span, colour: str, focus_s: float | None, compact: bool
+    view: RolloutView,
+    views: Sequence[RolloutView],
+    span: Span,
+    colour: str,
+    focus_s: float | None,
+    compact: bool,
 ) -> list[_Lane]:
     """A compact figure names a system at the side, and gives sound and chunk boundaries for the first alone."""
     detailed = view is views[0] or not compact
@@ -139,7 +144,7 @@ def _lanes_of(
     return lanes
 
 
-def _slots(view: View, systems: int, compact: bool) -> int:
+def _slots(view: RolloutView, systems: int, compact: bool) -> int:
     """How many frames a filmstrip holds. More of them make it lower."""
     assert view.media is not None
     if compact:
@@ -147,7 +152,7 @@ def _slots(view: View, systems: int, compact: bool) -> int:
     return 10 if view.media.width > view.media.height else 14
 
 
-def _boundaries(view: View) -> list[float]:
+def _boundaries(view: RolloutView) -> list[float]:
     return json.loads(view.case.get("boundaries") or "[]")
 
 
@@ -166,12 +171,12 @@ def _label(axes: Axes, name: str, **style: Any) -> None:
     _in_margin(axes, _cut(name.replace("_", " "), 19), **style)
 
 
-def _name(axes: Axes, view: View, colour: str) -> None:
+def _name(axes: Axes, view: RolloutView, colour: str) -> None:
     name = textwrap.fill(view.case["model_id"], 15, max_lines=2, placeholder="…")
     _in_margin(axes, name, color=colour, weight="bold", size=8)
 
 
-def _absent(view: View, colour: str, axes: Axes) -> None:
+def _absent(view: RolloutView, colour: str, axes: Axes) -> None:
     _name(axes, view, colour)
     _message(axes, view.warning)
 
@@ -184,7 +189,7 @@ def _right_ticks(axes: Axes) -> None:
     axes.tick_params(axis="y", left=False, labelleft=False, labelright=True, labelsize=7, pad=0, colors=_GREY)
 
 
-def _mark_time(axes: Axes, view: View, span: Span) -> None:
+def _mark_time(axes: Axes, view: RolloutView, span: Span) -> None:
     """Prompt switches cross every lane but the pictures; so does the tail that was not scored."""
     if not axes.axison or axes.get_label() == "pictures":
         return
@@ -195,7 +200,7 @@ def _mark_time(axes: Axes, view: View, span: Span) -> None:
         axes.axvspan(scored_s, span.end_s, linewidth=0, **_UNSCORED_STYLE)
 
 
-def _prompts(view: View, span: Span, axes: Axes) -> None:
+def _prompts(view: RolloutView, span: Span, axes: Axes) -> None:
     _label(axes, "prompts")
     for number, prompt in enumerate(view.prompts):
         start_s, end_s = max(prompt.span.start_s, span.start_s), min(prompt.span.end_s, span.end_s)
@@ -209,7 +214,7 @@ def _prompts(view: View, span: Span, axes: Axes) -> None:
             words.set_clip_path(patch)
 
 
-def _heading(view: View, colour: str, axes: Axes) -> None:
+def _heading(view: RolloutView, colour: str, axes: Axes) -> None:
     axes.set_axis_off()
     notes = [view.warning, "no sound" if view.media and not view.media.audio else ""]
     place: dict[str, Any] = {"transform": axes.transAxes, "va": "center"}
@@ -220,7 +225,7 @@ def _heading(view: View, colour: str, axes: Axes) -> None:
 
 
 def _filmstrip(
-    view: View, span: Span, count: int, focus_s: float | None, name_colour: str | None, axes: Axes
+    view: RolloutView, span: Span, count: int, focus_s: float | None, name_colour: str | None, axes: Axes
 ) -> None:
     if name_colour:
         _name(axes, view, name_colour)
@@ -228,7 +233,7 @@ def _filmstrip(
         _label(axes, "picture")
     axes.set_label("pictures")
     assert view.media is not None
-    if strip := footage.filmstrip(view.media, span, count, focus_s, view._cache):
+    if strip := footage.filmstrip(view.media, span, count, focus_s, view.cache):
         slots, times, pictures = zip(*strip, strict=True)
         framed = [np.pad(picture, ((1, 1), (1, 1), (0, 0)), constant_values=110) for picture in pictures]
         axes.imshow(np.hstack(framed), extent=(span.start_s, slots[-1].end_s, 0, 1), aspect="auto")
@@ -238,10 +243,10 @@ def _filmstrip(
             axes.text(left_s, 0.07, f"{time_s:.1f}", c="white", size=6.5, bbox=box)
 
 
-def _spectrogram(view: View, span: Span, axes: Axes) -> None:
+def _spectrogram(view: RolloutView, span: Span, axes: Axes) -> None:
     _label(axes, "sound")
     assert view.media is not None and view.media.audio is not None
-    decibels = footage.spectrogram(view.media, span, view._cache)
+    decibels = footage.spectrogram(view.media, span, view.cache)
     edges = np.log(footage.BAND_EDGES_HZ)
     style: dict[str, Any] = {"cmap": "magma", "vmin": -90, "vmax": -10, "aspect": "auto", "origin": "lower"}
     axes.imshow(decibels, extent=(*span, edges[0], edges[-1]), interpolation="nearest", **style)
@@ -266,7 +271,7 @@ def _events(kinds: Mapping[Any, pd.DataFrame], boundaries: list[float], span: Sp
 
 
 def _curve(
-    views: Sequence[View],
+    views: Sequence[RolloutView],
     name: str,
     span: Span,
     colours: Mapping[str, str],
@@ -307,7 +312,7 @@ def _curve(
     _right_ticks(axes)
 
 
-def _explained(views: Sequence[View], name: str, table: Mapping[str, Metric]) -> Curve:
+def _explained(views: Sequence[RolloutView], name: str, table: Mapping[str, Metric]) -> Curve:
     """A signal's own description, else its metric's, with any threshold and flag that the metric stored."""
     curve = CURVES.get(name, Curve())
     owners = [metric for metric in table if re.match(rf"{re.escape(metric)}($|[ _-])", name)]
@@ -317,7 +322,7 @@ def _explained(views: Sequence[View], name: str, table: Mapping[str, Metric]) ->
     words = [curve.meaning or (_scale(metric) if name == metric.name else f"Part of: {metric.title}")]
     rows = pd.concat([view.observations[view.observations["metric"] == metric.name] for view in views])
     words += [f"flagged {flag.replace('_', ' ')}" for flag in rows["flag"].dropna().unique() if flag]
-    stated = [detail.get("threshold") for (of, _), detail in views[0]._details.items() if of == metric.name]
+    stated = [detail.get("threshold") for (of, _), detail in views[0].details.items() if of == metric.name]
     if len(levels := {level for level in stated if isinstance(level, int | float)}) == 1:
         curve = Curve(thresholds=tuple(levels), rule="the threshold is {:g}".format(*levels))
     return curve._replace(meaning=", ".join(words))
@@ -333,7 +338,7 @@ def _scale(metric: Metric) -> str:
     return ", ".join(filter(None, words))
 
 
-def _legend(figure: Figure, views: Sequence[View]) -> None:
+def _legend(figure: Figure, views: Sequence[RolloutView]) -> None:
     modes = {mode for view in views for mode in view.events["failure_mode"]}
     handles: list[Any] = [
         Patch(color=colour, label=mode) for mode, colour in _MODE_COLOURS.items() if mode in modes

@@ -26,7 +26,7 @@ class Prompt(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class RolloutView:
     """`case` is the rollout's row of the cases table. Without `media`, `warning` says why there is none."""
 
     case: dict[str, Any]
@@ -36,8 +36,8 @@ class View:
     verdicts: dict[str, Any]
     media: "MediaInfo | None"
     warning: str
-    _cache: Cache | None = None
-    _failure: str = ""
+    cache: Cache | None = None
+    failure: str = ""
 
     @property
     def name(self) -> str:
@@ -74,7 +74,7 @@ class View:
         return steps | {str(name): rows.sort_values("time_s") for name, rows in self.series.groupby("signal")}
 
     @cached_property
-    def _details(self) -> dict[tuple[str, str], dict[str, Any]]:
+    def details(self) -> dict[tuple[str, str], dict[str, Any]]:
         """Each observation's `detail`, by metric and part."""
         rows = self.observations.reindex(columns=["metric", "part", "detail"]).astype(object).fillna("")
         return {(metric, part): json.loads(detail or "{}") for metric, part, detail in rows.to_numpy()}
@@ -98,7 +98,7 @@ class View:
         return events.loc[ranked.index[0]] if len(events) else None
 
     def export(
-        self, start_s: float, end_s: float, path: str | Path, *, beside: Sequence["View"] = ()
+        self, start_s: float, end_s: float, path: str | Path, *, beside: Sequence["RolloutView"] = ()
     ) -> Path:
         """Write a stretch of the video, in seconds, as a full-size MP4 with its sound.
 
@@ -131,7 +131,7 @@ class View:
         return path
 
 
-def whole_span(views: Sequence[View]) -> Span:
+def whole_span(views: Sequence[RolloutView]) -> Span:
     """From 0 to the end of the longest rollout."""
     return Span(0.0, max(view.duration_s for view in views))
 

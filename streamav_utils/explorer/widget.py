@@ -12,7 +12,7 @@ from streamav_utils.analysis.outputs import system_colours
 from streamav_utils.cache import Cache
 from streamav_utils.errors import InputError, Status
 from streamav_utils.explorer.ranking import failed_seconds, taxonomy_index, worst_first
-from streamav_utils.explorer.view import View, find_media, whole_span
+from streamav_utils.explorer.view import RolloutView, find_media, whole_span
 from streamav_utils.messages import some
 from streamav_utils.metrics import rollout_scores
 from streamav_utils.metrics.events import FAILURE_MODES, searched
@@ -81,7 +81,7 @@ class Explorer:
             if not {*observations["metric"], *events["metric"]} <= set(kept):
                 filters.append(f"the scores and events of {some(kept)}")
             observations, events = (rows[rows["metric"].isin(kept)] for rows in (observations, events))
-        self._filter = f"Filtered: only {' and '.join(filters)} are shown." if filters else ""
+        self.filter_note = f"Filtered: only {' and '.join(filters)} are shown." if filters else ""
         self.cases, self.observations, self.events = cases, observations, events
         self.systems: list[str] = sorted(cases["model_id"].unique(), key=_by_model_and_step)
 
@@ -103,7 +103,7 @@ class Explorer:
         return searched(self.observations, self.events)
 
     @cached_property
-    def _unusable(self) -> pd.DataFrame:
+    def unusable(self) -> pd.DataFrame:
         """The `reason` of each rollout whose video is corrupt or missing."""
         failed = self.observations[self.observations["status"] == Status.GENERATION_FAILURE]
         return failed.drop_duplicates(ROLLOUT)[[*ROLLOUT, "reason"]]
@@ -140,7 +140,7 @@ class Explorer:
         counted = counted.fillna({"events": 0, "failed_s": 0})
         table = self.cases[ROLLOUT].merge(counted, how="left").astype({"events": "Int64"})
         if metric is None:
-            table = table.assign(value=table["failed_s"]).merge(self._unusable, how="left")
+            table = table.assign(value=table["failed_s"]).merge(self.unusable, how="left")
             why_not = table["reason"].fillna("no diagnostic was computed")
             table["reason"] = why_not.where(table["value"].isna(), "")
         else:
@@ -179,7 +179,7 @@ class Explorer:
         chosen = scores[scores["metric"] == metric].reindex(columns=[*ROLLOUT, "value", "reason"])
         return chosen.astype({"value": float, "reason": "str"}).fillna({"reason": ""})
 
-    def open(self, model_id: str, case_id: str, seed: str | int | None = None) -> View:
+    def open(self, model_id: str, case_id: str, seed: str | int | None = None) -> RolloutView:
         """One rollout: that of `seed`, or the case's first."""
         rows = self.cases[self.cases["model_id"] == _known("system", model_id, self.systems)]
         rows = rows[rows["case_id"] == _known("case", case_id, list(rows["case_id"]))]
@@ -197,12 +197,12 @@ class Explorer:
         observations = own(self.observations)
         measured = [name for name, metric in self.table.items() if not metric.judged]
         observations["judged"] = ~observations["metric"].isin(measured)
-        failure = next(iter(own(self._unusable)["reason"]), "")
+        failure = next(iter(own(self.unusable)["reason"]), "")
         media, warning = find_media(case, self._videos, self._cache)
         warning = warning if case.get("duration_s") else failure or warning
-        return View(case, observations, events, *stored, media, warning, self._cache, failure)
+        return RolloutView(case, observations, events, *stored, media, warning, self._cache, failure)
 
-    def counterpart(self, view: View, system: str | None) -> View | None:
+    def counterpart(self, view: RolloutView, system: str | None) -> RolloutView | None:
         """Another system's rollout of the same case, with the same seed if it has one."""
         case_id, seed = view.case["case_id"], view.case["seed"]
         rows = self.cases[(self.cases["model_id"] == system) & (self.cases["case_id"] == case_id)]
@@ -210,11 +210,11 @@ class Explorer:
             return None
         return self.open(system, case_id, seed if seed in set(rows["seed"]) else None)
 
-    def _systems_with(self, case_id: str) -> list[str]:
+    def systems_with(self, case_id: str) -> list[str]:
         having = set(self.cases.loc[self.cases["case_id"] == case_id, "model_id"])
         return [name for name in self.systems if name in having]
 
-    def _by_merit(self, view: View, metric: str | None) -> list[str]:
+    def best_others(self, view: RolloutView, metric: str | None) -> list[str]:
         """The other systems with a value on this case, best first."""
         if metric not in self._rankings:
             self._rankings[metric] = self.rank(metric).dropna(subset="value")
@@ -222,14 +222,14 @@ class Explorer:
         same = ranking[ranking["case_id"] == view.case["case_id"]]
         return [name for name in same["model_id"].unique()[::-1] if name != view.case["model_id"]]
 
-    def _peers(self, view: View, most: int) -> list[str]:
+    def peers(self, view: RolloutView, most: int) -> list[str]:
         """The model's other checkpoints, evenly spread, or if it has none the other systems with this case."""
         own = view.case["model_id"]
-        others = [name for name in self._systems_with(view.case["case_id"]) if name != own]
+        others = [name for name in self.systems_with(view.case["case_id"]) if name != own]
         others = [name for name in others if split_step(name)[0] == split_step(own)[0]] or others
         return [others[round(place)] for place in np.linspace(0, len(others) - 1, min(most, len(others)))]
 
-    def worst_part(self, view: View, metric: str | None) -> Span | None:
+    def worst_part(self, view: RolloutView, metric: str | None) -> Span | None:
         """The interval or update with a metric's worst value; None if it has one value for the whole."""
         parts = view.observations[view.observations["metric"] == metric].dropna(subset=["value", "start_s"])
         if len(parts) < 2:
@@ -239,8 +239,8 @@ class Explorer:
 
     def plot(
         self,
-        view: View,
-        beside: View | Sequence[View] | None = None,
+        view: RolloutView,
+        beside: RolloutView | Sequence[RolloutView] | None = None,
         *,
         metric: str | None = None,
         curves: Sequence[str] | None = None,
@@ -256,7 +256,7 @@ class Explorer:
         """
         from streamav_utils.explorer.timeline import default_curves, draw
 
-        views = [view, *([beside] if isinstance(beside, View) else beside or ())]
+        views = [view, *([beside] if isinstance(beside, RolloutView) else beside or ())]
         span = Span(*span) if span else whole_span(views)
         if not 0 <= span.start_s < span.end_s:
             raise InputError(f"the span {span.start_s:g} to {span.end_s:g} s is empty or starts before 0")
@@ -284,7 +284,7 @@ class Explorer:
         from streamav_utils.explorer.grid import default_times, draw_grid
 
         rows = self.cases[self.cases["case_id"] == _known("case", case_id, set(self.cases["case_id"]))]
-        names = self._systems_with(case_id) if systems is None else _listed(systems)
+        names = self.systems_with(case_id) if systems is None else _listed(systems)
         if seed is not None:
             rows = rows[rows["seed"] == _known("seed", seed, set(rows["seed"]))]
         views = [self.open(name, case_id, seed if name in set(rows["model_id"]) else None) for name in names]
@@ -310,7 +310,7 @@ class Explorer:
             return
         from streamav_utils.explorer.panel import Panel
 
-        label = f"{label} {self._filter}".strip()
+        label = f"{label} {self.filter_note}".strip()
         display(Panel(self, baseline, Path(clips).expanduser() if clips else None, label).widget)
 
 

@@ -5,13 +5,12 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from streamav_utils.analysis.breakdowns import case_table, update_table
-from streamav_utils.analysis.questions import PAPER_METRICS, QUESTIONS, question
 from streamav_utils.analysis.study import Study
 from streamav_utils.errors import InputError
 from streamav_utils.files import digest
@@ -19,8 +18,9 @@ from streamav_utils.inputs import read_text
 from streamav_utils.metrics.table import METRICS, Metric
 from streamav_utils.own_files import OwnFiles
 
+PAPER_METRICS = 17
 _KEY_FORMAT = 1
-_COLUMNS = [
+TASK_COLUMNS = [
     "task",
     "metric",
     "case_id",
@@ -36,6 +36,77 @@ _MOST_LEVELS = 12
 _NOT_FOR = dict.fromkeys(["VUF", "PVUAR", "PVRL"], "Audio-only") | dict.fromkeys(
     ["AUF", "PAUAR", "PARL"], "Video-only"
 )
+
+
+class RatingQuestion(NamedTuple):
+    """`shows` is the stretch of the rollout to rate, and `senses` what may be seen or heard."""
+
+    text: str
+    senses: Literal["picture", "sound", "both"]
+    shows: Literal["whole", "prompt", "ends", "update", "switch", "before and after", "source and update"]
+
+
+# The paper's 17 come first. The others are asked only when none of those was scored.
+QUESTIONS = {
+    "VQ": RatingQuestion(
+        "Which picture is cleaner, with intact subjects and natural motion?", "picture", "whole"
+    ),
+    "AQ": RatingQuestion("Which sound is more natural and freer of defects?", "both", "whole"),
+    "VIF": RatingQuestion("Which picture shows more of what the prompt asks for?", "picture", "prompt"),
+    "AIF": RatingQuestion("Which sound has more of what the prompt asks for?", "both", "prompt"),
+    "VID": RatingQuestion(
+        "Which picture's match to the prompt changes less from start to end?", "picture", "ends"
+    ),
+    "AID": RatingQuestion(
+        "Which sound's match to the prompt changes less from start to end?", "both", "ends"
+    ),
+    "VUF": RatingQuestion("Which picture carries out the update more completely?", "picture", "update"),
+    "AUF": RatingQuestion("Which sound carries out the update more completely?", "both", "update"),
+    "PVC": RatingQuestion(
+        "Which picture runs on more smoothly, apart from the change asked for?", "picture", "switch"
+    ),
+    "PAC": RatingQuestion(
+        "Which sound runs on more smoothly, apart from the change asked for?", "sound", "switch"
+    ),
+    "PVUAR": RatingQuestion(
+        "Which picture reaches the update's main goal? Tie if both or neither.", "picture", "update"
+    ),
+    "PAUAR": RatingQuestion(
+        "Which sound reaches the update's main goal? Tie if both or neither.", "both", "update"
+    ),
+    "PVRL": RatingQuestion(
+        "Which picture reaches the update's main goal sooner? Tie if neither.", "picture", "update"
+    ),
+    "PARL": RatingQuestion(
+        "Which sound reaches the update's main goal sooner? Tie if neither.", "both", "update"
+    ),
+    "VSR": RatingQuestion(
+        "Which picture better keeps what the update does not touch?", "picture", "before and after"
+    ),
+    "ASR": RatingQuestion(
+        "Which sound better keeps what the update does not touch?", "sound", "before and after"
+    ),
+    "HDF": RatingQuestion(
+        "Which one better builds on what it showed or played earlier?", "both", "source and update"
+    ),
+    "VA": RatingQuestion("Which picture is more pleasing to look at?", "picture", "whole"),
+    "PQ": RatingQuestion("Which sound is better recorded and produced?", "sound", "whole"),
+    "AVAlign": RatingQuestion("Which sound better suits its picture?", "both", "whole"),
+    "AVSync": RatingQuestion("Which sound is better timed to its picture?", "both", "whole"),
+    "NBC": RatingQuestion("Which picture has fewer freezes, flashes and black frames?", "picture", "whole"),
+    "SC": RatingQuestion("In which picture does the subject keep its appearance better?", "picture", "whole"),
+    "BC": RatingQuestion("In which picture does the background stay more consistent?", "picture", "whole"),
+}
+
+
+def rating_question(name: str, table: Mapping[str, Metric]) -> RatingQuestion:
+    """Our question for a metric. For a user's own or an imported one, a question made from its title."""
+    if name in QUESTIONS:
+        return QUESTIONS[name]
+    metric = table[name]
+    amount = "less" if metric.direction == "lower" else "more"
+    shows: Literal["update", "whole"] = "update" if metric.track == "interactive" else "whole"
+    return RatingQuestion(f"Which clip has {amount} of this: {metric.title.rstrip('.')}?", "both", shows)
 
 
 def rated_metrics(study: Study) -> list[str]:
@@ -55,8 +126,8 @@ def rated_metrics(study: Study) -> list[str]:
 
 def balanced_cases(study: Study, per_track: int = 30, seed: int = 0) -> list[str]:
     """Cases that two systems have videos of, chosen so that each label keeps its share of the track."""
-    _require_count("cases_per_track", per_track)
-    _require_count("seed", seed, least=0)
+    require_count("cases_per_track", per_track)
+    require_count("seed", seed, least=0)
     usable = study.cases.dropna(subset="scored_s")
     systems = usable.groupby(["track", "case_id"])["model_id"].nunique()
     labels, generator, chosen = case_table(study.cases).set_index("case_id"), np.random.default_rng(seed), []
@@ -78,7 +149,7 @@ def design_tasks(study: Study, cases: Sequence[str], pairs: int = 120, seed: int
     Pairs of systems, systems and cases are each used as evenly as possible, and no comparison repeats.
     A per-update metric is asked about one update (`part`) that it applies to.
     """
-    _require_count("pairs_per_metric", pairs)
+    require_count("pairs_per_metric", pairs)
     generator = np.random.default_rng(seed)
     usable = study.cases[study.cases["case_id"].isin(cases)].dropna(subset="scored_s")
     rollouts = usable.sample(frac=1, random_state=generator).drop_duplicates(["model_id", "case_id"])
@@ -99,7 +170,7 @@ def design_tasks(study: Study, cases: Sequence[str], pairs: int = 120, seed: int
             task += [videos[left, case_id, left_seed], videos[right, case_id, right_seed]]
             # The letter keeps a spreadsheet from seeing a number.
             rows.append([f"t{digest([seed, *task])[:10]}", *task])
-    return pd.DataFrame(rows, columns=_COLUMNS)
+    return pd.DataFrame(rows, columns=TASK_COLUMNS)
 
 
 def tasks_within(study: Study, tasks: pd.DataFrame) -> pd.DataFrame:
@@ -131,7 +202,7 @@ def _offers(
     metric: str, table: Mapping[str, Metric], rollouts: pd.DataFrame, updates: pd.DataFrame
 ) -> _Offers:
     """By system and case: the seed shown, and the parts that the question can be asked about."""
-    asked, track = question(metric, table), table[metric].track
+    asked, track = rating_question(metric, table), table[metric].track
     fit = (rollouts["track"] == track) | (track == "both")
     fit &= rollouts["has_audio"] | (asked.senses == "picture") | (metric == "HDF" or metric not in QUESTIONS)
     if asked.shows in ("prompt", "ends"):
@@ -183,7 +254,7 @@ def _balanced_pairs(
         yield case_id, pair
 
 
-def _require_count(name: str, value: object, least: int = 1) -> None:
+def require_count(name: str, value: object, least: int = 1) -> None:
     if not isinstance(value, int) or value < least:
         raise InputError(f"{name} is a whole number from {least}, not {value!r}")
 
@@ -192,7 +263,7 @@ def save_key(folder: Path, tasks: pd.DataFrame) -> None:
     """Write `key.json`. A different key is never replaced, since ratings are useless without theirs."""
     kept = load_key(folder)
     if kept is None:
-        key = {"format": _KEY_FORMAT, "tasks": tasks[_COLUMNS].to_dict("records")}
+        key = {"format": _KEY_FORMAT, "tasks": tasks[TASK_COLUMNS].to_dict("records")}
         OwnFiles(folder).write(folder / "key.json", json.dumps(key, indent=1, ensure_ascii=False) + "\n")
     elif list(kept["task"]) != list(tasks["task"]):
         raise InputError(f"{folder} already holds the key of another study; choose another study_folder")
@@ -207,7 +278,7 @@ def load_key(folder: Path) -> pd.DataFrame | None:
     try:
         key = json.loads(text)
         if key["format"] == _KEY_FORMAT:
-            return pd.DataFrame(key["tasks"])[_COLUMNS]
+            return pd.DataFrame(key["tasks"])[TASK_COLUMNS]
     except (ValueError, KeyError, TypeError):
         pass
     raise InputError(f"{path}: not a rating key that this release can read; restore it from a copy")

@@ -7,12 +7,11 @@ from typing import Any
 
 import pandas as pd
 
-from streamav_utils.analysis.pages import render
-from streamav_utils.analysis.questions import question
+from streamav_utils.analysis.report import render_page
 from streamav_utils.analysis.study import Study
 from streamav_utils.errors import InputError, MediaError
 from streamav_utils.files import digest
-from streamav_utils.human.design import replaced_videos, save_key
+from streamav_utils.human.design import rating_question, replaced_videos, save_key
 from streamav_utils.messages import Progress, some
 from streamav_utils.observations import ROLLOUT
 from streamav_utils.own_files import OwnFiles
@@ -56,7 +55,7 @@ def write_rating_page(study: Study, tasks: pd.DataFrame, folder: str | Path) -> 
         if not (folder / "page" / rollout["clip"]).exists():
             with own_files.writing(folder / "page" / rollout["clip"]) as scratch:
                 _write_clip(rollout, scratch)
-    questions = {name: question(name, study.table) for name in tasks["metric"].unique()}
+    questions = {name: rating_question(name, study.table) for name in tasks["metric"].unique()}
     shown = []
     for task in tasks.to_dict("records"):
         left, right = (
@@ -66,7 +65,7 @@ def write_rating_page(study: Study, tasks: pd.DataFrame, folder: str | Path) -> 
     page = folder / "page" / "index.html"
     asked = {name: own._asdict() for name, own in questions.items()}
     content = {"id": digest(list(tasks["task"]))[:12], "questions": asked, "tasks": shown}
-    own_files.write(page, render("rating.html", study=content))
+    own_files.write(page, render_page("rating.html", study=content))
     return own_files.place(page)
 
 

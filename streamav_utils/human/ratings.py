@@ -101,10 +101,10 @@ def _is_returned(relative: PurePath) -> bool:
 
 def rating_files(folder: Path) -> list[Path]:
     """The tables and zip files in a folder and its subfolders. Workbooks are listed, to be refused aloud."""
-    return [file for file in _all_files(folder) if file.suffix.lower() in _SUFFIXES]
+    return [file for file in returned_files(folder) if file.suffix.lower() in _SUFFIXES]
 
 
-def _all_files(folder: Path) -> list[Path]:
+def returned_files(folder: Path) -> list[Path]:
     files = sorted(filter(Path.is_file, folder.rglob("*")))
     return [file for file in files if _is_returned(file.relative_to(folder))]
 

@@ -12,7 +12,7 @@ from streamav_utils.analysis.report import write_report
 from streamav_utils.analysis.study import Study
 from streamav_utils.errors import InputError
 from streamav_utils.human import design as rating_design, page as rating_page
-from streamav_utils.human.ratings import _all_files, load_ratings, rating_files, simulate_ratings
+from streamav_utils.human.ratings import load_ratings, rating_files, returned_files, simulate_ratings
 from streamav_utils.messages import some
 from streamav_utils.own_files import OwnFiles
 
@@ -73,8 +73,8 @@ def prepare(
         raise InputError("build_page and simulate_raters are True or False")
     if ratings and simulate_raters:
         raise InputError("give either ratings or simulate_raters, not both")
-    rating_design._require_count("cases_per_track", cases_per_track)
-    rating_design._require_count("pairs_per_metric", pairs_per_metric)
+    rating_design.require_count("cases_per_track", cases_per_track)
+    rating_design.require_count("pairs_per_metric", pairs_per_metric)
     section = study.section(out, "human", "Human alignment", order=12, plain_figures=plain_figures)
     folder = Path(study_folder or section.out / "human-study").expanduser()
     others = [path for path in _study_folders(section.out) if path != folder.resolve() and _returned(path)]
@@ -94,7 +94,7 @@ def prepare(
             f"No person's ratings were given. To collect some, {first}send raters the rating page, "
             "and put the files that they return in the study folder's ratings/."
         )
-        return HumanStudy(study, section, pd.DataFrame(columns=rating_design._COLUMNS), votes)
+        return HumanStudy(study, section, pd.DataFrame(columns=rating_design.TASK_COLUMNS), votes)
     if section.label:
         section.note(section.label, warning=True)
     if tasks is not None:
@@ -145,7 +145,7 @@ def _name_what_is_passed_over(
     places = [given] if isinstance(given, str | Path) else given or [folder / "ratings"]
     unread = []
     for place in (Path(place).expanduser() for place in places):
-        unread += sorted(set(_all_files(place)) - set(rating_files(place)))
+        unread += sorted(set(returned_files(place)) - set(rating_files(place)))
     if given and not _returned(folder):
         section.note(
             f"`streamav analyze` will keep these results only if the ratings are in {folder / 'ratings'}."

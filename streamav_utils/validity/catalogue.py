@@ -11,7 +11,7 @@ from streamav_utils.errors import InputError
 from streamav_utils.metrics.table import METRICS, SOUND_DIAGNOSTICS
 from streamav_utils.timeline import Span
 from streamav_utils.validity import faults
-from streamav_utils.validity.clips import Clip
+from streamav_utils.validity.faults import RawClip
 
 Sense = Literal["picture", "sound", "both"]
 Expectation = Literal["worsen", "stay", "either"]
@@ -23,9 +23,9 @@ CHUNKS_PER_INTERVAL = 4
 class Scene(NamedTuple):
     """A clean clip of two intervals, its second one, and another video where the fault needs one."""
 
-    clip: Clip
+    clip: RawClip
     span: Span
-    donor: Clip
+    donor: RawClip
 
     def first(self, seconds: float) -> Span:
         return Span(self.span.start_s, min(self.span.start_s + seconds, self.span.end_s))
@@ -36,7 +36,7 @@ class Scene(NamedTuple):
         starts = (self.span.start_s + number * chunk_s + delay_s for number in numbers)
         return [Span(start_s, start_s + min(seconds, chunk_s)) for start_s in starts]
 
-    def each(self, fault: Callable[..., Clip], spans: list[Span], *settings: float) -> Clip:
+    def each(self, fault: Callable[..., RawClip], spans: list[Span], *settings: float) -> RawClip:
         return reduce(lambda clip, span: fault(clip, span, *settings), spans, self.clip)
 
 
@@ -51,35 +51,35 @@ class Fault:
     strengths: tuple[float, ...]
     unit: str
     targets: str
-    apply: Callable[[Scene, float], Clip]
+    apply: Callable[[Scene, float], RawClip]
     needs: Literal["donor", "update"] | None = None
 
 
-def _whole(fault: Callable[..., Clip]) -> Callable[[Scene, float], Clip]:
+def _whole(fault: Callable[..., RawClip]) -> Callable[[Scene, float], RawClip]:
     return lambda scene, strength: fault(scene.clip, scene.span, strength)
 
 
-def _lasting(fault: Callable[..., Clip]) -> Callable[[Scene, float], Clip]:
+def _lasting(fault: Callable[..., RawClip]) -> Callable[[Scene, float], RawClip]:
     return lambda scene, seconds: fault(scene.clip, scene.first(seconds))
 
 
-def _looping(fault: Callable[..., Clip]) -> Callable[[Scene, float], Clip]:
+def _looping(fault: Callable[..., RawClip]) -> Callable[[Scene, float], RawClip]:
     return lambda scene, share: fault(scene.clip, scene.first(share * scene.span.duration_s), 1.0)
 
 
-def _cut(scene: Scene, seconds: float) -> Clip:
+def _cut(scene: Scene, seconds: float) -> RawClip:
     return faults.cut(scene.clip, scene.first(seconds), scene.donor)
 
 
-def _flashes(scene: Scene, count: float) -> Clip:
+def _flashes(scene: Scene, count: float) -> RawClip:
     return scene.each(faults.flash, scene.pieces(range(int(count)), 2 / scene.clip.fps))
 
 
-def _clicks(scene: Scene, count: float) -> Clip:
+def _clicks(scene: Scene, count: float) -> RawClip:
     return scene.each(faults.click, scene.pieces(range(int(count)), 0.002, delay_s=0.1), 25)
 
 
-def _shift(scene: Scene, delay_s: float) -> Clip:
+def _shift(scene: Scene, delay_s: float) -> RawClip:
     """The second interval hears the sound of `delay_s` before."""
     sound, late = scene.clip.sound, faults.shift_sound(scene.clip, delay_s).sound
     assert sound is not None and late is not None
@@ -87,7 +87,7 @@ def _shift(scene: Scene, delay_s: float) -> Clip:
     return replace(scene.clip, sound=np.concatenate([sound[:, :start], late[:, start:]], axis=1))
 
 
-def _late(scene: Scene, share: float) -> Clip:
+def _late(scene: Scene, share: float) -> RawClip:
     return faults.delay_update(scene.clip, scene.span, share * scene.span.duration_s)
 
 

@@ -20,7 +20,7 @@ from streamav_utils.rollouts import Rollout
 from streamav_utils.scoring.scorer import Scorer
 from streamav_utils.timeline import Span
 from streamav_utils.validity.catalogue import CHUNKS_PER_INTERVAL, CLEAN, FAULTS, Scene, select_faults
-from streamav_utils.validity.clips import Clip, _encode, read_clip, write_clip
+from streamav_utils.validity.faults import RawClip, encode_clip, read_clip, write_clip
 
 # Part of each variant's file name: raise it whenever a fault changes what it makes.
 _REVISION = 1
@@ -164,7 +164,7 @@ class Trial:
                 write_clip(made, path)
             else:  # with lossless sound, so that the fault is all that differs
                 with atomic(path) as scratch:
-                    _encode(made, scratch, Encoding())
+                    encode_clip(made, scratch, Encoding())
         return path
 
     def score(self) -> pd.DataFrame:
@@ -228,7 +228,7 @@ def _needs(name: str) -> str:
     return f"videos of two cases{sound}" if fault.needs == "donor" else f"a clip{sound}"
 
 
-def _load(excerpt: _Excerpt) -> Clip:
+def _load(excerpt: _Excerpt) -> RawClip:
     try:
         return read_clip(excerpt.media, seconds=excerpt.span.duration_s, start_s=excerpt.span.start_s)
     except MediaError as error:

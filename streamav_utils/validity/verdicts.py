@@ -1,6 +1,8 @@
-"""From the variants' scores to one verdict for each metric and fault."""
+"""The evidence on each metric: a verdict for each fault, their figure, and people's votes to compare with."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,9 @@ import pandas as pd
 from streamav_utils.errors import InputError
 from streamav_utils.metrics.table import METRICS, Metric, select_metrics
 from streamav_utils.validity.catalogue import CLEAN, FAULTS, HARMLESS, expectation, select_faults
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 VERDICTS = {
     "tracks": "worse, and more so with strength",
@@ -26,6 +31,26 @@ _STEP_BY_UNIT = {"seconds": 0.1, "ratio": 0.1, "per_minute": 1.0}
 _STEP_BY_NAME = {"Motion": 0.002, "QualityLoss": 0.3}
 _STEP_OF_RANGE = 0.01
 _COLUMNS = ["metric", "fault", "expected", "verdict", "change", "noticed_from", "agree", "clips", "tried"]
+# Each verdict has a mark as well as a colour, for print and for colour-blind readers.
+_LOOKS = {
+    "tracks": ("#0b5c9c", "●", "white"),
+    "notices": ("#7fb5dd", "○", "#10304d"),
+    "blind": ("#d1352b", "✕", "white"),
+    "rewards": ("#7b2f8f", "▲", "white"),
+    "still": ("#dcefdc", "=", "#4d7a4d"),
+    "moves": ("#f3b14b", "≠", "#4d3200"),
+    "reacts": ("#d3d8df", "•", "#3d4653"),
+    "quiet": ("#f3f4f6", "", "black"),
+    "unscored": ("white", "–", "#8a93a0"),
+}
+_GROUPS = {"picture": "picture", "sound": "sound", "both": "updates", None: "harmless"}
+_CELL_WIDTH, _CELL_HEIGHT = 0.34, 0.23
+VOTES = pd.DataFrame(
+    [[0.859, 0.869, 0.848, 0.879], [0.767, 0.767, 0.800, 0.789], [0.712, 0.835, 0.722, 0.722]],
+    index=pd.Index(["Self-Forcing", "Rolling-Forcing", "LongLive"], name="rival"),
+    columns=["colour consistency", "motion", "subject consistency", "overall"],
+)
+"""The share of 24 raters' votes for Deep Forcing against each rival, as its authors report (arXiv 2512.05081)."""
 
 
 def _tolerance(metric: Metric, clean: pd.Series) -> float:
@@ -172,3 +197,60 @@ def report_card(matrix: pd.DataFrame) -> pd.DataFrame:
 
     rows = [{"metric": name} | card(cells) for name, cells in matrix.groupby("metric", sort=False)]
     return pd.DataFrame(rows, columns=["metric", "caught", "blind to", "rewards", "moved by"])
+
+
+def plot_matrix(matrix: pd.DataFrame) -> "Figure | None":
+    """Metrics down, faults across; None if no metric was scored."""
+    import matplotlib.pyplot as plt
+    import seaborn as sns
+    from matplotlib.colors import ListedColormap
+    from matplotlib.patches import Patch
+
+    if matrix.empty:
+        return None
+    faults = [name for name in FAULTS if name in set(matrix["fault"])]
+    grid = matrix.pivot(index="metric", columns="fault", values="verdict")
+    grid = grid.reindex(index=matrix["metric"].unique(), columns=faults).fillna("unscored")
+    size = (_CELL_WIDTH * len(faults) + 5.4, max(_CELL_HEIGHT * len(grid), 1.6) + 1.4)
+    figure, axes = plt.subplots(figsize=size, layout="constrained")
+    sns.heatmap(
+        grid.map(list(_LOOKS).index).rename(columns=lambda name: name.replace("_", " ")),
+        cmap=ListedColormap([colour for colour, _, _ in _LOOKS.values()]),
+        vmin=-0.5,
+        vmax=len(_LOOKS) - 0.5,
+        annot=grid.map(lambda verdict: _LOOKS[verdict][1]),
+        annot_kws={"family": "DejaVu Sans", "size": 8},
+        fmt="",
+        cbar=False,
+        linewidths=1,
+        xticklabels=True,
+        yticklabels=True,
+        ax=axes,
+    )
+    for text, verdict in zip(axes.texts, grid.to_numpy().ravel(), strict=True):
+        text.set_color(_LOOKS[verdict][2])
+    groups = pd.Series([_GROUPS[FAULTS[name].sense] for name in faults])
+    for group, places in groups.index.groupby(groups).items():
+        axes.text((places[0] + places[-1] + 1) / 2, -0.25, group, ha="center", va="bottom", size=8.5)
+        axes.axvline(places[0], color="white", linewidth=5 if places[0] else 0)
+    axes.set(xlabel="", ylabel="")
+    axes.tick_params(length=0, labelsize=8.5)
+    plt.setp(axes.get_xticklabels(), rotation=50, ha="right", rotation_mode="anchor")
+    plt.setp(axes.get_yticklabels(), rotation=0)
+    handles = [
+        Patch(facecolor=colour, edgecolor="#c9cfd7", label=f"{mark or '  '} {verdict}: {VERDICTS[verdict]}")
+        for verdict, (colour, mark, _) in _LOOKS.items()
+        if verdict in grid.to_numpy()
+    ]
+    style = {"frameon": False, "prop": {"family": "DejaVu Sans", "size": 8.5}}
+    axes.legend(handles=handles, loc="upper left", bbox_to_anchor=(1.01, 1), **style)
+    return figure
+
+
+def study_scores() -> pd.DataFrame:
+    """`model_id, case_id, metric, value` for those systems on six prompts: `laptop`, 30 s in 5 s intervals.
+
+    The videos may not be redistributed, so the scores are stored. tests/validity/study_scores.py makes them.
+    """
+    wide = pd.read_csv(Path(__file__).with_name("study_scores.csv"))
+    return wide.melt(["model_id", "case_id"], var_name="metric").dropna(ignore_index=True)

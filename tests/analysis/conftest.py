@@ -21,11 +21,11 @@ def unsaved_figures(monkeypatch):
     """Figures are built but not encoded, which is most of their cost. Collects each one with its caveat."""
     figures = []
 
-    def render(figure, caveat, image_format):
+    def figure_files(figure, caveat, image_format):
         figures.append((figure, caveat))
         return [b"pdf", b"png", b"preview"]
 
-    monkeypatch.setattr(outputs, "render", render)
+    monkeypatch.setattr(outputs, "figure_files", figure_files)
     return figures
 
 

@@ -8,8 +8,8 @@ from pytest import approx
 
 from benchmarks import until_settled as simulation
 from streamav_utils.analysis import sequential
+from streamav_utils.analysis.rounds import judge_until_settled, plan_rounds
 from streamav_utils.cases import Case, Update
-from streamav_utils.cli.rounds import judge_until_settled, plan_rounds
 from streamav_utils.errors import InputError
 from streamav_utils.metrics.table import METRICS, select_metrics
 from streamav_utils.observations import observation_table

@@ -11,7 +11,7 @@ from streamav_utils.metrics.detectors.drift import IDENTITY, palette, palette_di
 from streamav_utils.metrics.detectors.findings import Schedule, diagnose_drift
 from streamav_utils.timeline import Span
 from streamav_utils.validity import faults
-from streamav_utils.validity.clips import Clip, write_clip
+from streamav_utils.validity.faults import RawClip, write_clip
 
 
 @pytest.fixture
@@ -73,7 +73,7 @@ def test_a_small_lit_figure_on_a_dark_stage_is_neither_black_nor_frozen(look):
     frames = [np.full((72, 128, 3), 3, np.uint8) for _ in range(64)]
     for index, frame in enumerate(frames):
         frame[30:40, 20 + index : 24 + index] = 140
-    assert found(look(Clip(frames, 16))) == []
+    assert found(look(RawClip(frames, 16))) == []
 
 
 def test_lightning_in_part_of_the_sky_is_no_flash_or_cut(look):
@@ -121,7 +121,7 @@ def test_motion_is_the_change_in_half_a_second_whatever_the_rate(look):
     """Grey rises by 24 levels a second."""
     for fps in (16, 30):
         frames = [np.full((72, 128, 3), round(40 + 24 * n / fps), np.uint8) for n in range(6 * fps)]
-        assert look(Clip(frames, fps))["Motion"].value == pytest.approx(12 / 255, rel=0.05)
+        assert look(RawClip(frames, fps))["Motion"].value == pytest.approx(12 / 255, rel=0.05)
 
 
 def test_palette_distance_by_hand():
@@ -142,7 +142,7 @@ def test_colour_drift_compares_the_end_intervals_and_is_dated(look):
 
 
 def test_a_change_of_colour_that_an_update_asked_for_is_no_event(look):
-    clip = Clip(scene(10).frames + [frame // np.uint8([1, 3, 3]) for frame in scene(20).frames[160:]], 16)
+    clip = RawClip(scene(10).frames + [frame // np.uint8([1, 3, 3]) for frame in scene(20).frames[160:]], 16)
     assert found(look(clip), "colour_drift") == [at("colour_drift", 10, 20)]
     assert found(look(clip, updates_s=[10.0]), "colour_drift") == []
 
@@ -162,7 +162,7 @@ def test_a_long_black_is_one_event_and_no_drift(look):
 
 @pytest.mark.parametrize("colour, kind", [(0, "black"), (128, "freeze"), (255, "freeze")])
 def test_a_flat_video_fails_throughout(look, colour, kind):
-    assert found(look(Clip(flat(3, colour), 16))) == [at(kind, 0, 3)]
+    assert found(look(RawClip(flat(3, colour), 16))) == [at(kind, 0, 3)]
 
 
 @pytest.mark.parametrize("count", [1, 2, 9])

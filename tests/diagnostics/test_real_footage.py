@@ -22,7 +22,7 @@ from streamav_utils.metrics.events import find_events
 from streamav_utils.rollouts import Rollout
 from streamav_utils.timeline import Span
 from streamav_utils.validity import faults
-from streamav_utils.validity.clips import read_clip, write_clip
+from streamav_utils.validity.faults import read_clip, write_clip
 
 pytestmark = pytest.mark.reference
 

@@ -15,7 +15,7 @@ from streamav_utils.metrics.table import DIAGNOSTICS, family
 from streamav_utils.rollouts import Rollout
 from streamav_utils.timeline import Span
 from streamav_utils.validity import faults
-from streamav_utils.validity.clips import Clip, write_clip
+from streamav_utils.validity.faults import RawClip, write_clip
 
 MODELLESS = [name for name in family(DIAGNOSTICS) if name != "IdentityDrift"]
 
@@ -105,7 +105,7 @@ def test_identity_is_unavailable_without_an_encoder(video):
 def test_identity_dates_new_content_and_passes_over_black(tmp_path):
     y, x = np.mgrid[:72, :128]
     board = np.where(((x // 16 + y // 16) % 2)[..., None], np.uint8([230, 30, 30]), np.uint8(250))
-    other = Clip([np.roll(board, shift, axis=1) for shift in range(32)], 16)
+    other = RawClip([np.roll(board, shift, axis=1) for shift in range(32)], 16)
     clip = faults.black(faults.cut(scene(12), Span(9, 12), other), Span(5, 8))
     scores, events, _ = evaluate(write_clip(clip, tmp_path / "x.mp4"), ["IdentityDrift"])
     assert scores.evaluator["IdentityDrift"] == "dinov2-small fp32"

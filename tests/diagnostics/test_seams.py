@@ -10,7 +10,7 @@ from support.videos import ffmpeg, write_video
 
 from streamav_utils.timeline import Span
 from streamav_utils.validity import faults
-from streamav_utils.validity.clips import Clip, write_clip
+from streamav_utils.validity.faults import RawClip, write_clip
 
 BOUNDARIES = np.arange(9, 320, 12)
 
@@ -19,7 +19,7 @@ def chunked(steps, count=320, boundaries=BOUNDARIES):
     """A slow pan that moves `steps` times as far into each chunk's first frame as into the others."""
     places = np.cumsum(np.where(np.isin(np.arange(count), boundaries), steps, 1))
     pan = scene((places[-1] + 1) / 16, speed=4).frames
-    return Clip([pan[place] for place in places], 16, crf=10)
+    return RawClip([pan[place] for place in places], 16, crf=10)
 
 
 @pytest.mark.parametrize("steps", [1, 2, 3])

@@ -10,7 +10,7 @@ from support.videos import write_video
 from streamav_utils.media.writer import AAC_OPTIONS
 from streamav_utils.timeline import Span
 from streamav_utils.validity import faults
-from streamav_utils.validity.clips import write_clip
+from streamav_utils.validity.faults import write_clip
 
 HEARD = ("Dropouts", "Clicks", "Clipping", "LoudnessJumps", "SoundLoop", "AudioSeam")
 

@@ -5,7 +5,7 @@ from support.explorer import number_of, numbered_frames, rollout, write_results
 from support.videos import ffmpeg, tone, write_video
 
 from streamav_utils.errors import InputError
-from streamav_utils.explorer import Explorer, View, footage
+from streamav_utils.explorer import Explorer, RolloutView, footage
 from streamav_utils.media import Frames, Sound, probe, read
 from streamav_utils.timeline import Span
 
@@ -76,7 +76,7 @@ def test_export_of_a_mute_video_stops_at_its_end(tmp_path):
 
 def test_a_view_can_be_made_from_its_public_fields(card, tmp_path):
     view = opened(tmp_path, card)
-    made = View(view.case, view.observations, view.events, view.series, view.verdicts, view.media, "")
+    made = RolloutView(view.case, view.observations, view.events, view.series, view.verdicts, view.media, "")
     figure = Explorer(tmp_path / "out").plot(made)
     assert sum(len(axes.images) for axes in figure.axes) == 2
 

@@ -10,7 +10,7 @@ from streamav_utils.metrics.detectors.findings import Schedule, diagnose_picture
 from streamav_utils.metrics.detectors.signals import PictureSignals, SoundSignals
 from streamav_utils.timeline import Span
 from streamav_utils.validity import faults
-from streamav_utils.validity.clips import Clip
+from streamav_utils.validity.faults import RawClip
 
 PICTURE_KINDS, SOUND_KINDS = ("freeze", "black", "flash"), ("dropout", "click")
 ONSET_TOLERANCE_S = 0.25
@@ -103,7 +103,7 @@ def scene(seconds, fps=16, speed=20, seed=0):
         return (1 - share) * world[:, left : left + 128] + share * world[:, left + 1 : left + 129]
 
     shifts = np.arange(round(seconds * fps)) * speed / fps
-    return Clip([frame(x).clip(0, 255).round().astype(np.uint8) for x in shifts], fps)
+    return RawClip([frame(x).clip(0, 255).round().astype(np.uint8) for x in shifts], fps)
 
 
 def rain(seconds, rate=16000, level=0.03, seed=0):
@@ -112,4 +112,4 @@ def rain(seconds, rate=16000, level=0.03, seed=0):
 
     noise = lfilter([1], [1, -0.8], np.random.default_rng(seed).standard_normal(round(seconds * rate)))
     sound = (level * noise / noise.std()).astype(np.float32)[None]
-    return Clip([np.full((16, 16, 3), 128, np.uint8)] * round(seconds * 4), 4, sound, rate)
+    return RawClip([np.full((16, 16, 3), 128, np.uint8)] * round(seconds * 4), 4, sound, rate)

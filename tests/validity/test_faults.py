@@ -4,7 +4,7 @@ import pytest
 from streamav_utils.timeline import Span
 from streamav_utils.validity import FAULTS, faults
 from streamav_utils.validity.catalogue import HARMLESS, Scene
-from streamav_utils.validity.clips import Clip
+from streamav_utils.validity.faults import RawClip
 
 FPS, RATE = 8, 8000
 SECOND = Span(4, 8)
@@ -13,7 +13,7 @@ SECOND = Span(4, 8)
 def textured(seed):
     random = np.random.default_rng(seed)
     frames = random.integers(40, 200, (8 * FPS, 100, 200, 3), np.uint8)
-    return Clip(list(frames), FPS, random.normal(0, 0.02, (1, 8 * RATE)).astype(np.float32), RATE)
+    return RawClip(list(frames), FPS, random.normal(0, 0.02, (1, 8 * RATE)).astype(np.float32), RATE)
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +25,7 @@ def scene():
 def counter():
     """Frame n is all n, and sample n is n."""
     frames = [np.full((4, 4, 3), number, np.uint8) for number in range(8 * FPS)]
-    return Clip(frames, FPS, np.arange(8.0 * RATE, dtype=np.float32)[None], RATE)
+    return RawClip(frames, FPS, np.arange(8.0 * RATE, dtype=np.float32)[None], RATE)
 
 
 def shown(clip):

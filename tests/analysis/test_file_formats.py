@@ -3,7 +3,7 @@ import io
 import numpy as np
 from PIL import Image
 
-from streamav_utils.analysis.figure_files import shrunken
+from streamav_utils.analysis.file_formats import shrunken
 
 
 def test_a_shrunken_figure_keeps_the_colours_of_small_markers():

@@ -12,7 +12,9 @@ from streamav_utils.messages import some, warn
 from streamav_utils.metrics.table import Metric
 from streamav_utils.own_files import OwnFiles
 from streamav_utils.rollouts import Rollout
-from streamav_utils.scoring.run import Work
+
+_Round = Sequence[tuple[Rollout, list[str]]]
+"""The rollouts of one round, each with the metrics to judge it on."""
 
 
 def plan_rounds(
@@ -63,7 +65,7 @@ def judge_until_settled(
     metrics: Sequence[str],
     table: Mapping[str, Metric],
     out: Path,
-    score: Callable[[Work], pd.DataFrame],
+    score: Callable[[_Round], pd.DataFrame],
 ) -> bool:
     """Judge the judged ones of `metrics`. False if a round could not be finished; the same call resumes it.
 
@@ -132,7 +134,7 @@ def _wanted(
     ]
 
 
-def _unfinished(observations: pd.DataFrame, work: Work) -> str:
+def _unfinished(observations: pd.DataFrame, work: _Round) -> str:
     """Why a round may not be looked at yet, or "". A judge that fails on everything must not use up the rounds."""
     asked = {(rollout.model_id, rollout.case.case_id, name) for rollout, names in work for name in names}
     keys = pd.MultiIndex.from_frame(observations[["model_id", "case_id", "metric"]])
