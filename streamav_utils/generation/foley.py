@@ -8,16 +8,15 @@ from itertools import pairwise
 import numpy as np
 from pydantic import Field, model_validator
 
-from streamav_utils.generation.job import CaseFailed, Job
-from streamav_utils.generation.process import Command, Program, Trace
-from streamav_utils.generation.prompt_files import csv_text, one_line
+from streamav_utils.generation.job import CaseFailed, GenerationJob
+from streamav_utils.generation.process import Command, Program, TimedLog, csv_text, one_line
 from streamav_utils.generation.streaming import Recording
 from streamav_utils.media import SOUND_RATE, convert, copy_video, probe, read_mono
 from streamav_utils.rollouts import Runtime
 from streamav_utils.timeline import TOLERANCE_S, Span
 
 LIMIT_S = 15.0
-"""The model drops whatever comes later, and says nothing."""
+"""The longest piece that the model takes. It silently drops whatever comes later."""
 
 _SHORTEST_S = 1.0
 # Its sound ends at a piece's last frame time, so without an overhang every join would have a gap.
@@ -25,7 +24,10 @@ _OVERHANG_S = 0.125
 
 
 class Foley(Program):
-    """`paths.weights` is the model's folder; `arguments` are further flags of its `infer.py`."""
+    """The step that adds sound by running HunyuanVideo-Foley's `infer.py`.
+
+    `paths.weights` is the model's folder, and `arguments` are further flags.
+    """
 
     piece_s: float = Field(10, ge=2, le=LIMIT_S)
     arguments: tuple[str, ...] = ()
@@ -36,12 +38,12 @@ class Foley(Program):
             raise ValueError("paths must hold `weights`, and nothing else")
         return self
 
-    def identity(self, job: Job) -> object:
+    def identity(self, job: GenerationJob) -> object:
         settings = self.model_dump(mode="json", exclude={"python", "env", "timeout_s"})
         return [settings, [prompt for _, prompt in self.pieces(job)]]
 
-    def pieces(self, job: Job) -> list[tuple[Span, str]]:
-        """Each prompt's window, divided evenly, so that no piece straddles a switch."""
+    def pieces(self, job: GenerationJob) -> list[tuple[Span, str]]:
+        """Return each piece's span and prompt. A prompt's window is divided evenly, so none straddles a switch."""
         prompts = job.prompts
         prompts[0] = str(job.case.taxonomy.get("audio_prompt") or prompts[0])
         edges = [0.0, *(update.start_s for update in job.case.updates), job.duration_s]
@@ -51,27 +53,27 @@ class Foley(Program):
             pieces += [(Span(*span), prompt) for span in pairwise(cuts.tolist())]
         return pieces
 
-    def cannot(self, job: Job) -> str | None:
+    def cannot(self, job: GenerationJob) -> str | None:
         if any(span.duration_s < _SHORTEST_S for span, _ in self.pieces(job)):
             return f"Foley needs each prompt to last at least {_SHORTEST_S:g} s"
         return None
 
-    def describe(self, job: Job) -> str:
+    def describe(self, job: GenerationJob) -> str:
         spans = ", ".join(f"{span.start_s:g}-{span.end_s:g}" for span, _ in self.pieces(job))
         shown = self.show(self._command(job), job)
         return (
             f"cut {job.source} at {spans} s\n{shown} and those before it\njoin their sound into {job.video}"
         )
 
-    def _command(self, job: Job) -> Command:
+    def _command(self, job: GenerationJob) -> Command:
         rows = [(job.work / f"{n:04d}.mp4", one_line(text)) for n, (_, text) in enumerate(self.pieces(job))]
         table = job.work / "pieces.csv"
-        arguments = ["infer.py", "--model_path", self.located()["weights"], "--csv_path", str(table)]
+        arguments = ["infer.py", "--model_path", self.full_paths()["weights"], "--csv_path", str(table)]
         arguments += ["--output_dir", str(job.work / "output"), *self.arguments]
         files = {table: csv_text([("video", "prompt"), *rows])}
         return Command(arguments, files, f"output/{len(rows) - 1:04d}.wav", self.env)
 
-    def make(self, job: Job, before: Recording) -> Recording:
+    def make(self, job: GenerationJob, before: Recording) -> Recording:
         media = probe(job.source)
         # Each piece starts on a frame, which is where its sound will be put.
         starts = media.frame_times[media.nearest([span.start_s for span, _ in self.pieces(job)])]
@@ -95,13 +97,13 @@ class Foley(Program):
         return Recording(_whole_pipeline(before.runtime, trace), before.boundaries_s, before.switches_s)
 
 
-def _whole_pipeline(video: Runtime | None, trace: Trace) -> Runtime | None:
-    """Both stages' times, or nothing. The first chunk also waits for the first piece of sound."""
+def _whole_pipeline(video: Runtime | None, trace: TimedLog) -> Runtime | None:
+    """Return the timing of the video and Foley together, or None if either was not timed."""
     starts = [time_s for time_s, _ in trace.matches("Processing video: ")]
     if video is None or not starts:
         return None
     first_s = video.time_to_first_chunk_seconds
-    if first_s is not None:
+    if first_s is not None:  # the first chunk also waits for the first piece of sound
         first_s += min([*starts[1:2], trace.output_s]) - starts[0]
     total_s = video.generation_time_seconds + trace.output_s - starts[0]
     return Runtime(video.generated_video_frames, total_s, first_s, first_s is not None)

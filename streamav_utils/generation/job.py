@@ -1,5 +1,7 @@
-"""One step of making one rollout."""
+"""One step of making one rollout, and what all kinds of step share."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -7,20 +9,27 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from streamav_utils.cases import Case
+from streamav_utils.media import MediaInfo, convert
 from streamav_utils.systems import System
+from streamav_utils.timeline import TOLERANCE_S, Span
 
 
 class CaseFailed(Exception):
     """One rollout could not be made; the others go on."""
 
 
-class Settings(BaseModel):
+class RecipeSettings(BaseModel):
+    """The base of everything that is read from a system's `recipe`. Unknown keys are refused."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
 @dataclass
-class Job:
-    """Writes `video`, from `source` where an earlier step made one. `commands` collects what was run."""
+class GenerationJob:
+    """One step of making one rollout: it writes `video`, from `source` if an earlier step made one.
+
+    `step` names the video's folder and `name` its file. `commands` collects the commands that were run.
+    """
 
     system: System
     case: Case
@@ -54,4 +63,18 @@ class Job:
 
     @property
     def receipt(self) -> Path:
+        """The JSON file that records the step's commands, and its timing or error."""
         return self.out / "logs" / f"{self.name}.json"
+
+
+def trim(media: MediaInfo, target: Path, span: Span, fps: float, crop: Sequence[int] | None = None) -> None:
+    """Write a span as constant-rate H.264 with 48 kHz FLAC. Raises `CaseFailed` if the video is too short."""
+    if media.duration_s < span.end_s - TOLERANCE_S:
+        needed = f"{span.duration_s:g} s" + (f" from {span.start_s:g} s on" if span.start_s else "")
+        raise CaseFailed(
+            f"{media.video_path.name} lasts {media.duration_s:.2f} s, and the case needs {needed}"
+        )
+    if crop and (crop[0] + crop[2] > media.width or crop[1] + crop[3] > media.height):
+        raise CaseFailed(f"crop {list(crop)} reaches outside the {media.width}x{media.height} picture")
+    frames = math.floor((media.duration_s - span.start_s) * fps + 0.5)
+    convert([(media, Span(span.start_s, min(span.end_s, span.start_s + frames / fps)))], target, fps, crop)

@@ -1,4 +1,4 @@
-"""What a system would run for a set of cases; running what is missing; the manifest."""
+"""Planning a system's rollouts for a set of cases, making those that are missing, and writing the manifest."""
 
 import json
 import sys
@@ -16,10 +16,9 @@ from streamav_utils.cases import Case
 from streamav_utils.errors import InputError
 from streamav_utils.files import write_json, write_text
 from streamav_utils.generation.command import CommandRecipe
-from streamav_utils.generation.in_process import PythonRecipe, ToyRecipe
-from streamav_utils.generation.recipe import Recipe
+from streamav_utils.generation.recipe import PythonRecipe, Recipe, ToyRecipe
 from streamav_utils.generation.recorded import ExistingRecipe, WebRecipe
-from streamav_utils.generation.steps import Steps, made
+from streamav_utils.generation.steps import Steps, stored_recording
 from streamav_utils.generation.streaming import Recording
 from streamav_utils.inputs import case_record, load_cases, validate
 from streamav_utils.messages import Progress
@@ -36,7 +35,7 @@ _KINDS: dict[str, type[Recipe]] = {
 }
 
 
-class Plan:
+class GenerationPlan:
     """A system's rollouts for some cases in a folder. Making a plan writes and runs nothing.
 
     With `track`, only that track's cases are made; the other's stay in the manifest if they are there.
@@ -62,7 +61,7 @@ class Plan:
 
     @property
     def notes(self) -> list[str]:
-        """What to know before starting, with what the system cannot do."""
+        """What the user should know before starting, including what the system cannot do."""
         possible = [rollout for rollout in self._chosen if not rollout.refusal]
         notes = [self._recipe.warning, *(n for r in possible for n in self._recipe.notes(r.first))]
         return [f"{self.system.name}: {note}" for note in dict.fromkeys(notes) if note] + self._refusals()
@@ -89,7 +88,7 @@ class Plan:
         return [f"{self.system.name}: {problem}" for problem in problems]
 
     def describe(self, limit: int | None = None) -> str:
-        """The dry run: each file that would be written and each command, for the first `limit` rollouts."""
+        """Return the dry run: each file to be written and each command, for the first `limit` rollouts."""
         parts = []
         for rollout in [rollout for rollout in self._chosen if not rollout.refusal][:limit]:
             case = rollout.asked.case
@@ -99,10 +98,10 @@ class Plan:
         return "\n\n".join(parts)
 
     def status(self) -> pd.DataFrame:
-        """A row for each rollout, from the disk: made, pending, waiting, failed or refused, and why."""
+        """Return a row for each rollout, from the disk: made, pending, waiting, failed or refused, and why."""
         rows = []
         for rollout in self._chosen:
-            job, recording = rollout.asked, made(rollout.last)
+            job, recording = rollout.asked, stored_recording(rollout.last)
             status, reason = self._state(rollout)
             log = rollout.remaining()[0][1].log if status == "failed" else None
             runtime = asdict(recording.runtime) if recording and recording.runtime else {}
@@ -153,7 +152,9 @@ class Plan:
             write_json(self._marker, {"format": 1, "system": self.system.name})
             self._recipe.prepare([rollout.first for rollout in self._chosen])
             chosen = set(map(id, self._chosen))
-            listed = [rollout for rollout in self._all if id(rollout) in chosen or made(rollout.last)]
+            listed = [
+                rollout for rollout in self._all if id(rollout) in chosen or stored_recording(rollout.last)
+            ]
             _write_cases([rollout.asked.case for rollout in listed], self.out / "cases")
             # Rewritten after each rollout, so that an interrupted run can be scored.
             rows = {id(rollout): self._row(rollout) for rollout in listed}
@@ -170,7 +171,9 @@ class Plan:
         return self.status()
 
     def _row(self, rollout: Steps) -> str:
-        recording, job, layout = made(rollout.last) or Recording(), rollout.asked, self.system.chunks
+        """Return a rollout's line of the manifest."""
+        recording = stored_recording(rollout.last) or Recording()
+        job, layout = rollout.asked, self.system.chunks
         row: dict[str, Any] = {
             "model_id": self.system.name,
             "case_id": job.case.case_id,
@@ -212,7 +215,7 @@ def plan(
     *,
     track: str | None = None,
     videos: str | Path | None = None,
-) -> Plan:
+) -> GenerationPlan:
     """Plan a system's rollouts. `cases` and `out` default to its `cases` and `outputs/rollouts/<name>`.
 
     `videos` is a web system's recordings or, for any other, silent videos that only need its Foley.
@@ -228,7 +231,7 @@ def plan(
         if not system.cases:
             raise InputError(f"{system.name}: no cases; give --cases, or `cases` in its file")
         cases = load_cases(system.cases, system.switch_at).cases.values()
-    return Plan(system, cases, out or system.rollouts_folder, track)
+    return GenerationPlan(system, cases, out or system.rollouts_folder, track)
 
 
 def generate(system: System, cases: Iterable[Case], out: Path) -> Path:
@@ -236,6 +239,6 @@ def generate(system: System, cases: Iterable[Case], out: Path) -> Path:
 
     A case that fails stays in the manifest, without a video, so that scoring counts it.
     """
-    rollouts = Plan(system, cases, out)
+    rollouts = GenerationPlan(system, cases, out)
     rollouts.run()
     return rollouts.manifest

@@ -1,12 +1,14 @@
 """Running another project's script in its own environment, and timing it by its log."""
 
+import csv
+import io
 import os
 import re
 import shlex
 import shutil
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +18,7 @@ import psutil
 from pydantic import PositiveFloat, PositiveInt
 
 from streamav_utils.files import write_text
-from streamav_utils.generation.job import CaseFailed, Job, Settings
+from streamav_utils.generation.job import CaseFailed, GenerationJob, RecipeSettings
 
 _POLL_S = 0.01
 _SECRET = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
@@ -24,7 +26,7 @@ _SECRET = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Command:
-    """What a script is given. `files` are written first; `output` is a pattern under the job's folder."""
+    """One run of a script. `files` are written first; `output` is a pattern under the job's work folder."""
 
     arguments: list[str]
     files: dict[Path, str]
@@ -33,18 +35,19 @@ class Command:
 
 
 @dataclass(frozen=True)
-class Trace:
-    """Each log line with the time at which it began to appear, and when the output file did."""
+class TimedLog:
+    """A script's log lines, each with the time at which it began, and the time at which the output appeared."""
 
     lines: list[tuple[float, str]]
     output_s: float
 
     def matches(self, pattern: str | re.Pattern[str]) -> Iterator[tuple[float, re.Match[str]]]:
+        """Yield the time and the match of each line that a pattern is found in."""
         return ((time_s, match) for time_s, line in self.lines if (match := re.search(pattern, line)))
 
 
-class Timing(Settings):
-    """Log lines that bound generation. The clock stops when the output file appears.
+class Timing(RecipeSettings):
+    """Patterns for the log lines by which generation is timed. The clock stops when the output file appears.
 
     `start` is the first line after the model has loaded. The first chunk is done at the
     `first_chunk_count`-th match of `first_chunk`, or took the time in that pattern's group `ms`.
@@ -54,8 +57,8 @@ class Timing(Settings):
     first_chunk: re.Pattern[str] | None = None
     first_chunk_count: PositiveInt = 1
 
-    def read(self, trace: Trace) -> tuple[float | None, float | None]:
-        """Seconds to the whole video and to its first chunk; None for what the log does not show."""
+    def read(self, trace: TimedLog) -> tuple[float | None, float | None]:
+        """Return the seconds to the whole video and to its first chunk; None for what the log does not show."""
         start_s = next((time_s for time_s, _ in trace.matches(self.start)), None)
         if start_s is None or trace.output_s <= start_s:
             return None, None
@@ -68,7 +71,7 @@ class Timing(Settings):
         return total_s, first_s if 0 < first_s <= total_s else None
 
 
-class Program(Settings):
+class Program(RecipeSettings):
     """A checkout and its environment's interpreter. Relative `paths` start at the checkout."""
 
     checkout: Path | None = None
@@ -87,13 +90,15 @@ class Program(Settings):
         found = shutil.which(Path(self.python).expanduser()) if self.python else None
         return str(Path(found).absolute()) if found else self.python or "<python>"
 
-    def located(self) -> dict[str, str]:
+    def full_paths(self) -> dict[str, str]:
+        """Return each of `paths` in full, or `<name>` for one that is not filled in."""
         return {
             name: str(self.folder / path.expanduser()) if path else f"<{name}>"
             for name, path in self.paths.items()
         }
 
     def unfilled(self, prefix: str) -> list[str]:
+        """Return a message for each setting that is missing or wrong. `prefix` is their place in the file."""
         problems = []
         if not self.checkout:
             problems.append(f"fill in {prefix}.checkout, the folder that holds the code")
@@ -103,28 +108,35 @@ class Program(Settings):
             problems.append(f"fill in {prefix}.python, the interpreter of that code's environment")
         elif not shutil.which(self.interpreter):
             problems.append(f"{prefix}.python: there is no program {self.python}")
-        for name, path in self.located().items():
+        for name, path in self.full_paths().items():
             if not self.paths[name]:
                 problems.append(f"fill in {prefix}.paths.{name}")
             elif self.folder.is_dir() and not Path(path).exists():
                 problems.append(f"{prefix}.paths.{name}: {path} does not exist")
         return problems
 
-    def show(self, command: Command, job: Job) -> str:
+    def show(self, command: Command, job: GenerationJob) -> str:
+        """Return the files and the command line as a dry run prints them."""
         lines = []
         for path, text in command.files.items():
             lines += [f"write {path}", *(f"    {line}" for line in text.splitlines())]
-        settings = "".join(f"{name}={shlex.quote(value)} " for name, value in _shown(command.env).items())
+        settings = "".join(
+            f"{name}={shlex.quote(value)} " for name, value in _without_secrets(command.env).items()
+        )
         lines.append(f"in {self.folder} run")
         lines.append(f"    {settings}{shlex.join([self.interpreter, *command.arguments])}")
         return "\n".join([*lines, f"take {job.work / command.output}"])
 
-    def run(self, command: Command, job: Job) -> tuple[Path, Trace]:
-        """Run a command, and return its output file and log. Some scripts exit with 0 after an error."""
+    def run(self, command: Command, job: GenerationJob) -> tuple[Path, TimedLog]:
+        """Run a command, and return its output file and log. Raises `CaseFailed` if it fails or writes no output."""
         for path, text in command.files.items():
             write_text(path, text)
         arguments = [self.interpreter, *command.arguments]
-        entry: dict[str, Any] = {"arguments": arguments, "cwd": str(self.folder), "env": _shown(command.env)}
+        entry: dict[str, Any] = {
+            "arguments": arguments,
+            "cwd": str(self.folder),
+            "env": _without_secrets(command.env),
+        }
         job.commands.append(entry | {"files": {str(path): text for path, text in command.files.items()}})
         env = os.environ | {"PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"}
         env["PATH"] = os.pathsep.join([str(Path(self.interpreter).parent), env.get("PATH", "")])
@@ -146,6 +158,7 @@ class Program(Settings):
         last = f"; its last line was {trace.lines[-1][1].strip()[:200]!r}" if trace.lines else ""
         if process.returncode:
             raise CaseFailed(f"the command exited with code {process.returncode}{last}")
+        # Some scripts exit with 0 after an error.
         found = list(job.work.glob(command.output))
         if len(found) != 1:
             count = f"{len(found)} files" if found else "no file"
@@ -153,8 +166,9 @@ class Program(Settings):
         return found[0], trace
 
     def _watch(
-        self, process: subprocess.Popen[bytes], job: Job, output: str, workers: set[psutil.Process]
-    ) -> Trace:
+        self, process: subprocess.Popen[bytes], job: GenerationJob, output: str, workers: set[psutil.Process]
+    ) -> TimedLog:
+        """Read the log until the script exits, and add the processes that it starts to `workers`."""
         began, output_s, census_s = time.monotonic(), None, 1.0
         lines, unfinished = [], (0.0, b"")
         with job.log.open("rb") as log:
@@ -180,10 +194,10 @@ class Program(Settings):
                     census_s += 1
                 time.sleep(_POLL_S)
         text = [(at, line.decode(errors="replace")) for at, line in (*lines, unfinished) if line.strip()]
-        return Trace(text, now_s if output_s is None else output_s)
+        return TimedLog(text, now_s if output_s is None else output_s)
 
 
-def _shown(env: dict[str, str]) -> dict[str, str]:
+def _without_secrets(env: dict[str, str]) -> dict[str, str]:
     return {name: "<hidden>" if _SECRET.search(name) else value for name, value in env.items()}
 
 
@@ -194,9 +208,21 @@ def _descendants(process: subprocess.Popen[bytes]) -> list[psutil.Process]:
 
 
 def _end(process: subprocess.Popen[bytes], workers: set[psutil.Process]) -> None:
-    """Workers would otherwise keep the GPU from the next case."""
+    """Kill a script and its workers, which would otherwise keep the GPU from the next case."""
     for worker in workers.union(_descendants(process)):
         with suppress(psutil.NoSuchProcess):
             worker.kill()
     process.kill()
     process.wait()
+
+
+def one_line(text: str) -> str:
+    """Return the text with each run of white space, line breaks included, as one space."""
+    return " ".join(text.split())
+
+
+def csv_text(rows: Iterable[Sequence[object]]) -> str:
+    """Return rows as CSV for a program to read: no cell is altered for a spreadsheet's sake."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()

@@ -10,8 +10,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError, MediaError
 from streamav_utils.files import file_digest, safe_name, write_text
-from streamav_utils.generation.conversion import trim
-from streamav_utils.generation.job import Job
+from streamav_utils.generation.job import GenerationJob, trim
 from streamav_utils.generation.recipe import Recipe
 from streamav_utils.generation.streaming import Recording, references
 from streamav_utils.inputs import VIDEO_SUFFIXES, load_rollouts, parse_seconds, read_table, write_csv
@@ -22,8 +21,9 @@ from streamav_utils.timeline import TOLERANCE_S, Span
 
 
 class WebRecipe(Recipe):
-    """`videos` holds a recording named after each case, and may hold `starts.csv` (case_id, start_s).
+    """Converts a person's recordings of a web system, after writing cue sheets for them to follow.
 
+    `videos` holds a recording named after each case, and may hold `starts.csv` (case_id, start_s).
     `start_s` is where the rollout begins in a recording that the table does not list. `crop` is the
     left, top, width and height of the picture in a screen recording.
     """
@@ -34,17 +34,17 @@ class WebRecipe(Recipe):
     crop: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt] | None = None
     _starts: dict[str, float] | None = PrivateAttr(None)
 
-    def _folder(self, job: Job) -> Path:
+    def _folder(self, job: GenerationJob) -> Path:
         return self.videos.expanduser().absolute() if self.videos else job.out / "recordings"
 
-    def _stem(self, job: Job) -> str:
+    def _stem(self, job: GenerationJob) -> str:
         return safe_name(job.case.case_id) + (f"-seed{job.seed}" if len(self.seeds) > 1 else "")
 
-    def _recordings(self, job: Job) -> list[Path]:
+    def _recordings(self, job: GenerationJob) -> list[Path]:
         found = self._folder(job).glob(f"{self._stem(job)}.*")
         return sorted(p for p in found if p.stem == self._stem(job) and p.suffix.lower() in VIDEO_SUFFIXES)
 
-    def _start_s(self, job: Job) -> float:
+    def _start_s(self, job: GenerationJob) -> float:
         if self._starts is None:
             self._starts = _read_starts(self._folder(job) / "starts.csv")
         return self._starts.get(self._stem(job), self._starts.get(job.case.case_id, self.start_s))
@@ -54,11 +54,11 @@ class WebRecipe(Recipe):
             return [f"recipe.videos: there is no folder {self.videos}"]
         return []
 
-    def cannot(self, job: Job) -> str | None:
+    def cannot(self, job: GenerationJob) -> str | None:
         names = [path.name for path in self._recordings(job)]
         return f"it has more than one recording: {', '.join(names)}" if len(names) > 1 else None
 
-    def notes(self, job: Job) -> list[str]:
+    def notes(self, job: GenerationJob) -> list[str]:
         unlisted = self._starts and not {self._stem(job), job.case.case_id} & set(self._starts)
         default = f"starts.csv does not list {self._stem(job)}, so it is taken from {self.start_s:g} s"
         return [
@@ -68,7 +68,7 @@ class WebRecipe(Recipe):
             "a recording shows neither chunks nor timing, so it gets no NBC, FPS or TTFC",
         ]
 
-    def prepare(self, jobs: list[Job]) -> None:
+    def prepare(self, jobs: list[GenerationJob]) -> None:
         rows = []
         for job in jobs:
             ids = ["P0", *(update.prompt_id for update in job.case.updates)]
@@ -83,21 +83,21 @@ class WebRecipe(Recipe):
         write_csv(table.drop_duplicates(), jobs[0].out / "prompts" / "schedule.csv")
         self._folder(jobs[0]).mkdir(exist_ok=True)
 
-    def waits_for(self, job: Job) -> str | None:
+    def waits_for(self, job: GenerationJob) -> str | None:
         return None if self._recordings(job) else f"no recording named {self._stem(job)} yet"
 
-    def identity(self, job: Job) -> object:
+    def identity(self, job: GenerationJob) -> object:
         recordings = [file_digest(path) for path in self._recordings(job)]
         return [recordings, self._start_s(job), self.fps, self.crop]
 
-    def describe(self, job: Job) -> str:
+    def describe(self, job: GenerationJob) -> str:
         recording = next(iter(self._recordings(job)), self._folder(job) / f"{self._stem(job)}.*")
         return (
             f"write {job.out / 'prompts' / self._stem(job)}.txt\n"
             f"convert {job.duration_s:g} s of {recording}, from {self._start_s(job):g} s, into {job.video}"
         )
 
-    def make(self, job: Job, before: Recording) -> Recording:
+    def make(self, job: GenerationJob, before: Recording) -> Recording:
         media, start_s = probe(self._recordings(job)[0]), self._start_s(job)
         span = Span(start_s, start_s + job.duration_s)
         trim(media, job.video, span, self.fps or max(1, round(media.fps)), self.crop)
@@ -129,7 +129,10 @@ def _read_starts(path: Path) -> dict[str, float]:
 
 
 class ExistingRecipe(Recipe):
-    """`videos` is one system's rollouts, in any form that scoring reads. They are never written to."""
+    """Copies the picture of existing videos, so that Foley can be added.
+
+    `videos` is one system's rollouts, in any form that scoring reads. They are never written to.
+    """
 
     videos: Path | None = None
     _rollouts: dict[tuple[str, str], Rollout] | None = PrivateAttr(None)
@@ -146,20 +149,20 @@ class ExistingRecipe(Recipe):
             self._rollouts = {(r.case.case_id, r.seed): r for r in found if r.video_path}
         return self._rollouts
 
-    def _rollout(self, job: Job) -> Rollout | None:
+    def _rollout(self, job: GenerationJob) -> Rollout | None:
         return self._found(job.system).get((job.case.case_id, str(job.seed)))
 
-    def jobs(self, system: System, case: Case, out: Path) -> list[Job]:
+    def jobs(self, system: System, case: Case, out: Path) -> list[GenerationJob]:
         found = [rollout for (case_id, _), rollout in self._found(system).items() if case_id == case.case_id]
         if not found:
             return [] if self.videos else super().jobs(system, case, out)
         jobs = []
         for rollout in found:
             timed = replace(case, duration_s=case.duration_s or self._length_s(rollout))
-            jobs.append(Job(system, timed, rollout.seed, out))
+            jobs.append(GenerationJob(system, timed, rollout.seed, out))
         return jobs
 
-    def notes(self, job: Job) -> list[str]:
+    def notes(self, job: GenerationJob) -> list[str]:
         # A video with no case has no prompt to condition on, so here it is left out.
         return [warning.partition(": scored as")[0] for warning in self._warnings]
 
@@ -173,20 +176,20 @@ class ExistingRecipe(Recipe):
         problems = [] if self.videos else ["fill in recipe.videos (or give --videos), the silent videos"]
         return problems + ([] if self.foley else ["recipe.foley is not set, so there is no sound to add"])
 
-    def cannot(self, job: Job) -> str | None:
+    def cannot(self, job: GenerationJob) -> str | None:
         if job.case.taxonomy.get("reference_video"):
             return "Foley is not added to an existing continuation"
         return None
 
-    def identity(self, job: Job) -> object:
+    def identity(self, job: GenerationJob) -> object:
         path = rollout.video_path if (rollout := self._rollout(job)) else None
         return file_digest(path) if path and path.is_file() else None
 
-    def describe(self, job: Job) -> str:
+    def describe(self, job: GenerationJob) -> str:
         rollout = self._rollout(job)
         return f"copy the picture of {rollout.video_path if rollout else '<videos>'} into {job.video}"
 
-    def make(self, job: Job, before: Recording) -> Recording:
+    def make(self, job: GenerationJob, before: Recording) -> Recording:
         rollout = self._rollout(job)
         assert rollout and rollout.video_path
         media = replace(probe(rollout.video_path), audio=None)

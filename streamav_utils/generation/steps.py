@@ -8,7 +8,7 @@ from typing import Protocol
 
 from streamav_utils.errors import InputError, MediaError
 from streamav_utils.files import digest, file_digest, read_json, safe_name, write_json
-from streamav_utils.generation.job import CaseFailed, Job
+from streamav_utils.generation.job import CaseFailed, GenerationJob
 from streamav_utils.generation.recipe import Recipe
 from streamav_utils.generation.streaming import Recording, references
 from streamav_utils.media import convert, probe
@@ -19,21 +19,23 @@ _FORMAT = 1
 
 
 class Maker(Protocol):
-    def identity(self, job: Job) -> object: ...
-    def describe(self, job: Job) -> str: ...
-    def make(self, job: Job, before: Recording) -> Recording: ...
+    """What carries out a step: a `Recipe`, `Foley` or `_Reference`. `Recipe` describes these methods."""
+
+    def identity(self, job: GenerationJob) -> object: ...
+    def describe(self, job: GenerationJob) -> str: ...
+    def make(self, job: GenerationJob, before: Recording) -> Recording: ...
 
 
 class _Reference:
-    """A continuation is scored together with the clip that it continues."""
+    """The step that puts a reference video in front of its continuation, since they are scored together."""
 
-    def identity(self, job: Job) -> object:
+    def identity(self, job: GenerationJob) -> object:
         return "reference in front"
 
-    def describe(self, job: Job) -> str:
+    def describe(self, job: GenerationJob) -> str:
         return f"put {references(job.case)['reference_video']} before {job.source} as {job.video}"
 
-    def make(self, job: Job, before: Recording) -> Recording:
+    def make(self, job: GenerationJob, before: Recording) -> Recording:
         reference, media = probe(references(job.case)["reference_video"]), probe(job.source)
         lead_s = math.floor(reference.duration_s * media.fps + 1e-6) / media.fps
         convert([(reference, Span(0, lead_s)), (media, Span(0, media.duration_s))], job.video, media.fps)
@@ -50,14 +52,18 @@ class _Reference:
 
 @dataclass
 class Steps:
-    """`asked` holds the case as it will be scored. A step's file names carry a digest of its inputs."""
+    """The steps that make one rollout, or the `refusal` that says why it cannot be made.
 
-    asked: Job
+    `asked` holds the case as it will be scored. Each step's file names carry a digest of its inputs.
+    """
+
+    asked: GenerationJob
     refusal: str | None
-    steps: list[tuple[Maker, Job]]
+    steps: list[tuple[Maker, GenerationJob]]
 
     @classmethod
-    def of(cls, recipe: Recipe, asked: Job) -> "Steps":
+    def of(cls, recipe: Recipe, asked: GenerationJob) -> "Steps":
+        """Return the steps that a recipe needs for a job."""
         stem = f"{safe_name(asked.case.case_id)}-seed{safe_name(str(asked.seed))}"
         try:
             job = _continuation(asked)
@@ -81,36 +87,37 @@ class Steps:
         return cls(asked, None, steps)
 
     @property
-    def first(self) -> Job:
+    def first(self) -> GenerationJob:
         return self.steps[0][1]
 
     @property
-    def last(self) -> Job:
+    def last(self) -> GenerationJob:
         return self.steps[-1][1]
 
-    def remaining(self) -> list[tuple[Maker, Job]]:
-        """The steps after the last one that is made."""
-        done = [number for number, (_, job) in enumerate(self.steps) if made(job)]
+    def remaining(self) -> list[tuple[Maker, GenerationJob]]:
+        """Return the steps after the last one that is made."""
+        done = [number for number, (_, job) in enumerate(self.steps) if stored_recording(job)]
         return self.steps[max(done, default=-1) + 1 :]
 
     def failure(self) -> str | None:
-        """Why the last attempt failed."""
+        """Return why the last attempt failed, or None."""
         return next(
             (error for _, job in self.remaining() if (error := read_json(job.receipt).get("error"))), None
         )
 
     def run(self) -> None:
+        """Run the remaining steps, stopping at the first that fails."""
         remaining = self.remaining()
         done = len(self.steps) - len(remaining)
-        before = made(self.steps[done - 1][1]) if done else None
+        before = stored_recording(self.steps[done - 1][1]) if done else None
         for maker, job in remaining:
             before = _attempt(maker, job, before or Recording())
             if before is None:
                 return
 
 
-def _continuation(job: Job) -> Job:
-    """The part of a case that the system makes: all of it, or what follows its reference video."""
+def _continuation(job: GenerationJob) -> GenerationJob:
+    """Return the job for the part that the system makes: the whole case, or what follows its reference video."""
     case = job.case
     if not all(prompt.strip() for prompt in job.prompts):
         raise CaseFailed("the case has no prompt")
@@ -128,7 +135,8 @@ def _continuation(job: Job) -> Job:
     return replace(job, case=replace(case, duration_s=job.duration_s - lead_s, updates=updates))
 
 
-def _attempt(maker: Maker, job: Job, before: Recording) -> Recording | None:
+def _attempt(maker: Maker, job: GenerationJob, before: Recording) -> Recording | None:
+    """Run one step and write its receipt. Return what was measured, or None if it failed."""
     # Several scripts skip a case whose output exists, so each attempt starts in an empty folder.
     shutil.rmtree(job.work, ignore_errors=True)
     job.work.mkdir(parents=True)
@@ -150,8 +158,8 @@ def _attempt(maker: Maker, job: Job, before: Recording) -> Recording | None:
     return recording
 
 
-def made(job: Job) -> Recording | None:
-    """What was measured in a step, if its video is there and whole."""
+def stored_recording(job: GenerationJob) -> Recording | None:
+    """Return what was measured in a step, or None unless its video is there and whole."""
     receipt = read_json(job.receipt)
     if not job.video.is_file() or job.video.stat().st_size != receipt.get("bytes"):
         return None

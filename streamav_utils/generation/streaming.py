@@ -22,7 +22,7 @@ REFERENCES = ("reference_image", "reference_video")
 
 @dataclass(frozen=True)
 class Chunk:
-    """The next stretch of a stream, decoded and on the CPU, so that its time is fully counted.
+    """The next frames and sound of a stream. They are decoded and on the CPU, so their time is fully counted.
 
     `frames` is (frames, height, width, 3) uint8 RGB, with even sides. `sound` is (samples,) or
     (channels, samples) floats in [-1, 1], mono or stereo; it continues the previous chunk's sound.
@@ -33,7 +33,7 @@ class Chunk:
 
 
 class StreamingGenerator(Protocol):
-    """A loaded model. One that makes sound also has `sample_rate`.
+    """A loaded model that streams a video in chunks. One that makes sound also has `sample_rate`.
 
     For a case with a `reference_image` or `reference_video`, `stream` gets its path by that keyword;
     it yields only what follows a reference video.
@@ -58,6 +58,7 @@ class Recording:
 
 
 def references(case: Case) -> dict[str, Path]:
+    """Return the paths of a case's `reference_image` and `reference_video`, where it has them."""
     given = {name: case.taxonomy[name] for name in REFERENCES if case.taxonomy.get(name)}
     return {name: Path(str(path)).expanduser().resolve() for name, path in given.items()}
 
@@ -119,6 +120,7 @@ def record(generator: StreamingGenerator, case: Case, path: str | Path, *, seed:
 
 
 def _arrays(chunk: Chunk, rate: int) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return a chunk's frames and sound. Raises `InputError` if either has the wrong form."""
     if not isinstance(chunk, Chunk):
         raise InputError(f"the stream must yield Chunk(frames, sound), not {type(chunk).__name__}")
     frames = np.asarray(chunk.frames)

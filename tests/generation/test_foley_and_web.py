@@ -10,7 +10,7 @@ from support.videos import ffmpeg, moving_frames, write_video
 from streamav_utils import generation
 from streamav_utils.errors import InputError
 from streamav_utils.generation.foley import _whole_pipeline
-from streamav_utils.generation.process import Trace
+from streamav_utils.generation.process import TimedLog
 from streamav_utils.inputs import load_rollouts
 from streamav_utils.media import Frames, Sound, conversion, probe, read
 from streamav_utils.rollouts import Runtime
@@ -59,11 +59,11 @@ def test_the_picture_is_kept_when_foley_fails_or_comes_later(tmp_path):
 
 
 def test_timing_covers_both_stages_or_neither():
-    trace = Trace([(1, "Loading"), (60, "Processing video: a"), (64, "Processing video: b")], 69)
+    trace = TimedLog([(1, "Loading"), (60, "Processing video: a"), (64, "Processing video: b")], 69)
     assert _whole_pipeline(Runtime(100, 10, 1.5), trace) == Runtime(100, 19, 5.5, True)
     assert _whole_pipeline(Runtime(100, 10), trace) == Runtime(100, 19)
     assert _whole_pipeline(None, trace) is None
-    assert _whole_pipeline(Runtime(100, 10, 1.5), Trace([], 69)) is None
+    assert _whole_pipeline(Runtime(100, 10, 1.5), TimedLog([], 69)) is None
 
 
 def test_foley_for_existing_videos(tmp_path):

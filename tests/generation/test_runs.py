@@ -13,7 +13,7 @@ from support.stand_ins import case
 
 from streamav_utils import generation
 from streamav_utils.errors import InputError
-from streamav_utils.generation.process import Timing, Trace, _end
+from streamav_utils.generation.process import TimedLog, Timing, _end
 from streamav_utils.inputs import load_rollouts
 from streamav_utils.systems import load_system
 
@@ -120,7 +120,7 @@ def test_the_dry_run_is_what_runs_and_is_recorded_without_keys(tmp_path):
 
 
 def test_timing_starts_after_loading_and_is_absent_without_its_marker():
-    trace = Trace([(5, "step"), (40, "ready"), (41, "step"), (42.5, "step"), (49, "took 750 ms")], 50)
+    trace = TimedLog([(5, "step"), (40, "ready"), (41, "step"), (42.5, "step"), (49, "took 750 ms")], 50)
     assert Timing(start="^ready", first_chunk="^step", first_chunk_count=2).read(trace) == (10, 2.5)
     assert Timing(start="^ready", first_chunk=r"took (?P<ms>\d+)").read(trace) == (10, 0.75)
     assert Timing(start="^ready", first_chunk="^step", first_chunk_count=3).read(trace) == (10, None)
