@@ -29,6 +29,12 @@ T = TypeVar("T")
 _SHORTEST_SOUND_S = 0.5
 
 
+def feature_key(media: MediaInfo, taps: tuple[Tap, ...], identity: dict[str, Any]) -> str:
+    """Return the cache key of a feature that reads these taps of this media."""
+    named = [[type(tap).__name__, tap] for tap in taps]
+    return digest([media.reading_hash if taps else None, named, identity])
+
+
 @dataclass(frozen=True)
 class Feature:
     """One cached piece of work: `compute` takes each tap's result and returns a `Value`.
@@ -55,8 +61,7 @@ class Feature:
     depends_on: Callable[[], dict[str, str]] = dict
 
     def key(self, media: MediaInfo, identity: dict[str, Any] | None = None) -> str:
-        taps = [[type(tap).__name__, tap] for tap in self.taps]
-        return digest([media.reading_hash if taps else None, taps, identity or self.identity])
+        return feature_key(media, self.taps, identity or self.identity)
 
     def cached_identity(self, media: MediaInfo, cache: Cache) -> dict[str, Any]:
         """The identity that the value is cached under, or will be."""

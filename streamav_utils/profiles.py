@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationInfo, field_v
 from streamav_utils.errors import InputError
 from streamav_utils.files import bundled, digest
 from streamav_utils.inputs import read_yaml, validate
+from streamav_utils.judge.earlier import NO_JUDGE
 from streamav_utils.judge.settings import JudgeSettings
 
 _USERS_FOLDER = Path("params/profiles")
@@ -21,19 +22,6 @@ _BUILT_IN = {
 }
 # A constant, since the shipped profile and rubrics can be edited like any other file.
 _PAPER_IDENTITY = "6bc275bc5e62"
-# What stands for no judge in a protocol. Stored `laptop` results were hashed with it, and new scores join them.
-_NO_JUDGE = {
-    "backend": "transformers",
-    "model": "HuggingFaceTB/SmolVLM2-256M-Video-Instruct",
-    "revision": None,
-    "max_frames": 64,
-    "frames_per_interval": 2,
-    "image_size": 512,
-    "rubrics": "518adf0df680210a",
-    "repeats": 1,
-    "temperature": None,
-    "abilities": [True, False, False],
-}
 
 
 class Evaluators(BaseModel):
@@ -102,7 +90,7 @@ class Profile(BaseModel):
                 key: Path(name).name if split_reference(name or "") else name for key, name in names
             },
             "precision": self.precision,
-            "judge": self.judge.identity() if self.judge else _NO_JUDGE,
+            "judge": self.judge.identity() if self.judge else NO_JUDGE,
         }
 
     def is_paper(self) -> bool:

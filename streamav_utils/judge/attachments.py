@@ -10,27 +10,32 @@ import PIL.Image
 import PIL.ImageOps
 
 from streamav_utils.errors import Unscored
-from streamav_utils.files import field_values
 from streamav_utils.judge.questions import Excerpt, Image, Question, Still
 from streamav_utils.judge.settings import JudgeSettings
 from streamav_utils.judge.transport import Attachment
 from streamav_utils.media import Frames, MediaInfo, Picture, Soundtrack, Tap, mux
 
+VLLM_FRAMES = 32  # What vLLM keeps of a video unless it is started otherwise.
 _CHARACTERS_PER_TOKEN = 4
 _FRAMES_PER_IMAGE = 16  # Gemini 3 spends 1,120 tokens on an image and 70 on a frame of video.
 
 
-def describe(item: Excerpt | Still | Image) -> dict[str, Any]:
+def media_record(item: Excerpt | Still | Image) -> dict[str, Any]:
     """A medium as JSON, for cache keys and records."""
     if isinstance(item, Image):
         return {"image_sha256": hashlib.sha256(item.data).hexdigest()}
-    return field_values(item) | ({"span": list(item.span)} if isinstance(item, Excerpt) else {})
+    return vars(item) | ({"span": list(item.span)} if isinstance(item, Excerpt) else {})
 
 
 def frame_count(question: Question) -> int:
     """The frames in its longest clip."""
     clips = [item for item in question.media if isinstance(item, Excerpt) and item.kind != "A"]
     return max((round(clip.span.duration_s * clip.fps) for clip in clips), default=0)
+
+
+def server_video_frames(question: Question, settings: JudgeSettings) -> int:
+    """Return the frames in the longest clip that goes to a server as a video, or 0 if none does."""
+    return frame_count(question) if settings.backend == "openai" and settings.video_as == "video_url" else 0
 
 
 def jpeg(image: PIL.Image.Image) -> bytes:
@@ -88,7 +93,7 @@ def input_tokens(question: Question, settings: JudgeSettings) -> float:
         if not isinstance(item, Excerpt):
             tokens += _FRAMES_PER_IMAGE * settings.tokens_per_frame
             continue
-        frames = min(item.span.duration_s * item.fps, settings._frame_limit or math.inf)
+        frames = min(item.span.duration_s * item.fps, settings.frame_limit or math.inf)
         tokens += (item.kind != "A") * frames * settings.tokens_per_frame
         tokens += (item.kind != "V") * item.span.duration_s * settings.tokens_per_audio_second
     return tokens

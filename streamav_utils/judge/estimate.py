@@ -5,16 +5,18 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from streamav_utils.errors import Stopped
 from streamav_utils.features import Job, Planned, Tools
-from streamav_utils.judge.asking import unwritten
+from streamav_utils.judge.asking import text_questions_of
 from streamav_utils.judge.attachments import frame_count, input_tokens
-from streamav_utils.judge.calls import Call
+from streamav_utils.judge.earlier import estimate_note
 from streamav_utils.judge.jobs import TRIAL_QUESTIONS, JobRecords
 from streamav_utils.judge.ledger import Ledger
 from streamav_utils.judge.questions import Question
-from streamav_utils.judge.settings import JudgeSettings, _Route
+from streamav_utils.judge.remote import JudgeCall
+from streamav_utils.judge.settings import JudgeSettings, Route
 from streamav_utils.judge.transport import key_problem
 from streamav_utils.messages import no_judge
 
@@ -54,45 +56,49 @@ class Estimate:
         return "\n  ".join([text, *self.notes])
 
 
-@dataclass(frozen=True)
 class _Bill:
-    """The calls still to make. Text calls are never batched."""
+    """The price and the time of some calls. `texts` are never batched."""
 
-    settings: JudgeSettings
-    verdicts: list[Question]
-    texts: list[Question]
-    records: JobRecords
+    def __init__(
+        self, settings: JudgeSettings, records: JobRecords, verdicts: list[Question], texts: list[Question]
+    ) -> None:
+        self.settings, self.records, self.verdicts, self.texts = settings, records, verdicts, texts
+        self.verdict_tokens = sum(input_tokens(question, settings) for question in verdicts)
+        self.text_tokens = sum(input_tokens(question, settings) for question in texts)
 
-    def tokens(self, questions: list[Question]) -> tuple[int, int]:
-        tokens_in = sum(input_tokens(question, self.settings) for question in questions)
-        return round(tokens_in), round(len(questions) * self.settings.output_tokens_per_call)
+    def usd(self, route: Route) -> float:
+        def cost(tokens: float, calls: int, route: Route) -> float:
+            return self.settings.cost_usd(
+                round(tokens), round(calls * self.settings.output_tokens_per_call), route
+            )
 
-    def usd(self, route: _Route) -> float:
-        verdicts = self.settings.cost_usd(*self.tokens(self.verdicts), route)
-        texts = self.settings.cost_usd(*self.tokens(self.texts), "standard" if route == "batch" else route)
-        return verdicts + texts
+        direct = "standard" if route == "batch" else route
+        return cost(self.verdict_tokens, len(self.verdicts), route) + cost(
+            self.text_tokens, len(self.texts), direct
+        )
 
+    @cached_property
     def rounds(self) -> int:
-        """How often the batch quota must be filled, after any small first job."""
-        tokens, kinds = self.tokens(self.verdicts)[0], Counter(question.kind for question in self.verdicts)
+        """How many times batch jobs must be submitted and collected, a small first job included."""
+        tokens, kinds = round(self.verdict_tokens), Counter(question.kind for question in self.verdicts)
         trial = any(
             count > TRIAL_QUESTIONS and not self.records.proven(kind) for kind, count in kinds.items()
         )
         return trial + math.ceil(tokens / (self.settings.batch_enqueued_tokens or tokens or 1))
 
-    def days(self, route: _Route) -> int | None:
+    def days(self, route: Route) -> int | None:
         """A round of batch jobs counts as the day that Gemini aims at."""
-        batched, per_day = route == "batch", self.settings._daily_calls
+        batched, per_day = route == "batch", self.settings.daily_calls
         direct = len(self.texts) + (0 if batched else len(self.verdicts))
         days = math.ceil(direct / per_day) if per_day else None
-        return max(days or 0, self.rounds()) if batched else days
+        return max(days or 0, self.rounds) if batched else days
 
-    def time(self, route: _Route) -> str:
+    def time(self, route: Route) -> str:
         days = self.days(route)
         length = f"{days:,} day{'s' * (days != 1)}"
         if route == "batch":
-            return f"up to {length}, in {self.rounds():,} round(s) of submitting and collecting"
-        quota = f"{self.settings._daily_calls or 0:,.0f} calls a day"
+            return f"up to {length}, in {self.rounds:,} round(s) of submitting and collecting"
+        quota = f"{self.settings.daily_calls or 0:,.0f} calls a day"
         return f"{length} at {quota}" if days and days > 1 else f"within one day's {quota}"
 
     def notes(self) -> list[str]:
@@ -101,7 +107,7 @@ class _Bill:
             return []
         notes = [f"Time: {self.time(route)} (the profile's quotas; set your own)"] if self.days(route) else []
         if settings.backend == "gemini" and self.usd(route):
-            if route != "batch" and settings._can_batch:
+            if route != "batch" and settings.can_batch:
                 notes += [
                     f"With judge.route: batch, about ${self.usd('batch'):,.2f} and {self.time('batch')}"
                 ]
@@ -118,21 +124,21 @@ def estimate(tools: Tools, plans: Iterable[tuple[Job, Sequence[Planned]]]) -> Es
     settings, cache = tools.profile.judge, tools.cache
     if settings is None:
         return Estimate()
-    calls: dict[str, Call] = {}
+    calls: dict[str, JudgeCall] = {}
     texts: dict[str, Question] = {}
     for job, planned in plans:
-        texts |= {key: question for key, question in unwritten(job).items() if not cache.has(key)}
+        texts |= {key: question for key, question in text_questions_of(job).items() if not cache.has(key)}
         computes = (feature.compute for item in planned for feature in item.features)
-        calls |= {call.key: call for call in computes if isinstance(call, Call)}
+        calls |= {call.key: call for call in computes if isinstance(call, JudgeCall)}
     absent = {key: call for key, call in calls.items() if not cache.has(key)}
-    earlier = {key for key, call in absent.items() if call.earlier_key and cache.has(call.earlier_key)}
+    earlier = {key for key, call in absent.items() if call.earlier_key and cache.has(call.earlier_key())}
     wanted = absent.keys() - (() if settings.reask_earlier else earlier)
     records, pending, cap_left_usd = JobRecords(tools, settings), set(), None
     with suppress(Stopped):  # `readiness` says why
         jobs = records.open_jobs()
         # A record with no name is of a run that was killed while submitting, and may have bought nothing.
         waiting = wanted & {key for job in jobs if job.name for key in job.usd}
-        pending = waiting | set(filter(records.unread, wanted))
+        pending = waiting | wanted & records.keys_with_unread_replies()
         if settings.max_cost_usd is not None:
             # Open jobs are charged with a margin, which comes back when they are collected.
             held = sum(
@@ -141,25 +147,25 @@ def estimate(tools: Tools, plans: Iterable[tuple[Job, Sequence[Planned]]]) -> Es
                 if job.budget == settings.budget
                 for key in wanted & job.usd.keys()
             )
-            due = _Bill(settings, [calls[key].question for key in waiting], [], records).usd("batch")
+            due = _Bill(settings, records, [calls[key].question for key in waiting], []).usd("batch")
             cap_left_usd = max(Ledger(cache.folder, settings).left_usd() + max(held - due, 0), 0)
-    bill = _Bill(settings, [calls[key].question for key in wanted - pending], list(texts.values()), records)
+    bill = _Bill(settings, records, [calls[key].question for key in wanted - pending], list(texts.values()))
     by_question = Counter(sorted(calls[key].question.name for key in earlier - pending))
-    tokens_in, tokens_out = bill.tokens(bill.verdicts + bill.texts)
+    call_count = len(bill.verdicts) + len(texts)
     notes = [
         f"{len(pending):,} more are in batch jobs, and paid for; any that fail there are asked, and paid for, again"
         if pending
         else "",
-        _earlier_note(settings, by_question),
+        estimate_note(by_question, settings.backend, settings.reask_earlier),
         _frames_note(settings, [call.question for call in calls.values()]),
         *bill.notes(),
     ]
     return Estimate(
-        calls=len(bill.verdicts) + len(texts),
+        calls=call_count,
         text_calls=len(texts),
         cached=len(calls) - len(wanted),
-        input_tokens=tokens_in,
-        output_tokens=tokens_out,
+        input_tokens=round(bill.verdict_tokens + bill.text_tokens),
+        output_tokens=round(call_count * settings.output_tokens_per_call),
         cost_usd=bill.usd(settings.route),
         cap_left_usd=cap_left_usd,
         days=bill.days(settings.route),
@@ -169,21 +175,9 @@ def estimate(tools: Tools, plans: Iterable[tuple[Job, Sequence[Planned]]]) -> Es
     )
 
 
-def _earlier_note(settings: JudgeSettings, counts: Counter[str]) -> str:
-    if not counts:
-        return ""
-    which = ", ".join(f"{name} {count:,}" for name, count in counts.items())
-    fate = (
-        "are asked again"
-        if settings.reask_earlier
-        else "are kept and marked; judge.reask_earlier asks them again"
-    )
-    how = "with the earlier field order" + " or without the frame rate" * (settings.backend == "openai")
-    return f"{counts.total():,} stored verdicts were asked {how} ({which}). They {fate}"
-
-
 def _frames_note(settings: JudgeSettings, questions: list[Question]) -> str:
-    names = sorted({one.name for one in questions if frame_count(one) > (settings._frame_limit or math.inf)})
+    limit = settings.frame_limit
+    names = sorted({one.name for one in questions if limit and frame_count(one) > limit})
     if not names:
         return ""
     most = max(map(frame_count, questions))

@@ -110,6 +110,9 @@ class JobRecords:
     def unread(self, key: str) -> list[Reply]:
         return self.history(key)[1]
 
+    def keys_with_unread_replies(self) -> set[str]:
+        return {path.stem for path in self.folder.glob("replies/[!.]*.json") if self.unread(path.stem)}
+
     def keep_replies(self, key: str, replies: list[Reply], read: int) -> None:
         """The first `read` were invalid. They stay until the question has a verdict, to count its tries."""
         path = self.folder / "replies" / f"{key}.json"

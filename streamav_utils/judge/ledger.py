@@ -91,7 +91,7 @@ class Ledger:
         A price is known only with the reply, so near the cap calls go one at a time, and only the last can
         pass it. Each holds a lock on a file, so that a killed one stops counting.
         """
-        longest_usd = self._settings.cost_usd(*_LONGEST_CALL, self._settings._direct_route)
+        longest_usd = self._settings.cost_usd(*_LONGEST_CALL, self._settings.direct_route)
         folder = self._folder / "in-flight"
         with ExitStack() as held:
             with self._next_to_leave:

@@ -50,7 +50,7 @@ class Server:
         }
         return self._complete(
             [{"role": "system", "content": system}, {"role": "user", "content": turn}],
-            next((item.fps for item in attachments if item.fps and not self._settings._frame_limit), None),
+            next((item.fps for item in attachments if item.fps and not self._settings.frame_limit), None),
             response_format={"type": "json_schema", "json_schema": schema},
             **sampling,
         )
@@ -91,7 +91,7 @@ class Server:
     def _parts(self, attachment: Attachment) -> Iterator[dict[str, Any]]:
         medium = attachment.mime_type.partition("/")[0]
         label = f"Item {attachment.position}, {medium}"
-        if medium == "video" and (limit := self._settings._frame_limit):
+        if medium == "video" and (limit := self._settings.frame_limit):
             frames = [
                 (time_s, jpeg(PIL.Image.fromarray(rgb))) for time_s, rgb in clip_frames(attachment.data)
             ]

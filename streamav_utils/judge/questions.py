@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from streamav_utils.timeline import Span
@@ -105,7 +106,7 @@ class Question:
         """What it shares with other questions of its form. The name alone can serve two benchmarks."""
         return f"{self.name}: {', '.join(self.schema.get('properties', ()))}"
 
-    @property
+    @cached_property
     def instruction(self) -> str:
         """The system instruction: the rubric, then the context."""
         if not self.context:

@@ -101,7 +101,7 @@ def _advice(settings: JudgeSettings, status: int, text: str, wait_s: float) -> s
         return "The account cannot pay for more calls: add credit, or check its billing"
     if status == 429 and says("per[_ ]?day"):
         when = wait if wait_s > _LONGEST_WAIT_S else "when it is renewed"
-        other = ", or set judge.route to batch, which has its own" if settings._can_batch else ""
+        other = ", or set judge.route to batch, which has its own" if settings.can_batch else ""
         return f"The daily quota is used up: run the same command {when}{other}"
     if says("location is not supported|not available in your (country|region)"):
         return "The service does not answer in this region: run from one where it does, or set judge.vertex"

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -12,18 +12,15 @@ from filelock import FileLock
 from streamav_utils.cache import Value
 from streamav_utils.errors import Stopped, Unavailable, Unscored
 from streamav_utils.features import Tools
-from streamav_utils.files import digest
-from streamav_utils.judge.attachments import attach, describe, frame_count, input_tokens
+from streamav_utils.judge.attachments import VLLM_FRAMES, attach, input_tokens, server_video_frames
 from streamav_utils.judge.batch import PENDING, Batches
 from streamav_utils.judge.call_pool import pause
-from streamav_utils.judge.calls import FORMAT, Call, Caveat
-from streamav_utils.judge.earlier import first_schema
 from streamav_utils.judge.jobs import Outcome
 from streamav_utils.judge.ledger import Ledger
 from streamav_utils.judge.questions import Question
 from streamav_utils.judge.refusals import CallFailed, with_retries
-from streamav_utils.judge.settings import JudgeSettings, _Route
-from streamav_utils.judge.transport import Reply, Request, key_problem, user_turn, without_key
+from streamav_utils.judge.settings import JudgeSettings, Route
+from streamav_utils.judge.transport import Reply, Request, key_problem, without_key
 
 if TYPE_CHECKING:
     from streamav_utils.judge.gemini import Gemini
@@ -31,17 +28,37 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+VERDICT_FORMAT = 1
 _OUTAGE_CALLS = 20
 _SAME_REFUSALS = 8
-_VLLM_FRAMES = 32  # What vLLM keeps of a video unless it is started otherwise.
 _ALL_FRAMES = (
     """start it with --media-io-kwargs '{"video":{"num_frames":-1}}', or set judge.video_as to frames"""
 )
 
 
+@dataclass(frozen=True)
+class JudgeCall:
+    """One repeat of a question, whose verdict is cached under `key`. It is its feature's `compute`.
+
+    `request` is the JSON record of what is asked. `media_hash` is the rollout's, or None for a text question.
+    `earlier_key` gives the key that the first release used, where that differs.
+    """
+
+    judge: "RemoteJudge"
+    question: Question
+    request: dict[str, Any]
+    repeat: int
+    key: str
+    media_hash: str | None = None
+    earlier_key: Callable[[], str] | None = None
+
+    def __call__(self, *tapped: Any) -> Value:
+        return self.judge.answer(self, tapped)
+
+
 class RemoteJudge:
     def __init__(self, tools: Tools, settings: JudgeSettings) -> None:
-        self._tools, self._settings = tools, settings
+        self._tools, self.settings = tools, settings
         self._ledger = Ledger(tools.cache.folder, settings)
         self._batches = Batches(tools, settings, self._gemini)
         self._why_stopped = ""
@@ -52,52 +69,9 @@ class RemoteJudge:
         self._frames_seen: dict[int, bool | None] = {}
         tools.at_finish.append(self._batches.finish)
 
-    def identities(self, question: Question) -> list[dict[str, Any]]:
-        """All that can change the verdict, the taps aside; then the same for the first release, if it differs."""
-        now = self._identity(question) | ({"frame_rate_sent": True} if self._video_frames(question) else {})
-        if schema := first_schema(question):
-            question = replace(
-                question, rubric=self._settings.first_rubrics[question.name].text, schema=schema
-            )
-        earlier = self._identity(question)
-        return [now] if earlier == now else [now, earlier]
-
-    def _identity(self, question: Question) -> dict[str, Any]:
-        return self._settings._model_identity() | {
-            "system": question.instruction,
-            "user": user_turn(question),
-            "media": [describe(item) for item in question.media],
-            "schema": question.schema,
-            "temperature": question.temperature,
-        }
-
-    def _video_frames(self, question: Question) -> int:
-        """The frames in the longest clip that goes to a server as a video."""
-        as_video = self._settings.backend == "openai" and self._settings.video_as == "video_url"
-        return frame_count(question) if as_video else 0
-
-    def caveat(self, call: Call, value: Value) -> Caveat | None:
-        """Why a score from this verdict must be marked."""
-        settings, needed = self._settings, frame_count(call.question)
-        again = "set judge.reask_earlier to ask again"
-        earlier = digest(value["request"]) != digest(self.identities(call.question)[0])
-        if needed > (settings._frame_limit or needed):
-            return Caveat(
-                "few_frames", f"shown {settings.max_frames} of {needed} frames; raise judge.max_frames"
-            )
-        if self._video_frames(call.question) > _VLLM_FRAMES and not value.get("all_frames_seen"):
-            why = again if earlier else "it does not count their tokens"
-            return Caveat(
-                "few_frames", f"the server may have kept only {_VLLM_FRAMES} of {needed} frames; {why}"
-            )
-        if earlier:
-            how = "with the earlier field order" if first_schema(call.question) else "without the frame rate"
-            return Caveat("earlier_question", f"asked {how}; {again}")
-        return None
-
-    def receive(self, call: Call) -> None:
+    def receive(self, call: JudgeCall) -> None:
         """Put a reply that a batch job has brought into the cache, or leave the question to be asked again."""
-        settings, batches = self._settings, self._batches
+        settings, batches = self.settings, self._batches
         if settings.backend != "gemini":
             return
         if not key_problem(settings):
@@ -111,21 +85,20 @@ class RemoteJudge:
             batches.records.note(call.question.kind, call.key, Outcome(bool(value), *tokens))
         batches.records.keep_replies(call.key, [] if value else replies, read=len(replies))
 
-    def ready(self, call: Call) -> None:
+    def ready(self, call: JudgeCall) -> None:
         """Raise `Unscored` if the call cannot be made: no key, no room, or the run has stopped."""
         self._check_running()
-        if call.key:
-            self._admit(call)
-        if (frames := self._video_frames(call.question)) > _VLLM_FRAMES:
+        self._admit(call)
+        if (frames := server_video_frames(call.question, self.settings)) > VLLM_FRAMES:
             if frames not in self._frames_seen:
                 self._frames_seen[frames] = self._sees_all(frames)
             if self._frames_seen[frames] is False:
                 raise Unavailable(f"the server drops frames from a clip of {frames}; {_ALL_FRAMES}")
 
-    def _admit(self, call: Call) -> None:
+    def _admit(self, call: JudgeCall) -> None:
         """Raise `Unscored` for a question that is in a batch job, whatever the route, or that no job may take."""
         invalid = self._batches.records.history(call.key)[0]
-        if self._settings.route == "batch" and len(invalid) >= self._settings.invalid_attempts:
+        if self.settings.route == "batch" and len(invalid) >= self.settings.invalid_attempts:
             problem = self._read(call.question, invalid[-1])["problem"]
             why = (
                 f"the judge gave no valid verdict in {len(invalid)} batch jobs: {problem}. "
@@ -137,20 +110,27 @@ class RemoteJudge:
         # A question on its second try keeps its place in a trial, so that a trial that fails comes to an end.
         self._batches.admit(call.key, call.question, take_place=bool(invalid))
 
-    def answer(self, call: Call, tapped: Sequence[Any]) -> Value:
+    def answer(self, call: JudgeCall, tapped: Sequence[Any]) -> Value:
         """The verdict, with the request and the raw reply."""
         self.ready(call)
-        request = Request(call.question, list(attach(call.question, tapped, self._settings)), call.repeat)
-        # Text calls go directly, since the other questions cannot be planned without their answers.
-        if not call.key:
-            return self._ask(call, request)
-        if self._settings.route == "batch":
+        request = Request(call.question, list(attach(call.question, tapped, self.settings)), call.repeat)
+        if self.settings.route == "batch":
             self._batches.add(call.key, call.question, self._gemini().batch_line(call.key, request))
             raise Stopped(PENDING)
-        return self.paying_once(call.key, partial(self._ask, call, request))
+        return self._paying_once(call.key, partial(self._ask, call, request))
 
-    def paying_once(self, key: str, ask: Callable[[], Value]) -> Value:
-        """What `ask` gives, cached under `key`. If another process is asking the same, its answer instead."""
+    def answer_text(self, call: JudgeCall) -> Value:
+        """Ask a question that has no media, and return the value to cache."""
+
+        def ask() -> Value:
+            self._check_running()
+            return self._ask(call, Request(call.question, [], call.repeat))
+
+        # It is never batched, since other questions cannot be planned without its answer.
+        return self._paying_once(call.key, ask)
+
+    def _paying_once(self, key: str, ask: Callable[[], Value]) -> Value:
+        """Return what `ask` gives, and cache it. If another process is asking the same, return its answer."""
         cache, records = self._tools.cache, self._batches.records
         lock = cache.folder / "judge" / "locks" / f"{key}.lock"
         with FileLock(lock):
@@ -163,9 +143,9 @@ class RemoteJudge:
                 lock.unlink()
         return value
 
-    def _ask(self, call: Call, request: Request) -> Value:
+    def _ask(self, call: JudgeCall, request: Request) -> Value:
         """Ask directly, and again while the reply is invalid."""
-        settings, route = self._settings, self._settings._direct_route
+        settings, route = self.settings, self.settings.direct_route
         send = self._gemini().send if settings.backend == "gemini" else self._server().send
         estimate = self._estimate(call.question, route)
         replies: list[Reply] = []
@@ -173,7 +153,7 @@ class RemoteJudge:
             replies.append(self._persist(partial(self._under_cap, partial(send, request), estimate)))
             self._answered = True
             if value := self._value(call, replies, route):
-                seen = self._frames_seen.get(self._video_frames(call.question))
+                seen = self._frames_seen.get(server_video_frames(call.question, self.settings))
                 return value | ({"all_frames_seen": True} if seen else {})
             problem = self._read(call.question, replies[-1])["problem"]
             request = replace(request, problems=(*request.problems, problem))
@@ -189,33 +169,34 @@ class RemoteJudge:
             found = {"problem": str(error)}
         usage = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
         return without_key(
-            self._settings, found | {"reply": reply.raw, "model_version": reply.model_version, "usage": usage}
+            self.settings, found | {"reply": reply.raw, "model_version": reply.model_version, "usage": usage}
         )
 
-    def _value(self, call: Call, replies: list[Reply], route: _Route) -> Value | None:
+    def _value(self, call: JudgeCall, replies: list[Reply], route: Route) -> Value | None:
         """What to cache if the last reply is valid, or else None."""
         *rejected, last = (self._read(call.question, reply) for reply in replies)
-        asked = {"request": self.identities(call.question)[0]}
+        asked = {"request": call.request}
         if "verdict" in last:
             estimate = self._estimate(call.question, route)
             return {
-                "format": FORMAT,
+                "format": VERDICT_FORMAT,
                 "question": call.question.name,
                 "rubric_version": call.question.version,
                 "repeat": call.repeat,
                 **last,
                 **asked,
-                "cost_usd": sum(reply.cost_usd(self._settings, route, estimate) for reply in replies),
+                "cost_usd": sum(reply.cost_usd(self.settings, route, estimate) for reply in replies),
             } | ({"rejected": rejected} if rejected else {})
-        media_hash = call.job and call.job.media.content_hash
-        self._ledger.keep_rejected({"question": call.question.name, "media_hash": media_hash} | asked | last)
+        self._ledger.keep_rejected(
+            {"question": call.question.name, "media_hash": call.media_hash} | asked | last
+        )
         return None
 
     def _sees_all(self, frames: int) -> bool | None:
         """Whether a server reads a clip this long whole, or None if its token counts do not tell."""
 
         def tokens(count: int) -> int:
-            estimate = self._settings.cost_usd(count * self._settings.tokens_per_frame, 1)
+            estimate = self.settings.cost_usd(count * self.settings.tokens_per_frame, 1)
             probe = partial(self._server().probe, count)
             return self._persist(partial(self._under_cap, probe, estimate)).input_tokens or 0
 
@@ -227,7 +208,7 @@ class RemoteJudge:
 
     def _persist(self, attempt: Callable[[], T]) -> T:
         """The result of an attempt, after any failures that may pass."""
-        settings = self._settings
+        settings = self.settings
 
         def once() -> T:
             # The first request goes alone, so that a bad key costs one request and not one a thread.
@@ -268,7 +249,7 @@ class RemoteJudge:
         except CallFailed as failure:
             self._reached |= failure.sent
             if failure.advice:
-                self._stop(f"the judge stopped ({failure.said(self._settings)}). {failure.advice}")
+                self._stop(f"the judge stopped ({failure.said(self.settings)}). {failure.advice}")
             if failure.wait_s > 0:
                 self._ledger.hold(failure.wait_s)
             raise
@@ -277,7 +258,7 @@ class RemoteJudge:
 
     def _under_cap(self, send: Callable[[], Reply], estimate: float) -> Reply:
         """One request, charged at its estimate as it leaves and at its reported usage when it returns."""
-        settings, ledger = self._settings, self._ledger
+        settings, ledger = self.settings, self._ledger
         with ledger.in_flight(estimate, self._wait):
             try:
                 ledger.reserve(estimate)
@@ -290,13 +271,11 @@ class RemoteJudge:
                 if failure.status or not failure.sent:
                     ledger.adjust(-estimate, ledger.budget)
                 raise
-            ledger.adjust(
-                reply.cost_usd(settings, settings._direct_route, estimate) - estimate, ledger.budget
-            )
+            ledger.adjust(reply.cost_usd(settings, settings.direct_route, estimate) - estimate, ledger.budget)
         return reply
 
-    def _estimate(self, question: Question, route: _Route) -> float:
-        settings = self._settings
+    def _estimate(self, question: Question, route: Route) -> float:
+        settings = self.settings
         return settings.cost_usd(input_tokens(question, settings), settings.output_tokens_per_call, route)
 
     def _wait(self, seconds: float) -> None:
@@ -306,7 +285,7 @@ class RemoteJudge:
     def _check_running(self) -> None:
         if self._why_stopped:
             raise Stopped(self._why_stopped)
-        if problem := key_problem(self._settings):
+        if problem := key_problem(self.settings):
             raise Unavailable(problem)
         if withheld := self._tools.withheld:
             raise type(withheld)(str(withheld))
@@ -319,9 +298,9 @@ class RemoteJudge:
     def _gemini(self) -> "Gemini":
         from streamav_utils.judge.gemini import Gemini
 
-        return self._tools.once("judge transport", partial(Gemini, self._settings))
+        return self._tools.once("judge transport", partial(Gemini, self.settings))
 
     def _server(self) -> "Server":
         from streamav_utils.judge.openai import Server
 
-        return self._tools.once("judge transport", partial(Server, self._settings))
+        return self._tools.once("judge transport", partial(Server, self.settings))

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from streamav_utils.errors import InputError
-from streamav_utils.files import digest
 from streamav_utils.inputs import read_text
 from streamav_utils.judge.questions import Excerpt, Image, Question, Schema, Still
 
@@ -33,7 +32,7 @@ class Rubric(NamedTuple):
 
 
 def load_rubrics(folder: Path | None = None, shipped: Path = SHIPPED) -> dict[str, Rubric]:
-    released = _released(shipped)
+    released = released_rubrics(shipped)
     paths = {name: shipped / f"{name}.txt" for name in released}
     if folder is not None:
         names = {name.lower(): name for name in released}
@@ -44,21 +43,14 @@ def load_rubrics(folder: Path | None = None, shipped: Path = SHIPPED) -> dict[st
             if (name := names.get(path.stem.lower())) is None:
                 raise InputError(f"{path} replaces no rubric; the names are {', '.join(released)}")
             paths[name] = path
-    return {name: _read(path, released[name].get("small model", {})) for name, path in paths.items()}
+    return {name: read_rubric(path, released[name].get("small model", {})) for name, path in paths.items()}
 
 
-def earlier_rubric(name: str, rubric: Rubric) -> Rubric:
-    """A released rubric as the first release worded it, asking for the reason first. Any other is unchanged."""
-    path, released = SHIPPED / "earlier" / f"{name}.txt", _released(SHIPPED)[name]
-    unedited = digest([rubric.version, rubric.text]).startswith(released["digest"])
-    return _read(path, rubric.small_model) if unedited and path.exists() else rubric
-
-
-def _released(shipped: Path) -> dict[str, dict[str, Any]]:
+def released_rubrics(shipped: Path) -> dict[str, dict[str, Any]]:
     return json.loads(read_text(shipped / "released.json"))
 
 
-def _read(path: Path, small_model: dict[str, str]) -> Rubric:
+def read_rubric(path: Path, small_model: dict[str, str]) -> Rubric:
     whole = read_text(path).strip()
     header = re.match(r"version:[ \t]*(\S.*)\n", whole, re.IGNORECASE)
     text, *unsent = _SMALL_MODEL.split(whole[header.end() :] if header else whole)

@@ -17,9 +17,10 @@ from pydantic import (
 )
 
 from streamav_utils.files import digest
-from streamav_utils.judge.rubric_files import Rubric, earlier_rubric, load_rubrics
+from streamav_utils.judge.earlier import first_rubric
+from streamav_utils.judge.rubric_files import Rubric, load_rubrics
 
-_Route = Literal["standard", "flex", "batch"]
+Route = Literal["standard", "flex", "batch"]
 
 
 class _Vertex(BaseModel):
@@ -63,7 +64,7 @@ class JudgeSettings(BaseModel):
     output_tokens_per_call: NonNegativeFloat = 1000
 
     # Gemini.
-    route: _Route = "standard"
+    route: Route = "standard"
     vertex: _Vertex | None = None
     batch_enqueued_tokens: PositiveInt | None = None
     batch_storage_gb: PositiveFloat = 18
@@ -116,7 +117,7 @@ class JudgeSettings(BaseModel):
     @cached_property
     def first_rubrics(self) -> dict[str, Rubric]:
         """The rubrics as the first release worded them. An edited one is as it was loaded."""
-        return {name: earlier_rubric(name, rubric) for name, rubric in self.loaded_rubrics.items()}
+        return {name: first_rubric(name, rubric) for name, rubric in self.loaded_rubrics.items()}
 
     def can(self, ability: Literal["sees", "hears", "writes"]) -> bool:
         """A server may drop sound in silence, so only Gemini is taken to hear unless the profile says so."""
@@ -125,27 +126,27 @@ class JudgeSettings(BaseModel):
         return own[ability] if stated is None else stated
 
     @property
-    def _can_batch(self) -> bool:
+    def can_batch(self) -> bool:
         return self.backend == "gemini" and not self.vertex
 
     @property
-    def _direct_route(self) -> _Route:
+    def direct_route(self) -> Route:
         """The route of a call that is not left to a batch job."""
         return "flex" if self.route == "flex" else "standard"
 
     @property
-    def _daily_calls(self) -> float | None:
+    def daily_calls(self) -> float | None:
         """The most direct calls in a day. Vertex AI has no daily quota."""
         quota = None if self.vertex else self.requests_per_day
         paced = 24 * 60 * (self.requests_per_minute or 0)
         return min(filter(None, [quota, paced]), default=None)
 
     @property
-    def _frame_limit(self) -> int | None:
+    def frame_limit(self) -> int | None:
         """The most frames of a clip that a server is sent, if it takes them as pictures."""
         return self.max_frames if self.backend == "openai" and self.video_as == "frames" else None
 
-    def cost_usd(self, input_tokens: float, output_tokens: float, route: _Route = "standard") -> float:
+    def cost_usd(self, input_tokens: float, output_tokens: float, route: Route = "standard") -> float:
         """Dollars at the profile's prices. Flex and Batch cost half."""
         usd = (
             input_tokens * self.usd_per_million_input_tokens
@@ -153,13 +154,13 @@ class JudgeSettings(BaseModel):
         ) / 1e6
         return usd if route == "standard" else usd / 2
 
-    def _model_identity(self) -> dict[str, Any]:
+    def model_identity(self) -> dict[str, Any]:
         """Which model answers, and in what form it is shown the clips."""
         identity: dict[str, Any] = {"backend": self.backend, "model": self.model, "revision": self.revision}
         if self.backend == "openai":
             # A server may answer to any model name, so its address names the weights unless `revision` does.
             identity["revision"] = self.revision or str(self.base_url).rstrip("/")
-            identity["max_frames"] = self._frame_limit
+            identity["max_frames"] = self.frame_limit
             identity["extra_body"] = self.extra_body
         return identity
 
@@ -169,7 +170,7 @@ class JudgeSettings(BaseModel):
         Unedited rubrics are hashed as the first release worded them, so that new systems can join its results
         folders. The scores that rest on its verdicts are flagged instead.
         """
-        return self._model_identity() | {
+        return self.model_identity() | {
             "rubrics": digest(self.first_rubrics)[:16],
             "repeats": self.repeats,
             "temperature": self.temperature,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from streamav_utils.judge.questions import Question
-from streamav_utils.judge.settings import JudgeSettings, _Route
+from streamav_utils.judge.settings import JudgeSettings, Route
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Reply:
     output_tokens: int | None = None
     fault: str | None = None
 
-    def cost_usd(self, settings: JudgeSettings, route: _Route, estimate: float) -> float:
+    def cost_usd(self, settings: JudgeSettings, route: Route, estimate: float) -> float:
         """By the reported usage, or the estimate if there is none."""
         if self.input_tokens is None:
             return estimate

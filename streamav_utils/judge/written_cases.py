@@ -13,8 +13,9 @@ from filelock import FileLock
 from streamav_utils.cases import CHECKLIST_FIELDS, Case, Dependency, Modality, Update
 from streamav_utils.errors import NotApplicable
 from streamav_utils.features import Job, Tools
-from streamav_utils.inputs import case_record, parse_case
-from streamav_utils.judge.asking import cached_text, question, settings_of, text_key, write, written
+from streamav_utils.inputs import case_record
+from streamav_utils.judge.asking import question, settings_of, text_key, write, written
+from streamav_utils.judge.earlier import format_1_verdicts
 from streamav_utils.judge.questions import (
     TEXT,
     Question,
@@ -113,39 +114,17 @@ def save_written_cases(tools: Tools, cases: Iterable[Case], out: Path) -> Path |
 def load_written_cases(tools: Tools, cases: Iterable[Case], out: Path) -> None:
     """Put what the judge wrote for a results folder back into a cache that lacks it."""
     replies = _read(out / _REPLIES, None)
-    for key, value in (dict(_format_1_replies(tools, cases, out)) if replies is None else replies).items():
+    if replies is None and tools.profile.judge:
+        replies = {}
+        for case, verdicts in format_1_verdicts(cases, _read(out / FILE_NAME, []), _author(tools)):
+            for asked in (one for one in _text_questions(tools, case) if one.name in verdicts):
+                with suppress(ValueError):
+                    replies[text_key(tools, asked)] = {
+                        "verdict": asked.parse(json.dumps(verdicts[asked.name]))
+                    }
+    for key, value in (replies or {}).items():
         if not tools.cache.has(key):
             tools.cache.put(key, value)
-
-
-def _format_1_replies(tools: Tools, cases: Iterable[Case], out: Path) -> Iterator[tuple[str, Verdict]]:
-    """Format 1 kept only the completed cases, so the replies are worked out from those."""
-    saved: dict[str, Case] = {}
-    with suppress(ValueError, TypeError, AttributeError):  # The user may have edited it into anything.
-        saved = {one.case_id: one for one in (parse_case(row, "") for row in _read(out / FILE_NAME, []))}
-    for case in cases:
-        if (old := saved.get(case.case_id)) is None or _prompts(old) != _prompts(case):
-            continue
-        labels = [
-            {
-                "prompt_id": update.prompt_id,
-                "update_modality": update.modality,
-                "visual_prompt": update.visual_prompt,
-                "audio_prompt": update.audio_prompt,
-                "temporal_dependency": update.dependency,
-                "depends_on": update.depends_on,
-            }
-            for update in old.updates
-        ]
-        verdicts = {"checklists": old.checklists, "updates": {"updates": labels}}
-        for asked in _text_questions(tools, case):
-            if old.taxonomy.get(f"{asked.name}_written_by") == _author(tools):
-                with suppress(ValueError):
-                    yield text_key(tools, asked), {"verdict": asked.parse(json.dumps(verdicts[asked.name]))}
-
-
-def _prompts(case: Case) -> list[str | None]:
-    return [case.prompt, *(update.prompt for update in case.updates)]
 
 
 def _read(path: Path, default: Any) -> Any:
@@ -165,7 +144,7 @@ def _text_questions(tools: Tools, case: Case) -> Iterator[Question]:
 
 def _completed(tools: Tools, case: Case) -> Case:
     for asked in list(_text_questions(tools, case)):
-        reply = cached_text(tools, asked)
+        reply = (tools.cache.get(text_key(tools, asked)) or {}).get("verdict")
         if reply and asked.name == "checklists":
             case = _with_checklists(tools, case, reply)
         elif reply:
