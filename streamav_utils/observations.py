@@ -1,6 +1,5 @@
 """What scoring one rollout gives."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -38,10 +37,11 @@ OBSERVATION_TYPES = {
     "imported_from": "str",
     "depends_on": "str",
 }
-_UNMARKED = {
+UNMARKED = {
     **dict.fromkeys(["paper_protocol", "stopped", "asked", "stand_in", "sample"], False),
     **dict.fromkeys(["flag", "imported_from", "depends_on"], ""),
 }
+"""The marks of an observation that has none."""
 SERIES_TYPES = {"signal": "str", "time_s": "float64", "value": "float32"}
 
 
@@ -74,30 +74,7 @@ def observation_table(rollout: Rollout, rows: Iterable[dict[str, Any]]) -> pd.Da
         "case_id": rollout.case.case_id,
         "seed": rollout.seed,
     }
-    return typed_table([whose | _UNMARKED | row for row in rows], OBSERVATION_TYPES)
-
-
-def with_all_columns(observations: pd.DataFrame) -> pd.DataFrame:
-    """Observations with the columns that format 1 lacked, which it kept inside `detail` and `evaluator`."""
-    if _UNMARKED.keys() <= set(observations):
-        return observations
-    texts = observations.get("detail", ["{}"] * len(observations))
-    details: list[dict[str, Any]] = [
-        json.loads(text) if isinstance(text, str) and text else {} for text in texts
-    ]
-    found: dict[str, Any] = _UNMARKED | {
-        "flag": [detail.get("flag") or "" for detail in details],
-        "stopped": [bool(detail.get("stopped")) for detail in details],
-        "asked": ["verdicts" in detail for detail in details],
-    }
-    if "evaluator" in observations:
-        evaluators = observations["evaluator"].astype("str").str
-        found["stand_in"] = evaluators.contains("stand-in|unofficial")
-        # Of the judges, only the in-process one has a precision in its name.
-        weak = evaluators.contains(r" (?:fp32|bf16|fp16)\b").to_numpy(bool) & np.array(found["asked"], bool)
-        found["flag"] = np.where(weak, "weak_judge", np.array(found["flag"], object))
-    absent = {name: values for name, values in found.items() if name not in observations}
-    return observations.assign(**absent).astype({name: OBSERVATION_TYPES[name] for name in absent})
+    return typed_table([whose | UNMARKED | row for row in rows], OBSERVATION_TYPES)
 
 
 def series_table(curves: Mapping[str, Sequence[tuple[np.ndarray, np.ndarray]]]) -> pd.DataFrame:

@@ -6,19 +6,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from streamav_utils.files import atomic, digest, file_digest, read_json, write_text
+from streamav_utils.files import atomic, digest, file_digest, write_text
 from streamav_utils.messages import warn
-
-_FORMAT_1_OUTPUTS = (
-    *("case_scores.csv", "leaderboard.csv", "coverage.csv", "events.csv"),
-    *(
-        "*_model_scores.csv",
-        "scenario_balanced_scores.csv",
-        "samples/*/model_scores.csv",
-        "samples/*/transition_scores.csv",
-    ),
-    *("export/public_results.*", "export/deviations.json", "export/manifest.jsonl"),
-)
 
 
 class OwnFiles:
@@ -68,10 +57,12 @@ class OwnFiles:
         """Format 1 kept no such record, so its outputs are recognised once, by its own index files."""
         if (self._stamps / "begun").exists():
             return
+        from streamav_utils.store.migrate import format_1_outputs  # the store imports this module
+
         self._stamps.mkdir(parents=True, exist_ok=True)
         with FileLock(self._stamps / ".lock"):
             if not (self._stamps / "begun").exists():
-                for path in filter(Path.is_file, _format_1_outputs(self.folder)):
+                for path in filter(Path.is_file, format_1_outputs(self.folder)):
                     write_text(self._stamp(path), file_digest(path))
                 (self._stamps / "begun").touch()
 
@@ -83,23 +74,3 @@ class OwnFiles:
     def _known(self, path: Path) -> list[str]:
         stamp = self._stamp(path)
         return stamp.read_text().split() if stamp.exists() else []
-
-
-def _format_1_outputs(folder: Path) -> Iterator[Path]:
-    if read_json(folder / "run.json").get("format_version") == 1:
-        yield from (path for pattern in _FORMAT_1_OUTPUTS for path in folder.glob(pattern))
-    if (folder / "end-to-end.jsonl").exists() and (folder / "agent.jsonl").exists():  # exported prompts
-        yield from (folder / f"{kind}.jsonl" for kind in ("end-to-end", "pipeline", "agent", "streaming"))
-        yield from (folder / "prompts.csv", *folder.glob("references/*"))
-    if (folder / "clip-names.json").exists():  # a human study
-        yield folder / "page/index.html"
-    for section in map(read_json, folder.glob("analysis/sections/*.json")):
-        yield folder / "report.html"
-        for block in section.get("blocks", ()):
-            figure = block["kind"] == "figure"
-            places = ("figures/{}.pdf", "figures/{}.png") if figure else ("analysis/{}.csv", "tables/{}.tex")
-            yield from (folder / place.format(block["name"]) for place in places if "name" in block)
-    for path in folder.glob("notebooks/**/*.ipynb"):
-        # papermill names the scratch file that we had it write.
-        if ".part" in str(read_json(path).get("metadata", {}).get("papermill", {}).get("output_path")):
-            yield path

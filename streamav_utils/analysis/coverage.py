@@ -4,7 +4,6 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import date
 
 import pandas as pd
 
@@ -15,7 +14,9 @@ from streamav_utils.files import bundled
 from streamav_utils.messages import some
 from streamav_utils.metrics import case_scores
 from streamav_utils.metrics.aggregate import on_track
-from streamav_utils.store.pooling import SUPERSEDED, seconds_text
+from streamav_utils.store import migrate
+from streamav_utils.store.migrate import SUPERSEDED
+from streamav_utils.store.pooling import seconds_text
 
 _FEW_CASES = 10
 
@@ -105,10 +106,7 @@ def provenance(study: Study) -> list[str]:
     notes = [f"{systems}, {cases} and {measures}; {study.setting}."]
     runs = [facts for run in _runs(study) for name, facts in run["systems"].items() if name in study.systems]
     if versions := some(filter(None, (run.get("libraries", {}).get("streamav-utils") for run in runs))):
-        days = {run["scored_at"][:10] for run in runs if "scored_at" in run}
-        if not days:  # format 1 holds no date, so that of its table stands in
-            tables = [folder / "observations.parquet" for folder in study.folders]
-            days = {str(date.fromtimestamp(table.stat().st_mtime)) for table in tables}
+        days = migrate.scoring_days(runs, study.folders)
         when = min(days) if len(days) == 1 else f"{min(days)} to {max(days)}"
         notes.append(f"Scored with streamav-utils {versions} on {when}.")
     if len(imported := study.computed[study.computed["imported_from"] != ""]):
@@ -126,9 +124,9 @@ def samples(study: Study) -> list[str]:
         shared, reached = set.intersection(*own), set.union(*own)
         total = counted(judged["case_id"].nunique(), "case")
         note = f"A cap or quota stopped the judge, with {len(shared)} of {total} scored for every system."
-        # Only the cases in hand at the stop may be uneven. Format 1 was judged system by system.
+        # Only the cases in hand at the stop may be uneven.
         fair = len(reached - shared) <= max(2, len(shared) // 4) and all(
-            run["format_version"] > 1 for run in _runs(study)
+            map(migrate.judged_all_systems_together, _runs(study))
         )
         if shared and fair:
             note += (

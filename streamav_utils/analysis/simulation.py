@@ -17,7 +17,7 @@ import pandas as pd
 
 from streamav_utils.errors import Status
 from streamav_utils.metrics.table import METRICS
-from streamav_utils.observations import OBSERVATION_TYPES, with_all_columns
+from streamav_utils.observations import OBSERVATION_TYPES, UNMARKED
 
 SIMULATED = "simulated"
 ENTITY_EFFECT = {"Single": 0.0, "Multi": -0.15, "Dense": -0.4}
@@ -96,9 +96,9 @@ def simulate_results(
         status=scored.map({True: Status.COMPUTED.value, False: Status.NOT_APPLICABLE.value}),
         reason=scored.map({True: "", False: "the update was not achieved, or its source not established"}),
         evaluator=SIMULATED,
-        paper_protocol=False,
+        **UNMARKED,
     )
-    return rollouts, with_all_columns(observations)[list(OBSERVATION_TYPES)].astype(OBSERVATION_TYPES)
+    return rollouts, observations[list(OBSERVATION_TYPES)].astype(OBSERVATION_TYPES)
 
 
 def _scenario(number: int, generator: np.random.Generator) -> dict[str, Any]:

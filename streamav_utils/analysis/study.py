@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from streamav_utils.analysis.comparison import compare_pairs, from_both_sides
@@ -19,11 +18,9 @@ from streamav_utils.messages import some
 from streamav_utils.metrics import case_scores
 from streamav_utils.metrics.aggregate import on_track
 from streamav_utils.metrics.events import LASTING_S, searched
-from streamav_utils.metrics.following import UNSEEN
 from streamav_utils.metrics.shared_picture import PICTURE_METRICS
 from streamav_utils.metrics.table import METRICS, Metric, select_metrics
-from streamav_utils.observations import with_all_columns
-from streamav_utils.store import Results, load_results
+from streamav_utils.store import Results, load_results, migrate
 from streamav_utils.store.pooling import Comparable, comparable, setting
 
 _OFFICIAL_PER_TRACK = {"interactive": 160, "progressive": 160}
@@ -55,7 +52,6 @@ class Study:
     correction: str = "metric"
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "observations", with_all_columns(self.observations))
         if self.shared.conflicts:
             raise InputError(*dict.fromkeys(self.shared.conflicts.values()))
 
@@ -298,17 +294,8 @@ def load_study(
     if metrics is not None and not kept.all():
         filters.append(f"the measures {some(wanted)}")
     selection = f"Filtered to {' and '.join(filters)}; the results hold more." if filters else ""
-    observations = _without_missed_updates(observations[kept])
+    observations = migrate.without_missed_updates(observations[kept])
     return Study(cases, observations, paths, metrics is not None, table, results, selection, correction)
-
-
-def _without_missed_updates(observations: pd.DataFrame) -> pd.DataFrame:
-    """Unscore UpdateSeen's zeros, which were earlier releases' guesses."""
-    observations, outcome = observations.copy(), ["value", "status", "reason"]
-    unseen = (observations["metric"] == "UpdateSeen") & (observations["value"] == 0)
-    unseen |= observations["reason"] == "the update was not seen"
-    observations.loc[unseen, outcome] = np.nan, Status.NOT_APPLICABLE.value, UNSEEN
-    return observations
 
 
 def _known_systems(names: Iterable[object], present: list[str]) -> list[str]:

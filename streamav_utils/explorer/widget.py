@@ -17,7 +17,7 @@ from streamav_utils.messages import some
 from streamav_utils.metrics import rollout_scores
 from streamav_utils.metrics.events import FAILURE_MODES, searched
 from streamav_utils.metrics.table import METRICS, Metric
-from streamav_utils.observations import ROLLOUT, with_all_columns
+from streamav_utils.observations import ROLLOUT
 from streamav_utils.rollouts import split_step
 from streamav_utils.store import Results, load_results
 from streamav_utils.store.pooling import comparable
@@ -68,7 +68,7 @@ class Explorer:
 
         blank = {"failure_mode": "", "metric": "", "note": "", "lasting": False}
         events = results.failures.reindex(columns=list(_EVENT_TYPES)).fillna(blank).astype(_EVENT_TYPES)
-        cases, observations = results.cases, with_all_columns(results.observations)
+        cases, observations = results.cases, results.observations
         filters = []
         if systems is not None:
             kept = [_known("system", name, set(cases["model_id"])) for name in _listed(systems)]

@@ -10,6 +10,8 @@ from streamav_utils import metrics
 from streamav_utils.errors import UNSCORED, Status
 from streamav_utils.longav.formulas import audio_score, balanced_score
 from streamav_utils.longav.table import BY_DURATION, TASKS, TOTAL_OF, metric_table
+from streamav_utils.observations import UNMARKED
+from streamav_utils.store.pooling import comparable
 
 _ROLLOUT = ["model_id", "track", "case_id", "seed"]
 _TOTALS = {"Balanced": balanced_score, "Audio": audio_score}
@@ -58,7 +60,8 @@ def _total(name: str, parts: list[dict[str, Any]]) -> dict[str, Any]:
 
 def case_scores(observations: pd.DataFrame) -> pd.DataFrame:
     """`rollout_scores`, averaged over each case's seeds. `track` is the task."""
-    return in_order(metrics.case_scores(rollout_scores(observations)), "model_id", "track", "case_id")
+    rows = rollout_scores(observations).assign(**UNMARKED)
+    return in_order(metrics.case_scores(rows), "model_id", "track", "case_id")
 
 
 def shared_scores(cases: pd.DataFrame, observations: pd.DataFrame) -> pd.DataFrame:
@@ -68,9 +71,13 @@ def shared_scores(cases: pd.DataFrame, observations: pd.DataFrame) -> pd.DataFra
     """
     keys = [*_ROLLOUT, "metric"]
     evaluators = observations.dropna(subset="value").groupby(keys)["evaluator"].first()
-    rows = rollout_scores(observations).join(evaluators, on=keys).assign(part="whole", end_s=math.nan)
+    rows = (
+        rollout_scores(observations)
+        .join(evaluators, on=keys)
+        .assign(part="whole", end_s=math.nan, **UNMARKED)
+    )
     by_task = [own for _, own in rows.groupby("track")] or [rows]
-    tasks = (metrics.comparable(cases, own, timed=False) for own in by_task)
+    tasks = (comparable(cases, own, timed=False) for own in by_task)
     return in_order(pd.concat(task.noted(task.scores) for task in tasks), "model_id", "track", "case_id")
 
 

@@ -6,7 +6,6 @@ import pandas as pd
 
 from streamav_utils.errors import FAULTS, UNSCORED, InputError, Status
 from streamav_utils.metrics.table import METRICS, OFFICIAL
-from streamav_utils.observations import with_all_columns
 
 _CASE = ["model_id", "track", "case_id"]
 _COMPUTED = Status.COMPUTED.value
@@ -19,7 +18,7 @@ def rollout_scores(observations: pd.DataFrame) -> pd.DataFrame:
     Parts that do not apply are left out. A part that failed leaves the rollout unscored, since a mean
     of the rest would be over a different stretch of time than other rollouts' means.
     """
-    observations, keys = with_all_columns(observations), [*_CASE, "seed", "metric"]
+    keys = [*_CASE, "seed", "metric"]
     status, asked = observations["status"], observations["asked"]
     reasons = observations["reason"]
     if "detail" in observations:  # of a computed part's remarks, only flags describe the whole

@@ -9,7 +9,7 @@ import pandas as pd
 
 from streamav_utils.metrics.detectors.events import grade, runs
 from streamav_utils.metrics.table import DIAGNOSTICS, family
-from streamav_utils.observations import ROLLOUT, series_table, with_all_columns
+from streamav_utils.observations import ROLLOUT, series_table
 from streamav_utils.timeline import PAPER_INTERVAL_S, split
 
 LASTING_S = 2.0
@@ -124,7 +124,7 @@ def searched(observations: pd.DataFrame, events: pd.DataFrame) -> pd.DataFrame:
     Only these may count as free of failures.
     """
     rows = observations[observations["metric"].isin(searching_metrics(events))]
-    rows = with_all_columns(rows[rows["status"] == "computed"])
+    rows = rows[rows["status"] == "computed"]
     tables = [rows.loc[~_guessed(rows), ROLLOUT], *([events[ROLLOUT]] if len(events) else [])]
     return pd.concat(tables).drop_duplicates(ignore_index=True)
 
@@ -135,7 +135,7 @@ def _guessed(rows: pd.DataFrame) -> pd.Series:
 
 
 def _rows(observations: pd.DataFrame) -> list[_Record]:
-    computed = with_all_columns(observations[observations["status"] == "computed"])
+    computed = observations[observations["status"] == "computed"]
     records = computed.assign(guessed=_guessed(computed)).to_dict("records")
     return [row | {"detail": json.loads(row.get("detail") or "{}")} for row in records]
 

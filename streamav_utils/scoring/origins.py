@@ -13,7 +13,8 @@ from streamav_utils.media import probe
 from streamav_utils.messages import warn
 from streamav_utils.rollouts import Rollout
 from streamav_utils.store import Store
-from streamav_utils.store.records import Record, read_records
+from streamav_utils.store.folder import read_records
+from streamav_utils.store.records import Record
 
 
 def follow_source(store: Store, source: Path, systems: dict[str, list[Rollout]], probed: Cache) -> None:

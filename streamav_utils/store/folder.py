@@ -1,7 +1,6 @@
 """Writing a results folder: one record for each rollout, and the tables that are merged from them."""
 
-import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
@@ -15,15 +14,14 @@ from filelock import FileLock
 
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError
-from streamav_utils.files import read_json
+from streamav_utils.files import read_json, safe_name
 from streamav_utils.metrics import case_scores
 from streamav_utils.metrics.aggregate import leaderboard
-from streamav_utils.metrics.events import find_events, searched
 from streamav_utils.metrics.shared_picture import mark_shared, shared_pictures
 from streamav_utils.metrics.table import METRICS, Metric
-from streamav_utils.observations import ROLLOUT, Evaluation, observation_table, typed_table, with_all_columns
+from streamav_utils.observations import ROLLOUT, Evaluation, observation_table, typed_table
 from streamav_utils.rollouts import Rollout
-from streamav_utils.store import staleness, tables
+from streamav_utils.store import migrate, staleness, tables
 from streamav_utils.store.history import History, changes
 from streamav_utils.store.pooling import comparable
 from streamav_utils.store.records import (
@@ -35,8 +33,6 @@ from streamav_utils.store.records import (
     case_row,
     cited,
     observations_of,
-    read_record,
-    read_records,
     read_series,
     rollout_file,
 )
@@ -46,6 +42,21 @@ _LIBRARIES = (
     *("open-clip-torch", "timm", "dreamsim", "audiobox-aesthetics", "google-genai", "openai"),
 )
 _PUBLISHED = ("cases.parquet", "observations.parquet", "case_scores.csv", "leaderboard.csv")
+
+
+def read_record(path: Path) -> Record | None:
+    """Return the record in a file, or None if the file is missing, damaged or not a record of that name."""
+    try:
+        record = migrate.parse_record(read_json(path))
+        return record if record.file(path.parents[2]) == path else None
+    except (KeyError, TypeError, ValueError, AttributeError):
+        return None
+
+
+def read_records(folder: Path, model_id: str | None = None) -> Iterator[Record]:
+    """Return the readable records of a results folder, or of one system in it."""
+    system = "*" if model_id is None else safe_name(model_id)
+    return filter(None, map(read_record, sorted(folder.glob(f"records/{system}/[!.]*.json"))))
 
 
 def write_tables(
@@ -112,7 +123,7 @@ class Store:
                 stays = record.imported_from or record.file(self.folder) in present
                 if not stays and record.case["protocol"] != parameters["protocol"]:
                     self._retire(record, "scored under other settings, and not in this run")
-            if facts["format_version"] == 1:
+            if facts["format_version"] < tables.FORMAT_VERSION:
                 self._unpublished.touch()
             facts["metrics"] |= parameters.get("definitions", {})
             internal = ("reads", "settings", "definitions")
@@ -135,7 +146,7 @@ class Store:
         new = staleness.new_record(evaluation, parameters)
         with self.lock:
             old = self.record(evaluation.rollout)
-            old = old and staleness.upgraded(old, parameters)
+            old = old and migrate.with_dependencies(old, parameters)
             return self._merge(old, new, evaluation.series, evaluation.verdicts)
 
     def _merge(
@@ -148,7 +159,7 @@ class Store:
         if curves is not None:
             stored = read_series(record.file(self.folder, "series"))
             series = _merged_series(stored, curves, old, merged)
-            record.events = _events(record, series)
+            record.find_events(series)
         known = read_json(record.file(self.folder, "verdicts"))
         keys = cited(record.rows)
         # A paid verdict whose score did not come about is kept too, for the next run.
@@ -166,7 +177,7 @@ class Store:
         """Store another tool's scores, named in their `imported_from`, and publish. `cases` gives prompts."""
         known = {case.case_id: case for case in cases}
         groups: dict[tuple[str, ...], list[Row]] = {}
-        for row in as_rows(with_all_columns(observations)):
+        for row in as_rows(observations):
             groups.setdefault(tuple(row[name] for name in (*ROLLOUT, "imported_from")), []).append(row)
         with self.lock:
             facts = self._facts()
@@ -192,8 +203,8 @@ class Store:
             protocols = {r.case["model_id"]: r.case["protocol"] for r in records if not r.imported_from}
             for record in records:
                 current = read_record(record.file(self.folder))
-                if current and not (current.inputs and record.inputs) and not record.imported_from:
-                    self._retire(current, "restored over")  # format 1 does not say what would still hold
+                if current and (migrate.is_format_1(current) or migrate.is_format_1(record)):
+                    self._retire(current, "restored over")  # nothing says which scores would still hold
                     current = None
                 curves = None if record.imported_from else read_series(record.file(kept, "series"))
                 self._merge(current, record, curves, read_json(record.file(kept, "verdicts")))
@@ -236,9 +247,7 @@ class Store:
                     observations_of(record for record in records if not record.imported_from),
                     [imported],
                 )
-                for record in records:
-                    if not (record.inputs or record.imported_from):  # format 1 stored only some events
-                        record.events = _events(record, read_series(record.file(self.folder, "series")))
+                migrate.complete_events(records, self.folder)
                 looked = [record for record in records if record.events is not None]
                 events = [
                     {name: r.case[name] for name in ROLLOUT} | e for r in looked for e in r.events or ()
@@ -258,9 +267,7 @@ class Store:
         with suppress(FileNotFoundError, ValueError):
             cases = as_rows(pd.read_parquet(self.folder / "cases.parquet"))
             if orphans := [case for case in cases if tuple(case[name] for name in ROLLOUT) not in known]:
-                rows = with_all_columns(pd.read_parquet(self.folder / "observations.parquet")).groupby(
-                    ROLLOUT
-                )
+                rows = tables.read_observations(self.folder).groupby(ROLLOUT)
                 for case in orphans:
                     whose = tuple(case[name] for name in ROLLOUT)
                     record = Record(case, as_rows(rows.get_group(whose)) if whose in rows.groups else [])
@@ -280,21 +287,11 @@ def _library_versions() -> dict[str, str]:
 def _merged_series(
     stored: pd.DataFrame, new: pd.DataFrame, old: Record | None, merged: staleness.Merged
 ) -> pd.DataFrame:
-    """Each curve goes with its metric. Format 1 named no owners: such a curve stays while any older score does."""
+    """Return a rollout's curves after a merge, in which each curve stays or goes with its metric's score."""
     signals = merged.record.signals
-    owned = {name for names in (old.signals.values() if old else ()) for name in names}
     staying = {name for metric, names in signals.items() if metric not in merged.fresh for name in names}
-    if set(merged.record.scored()) - merged.fresh:
-        staying |= {name for name in set(stored["signal"]) - owned if name.split("-")[0] not in merged.lost}
+    staying |= migrate.ownerless_signals(stored, old, merged)
     if signals:
         new = new[new["signal"].isin([name for metric in merged.fresh for name in signals.get(metric, ())])]
     older = stored[stored["signal"].isin(staying - set(new["signal"]))]
     return pd.concat([older, new]).sort_values("signal", kind="stable", ignore_index=True)
-
-
-def _events(record: Record, series: pd.DataFrame) -> list[Row] | None:
-    """None where no metric looked for any."""
-    observations = observations_of([record])
-    events = find_events(observations, series)
-    looked = len(events) or len(searched(observations, events))
-    return json.loads(events.to_json(orient="records")) if looked else None

@@ -12,11 +12,11 @@ from streamav_utils.errors import Status
 from streamav_utils.messages import some
 from streamav_utils.metrics import system_scores
 from streamav_utils.metrics.aggregate import case_scores, on_track
-from streamav_utils.observations import ROLLOUT, with_all_columns
+from streamav_utils.observations import ROLLOUT
+from streamav_utils.store import migrate
 from streamav_utils.timeline import TOLERANCE_S
 
 UNSHARED = "left out, since the systems do not all have it for the same prompts and stretch of time"
-SUPERSEDED = "scored by an earlier method that guessed; score this system again"
 _REDUCED = "over only the cases and time that the systems share"
 APART = "not compared, since the videos differ too much from other systems' in length, prompts or cases"
 
@@ -82,9 +82,8 @@ def comparable(cases: pd.DataFrame, observations: pd.DataFrame, *, timed: bool =
     Where systems differ, the version that most of them have is kept. Without `timed`, lengths do not
     matter, as where a script's events are scaled to fit each video.
     """
-    cases, rows = cases.reset_index(drop=True), with_all_columns(observations).reset_index(drop=True)
-    if rows["evaluator"].eq("region-bands").any():
-        rows = _unscored(rows, rows["evaluator"] == "onset-motion", SUPERSEDED, Status.UNAVAILABLE)
+    cases, rows = cases.reset_index(drop=True), observations.reset_index(drop=True)
+    rows = _unscored(rows, migrate.superseded(rows), migrate.SUPERSEDED, Status.UNAVAILABLE)
     conflicts = _conflicts(cases, rows)
     rows = _unscored(rows, rows["metric"].isin(conflicts), "scored in different ways", Status.UNAVAILABLE)
     same_prompts = _same_prompts(cases, timed)
@@ -157,10 +156,7 @@ def _conflicts(cases: pd.DataFrame, rows: pd.DataFrame) -> dict[str, str]:
         )
         return dict.fromkeys(rows["metric"].unique(), problem)
     used = rows.loc[rows["status"] == Status.COMPUTED, [*_KEY, "evaluator"]].drop_duplicates()
-    # A user's metric that names a checkpoint says what its digest was in format 2's first scores.
-    renamed = rows["depends_on"].drop_duplicates().str.extract(r'"code": ?"(\w+)", ?"was (\w+)"').dropna()
-    for now, earlier in renamed.drop_duplicates().itertuples(index=False):
-        used["evaluator"] = used["evaluator"].str.replace(earlier, now)
+    used["evaluator"] = migrate.with_present_digests(used["evaluator"], rows["depends_on"])
     conflicts = {}
     for metric, own in used[used.groupby("metric")["evaluator"].transform("nunique") > 1].groupby("metric"):
         uses = "; ".join(f"{name} ({some(users['model_id'])})" for name, users in own.groupby("evaluator"))

@@ -1,21 +1,21 @@
 """A rollout's record, and the files that hold it."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from streamav_utils.files import atomic, read_json, safe_name, write_json, write_text
+from streamav_utils.files import atomic, safe_name, write_json, write_text
+from streamav_utils.metrics.events import find_events, searched
 from streamav_utils.observations import (
     OBSERVATION_TYPES,
     ROLLOUT,
     SERIES_TYPES,
     Evaluation,
     typed_table,
-    with_all_columns,
 )
 
 CASE_TYPES = {
@@ -59,6 +59,13 @@ class Record:
         model_id, case_id, seed = (self.case[name] for name in ROLLOUT)
         return rollout_file(folder, kind, model_id, case_id, f"{seed} {self.imported_from}".removesuffix(" "))
 
+    def find_events(self, series: pd.DataFrame) -> None:
+        """Set `events` from the rows and the rollout's curves, or to None if no event detector ran."""
+        observations = observations_of([self])
+        events = find_events(observations, series)
+        looked = len(events) or len(searched(observations, events))
+        self.events = json.loads(events.to_json(orient="records")) if looked else None
+
     def write(self, folder: Path, series: pd.DataFrame | None = None, verdicts: Row | None = None) -> None:
         """The record goes last, so that it never cites a curve or verdict that is not there."""
         if series is not None and (len(series) or self.file(folder, "series").exists()):
@@ -73,27 +80,6 @@ class Record:
 def rollout_file(folder: Path, kind: str, model_id: str, case_id: str, seed: str) -> Path:
     suffix = "parquet" if kind == "series" else "json"
     return folder / kind / safe_name(model_id) / f"{safe_name(f'{case_id} {seed}')}.{suffix}"
-
-
-def read_record(path: Path) -> Record | None:
-    """None for a missing or damaged record, which is scored again, and for any file that is not a record."""
-    fields = read_json(path)
-    try:
-        columns = fields.pop("observations")
-        if "flag" in columns:
-            rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        else:
-            rows = as_rows(with_all_columns(pd.DataFrame(columns)))
-            del fields["fingerprint"]
-        record = Record(rows=rows, **fields)
-        return record if record.file(path.parents[2]) == path else None
-    except (KeyError, TypeError, ValueError, AttributeError):
-        return None
-
-
-def read_records(folder: Path, model_id: str | None = None) -> Iterator[Record]:
-    system = "*" if model_id is None else safe_name(model_id)
-    return filter(None, map(read_record, sorted(folder.glob(f"records/{system}/[!.]*.json"))))
 
 
 def read_series(path: Path) -> pd.DataFrame:

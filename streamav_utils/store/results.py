@@ -11,13 +11,12 @@ from streamav_utils.errors import InputError
 from streamav_utils.files import read_json
 from streamav_utils.inputs import listed, respellings
 from streamav_utils.messages import warn
-from streamav_utils.metrics.events import all_events
 from streamav_utils.metrics.shared_picture import SHARED_PICTURE, mark_shared, shared_pictures
 from streamav_utils.metrics.table import METRICS, Metric
-from streamav_utils.observations import ROLLOUT, with_all_columns
-from streamav_utils.store import Store
+from streamav_utils.observations import ROLLOUT
+from streamav_utils.store import Store, migrate
 from streamav_utils.store.records import EVENT_COLUMNS, observations_of, read_series, rollout_file
-from streamav_utils.store.tables import definitions, join_imported, read_facts
+from streamav_utils.store.tables import definitions, join_imported, read_facts, read_observations
 
 
 @dataclass(frozen=True)
@@ -42,11 +41,8 @@ class Results:
     @cached_property
     def failures(self) -> pd.DataFrame:
         """The `events` that count against a system."""
-        events = mark_shared(self.events, self.shared_pictures)
-        facts = events.reindex(columns=["metric", "failure_mode"])
-        # Stored results may hold events of updates that were not seen, most of which are false.
-        guessed = facts["metric"].isin(["UpdateSeen", "UpdateDelay"])
-        return events[~guessed & (facts["failure_mode"] != SHARED_PICTURE)]
+        events = migrate.without_guessed_events(mark_shared(self.events, self.shared_pictures))
+        return events[events.reindex(columns=["failure_mode"])["failure_mode"] != SHARED_PICTURE]
 
     def _file(self, kind: str, model_id: str, case_id: str, seed: str) -> Path:
         cases = self.cases
@@ -114,7 +110,7 @@ def _load(folder: Path, kind: type[Store]) -> Results:
         kind(folder).publish()
     try:
         cases = pd.read_parquet(folder / "cases.parquet").assign(folder=str(folder))
-        observations = with_all_columns(pd.read_parquet(folder / "observations.parquet"))
+        observations = read_observations(folder)
     except (FileNotFoundError, NotADirectoryError, ValueError):
         raise InputError(
             f"{folder} holds no readable results; `streamav score SOURCE --out` writes them"
@@ -125,7 +121,6 @@ def _load(folder: Path, kind: type[Store]) -> Results:
             done = f"{found.get(name, 0)} of {system['rollouts']}"
             warn(f"only {done} of {name}'s videos are scored yet; score again to finish")
     events = optional("events.parquet", pd.DataFrame(columns=EVENT_COLUMNS))
-    if facts["format_version"] == 1 and (folder / "records").is_dir():  # it stored only some events
-        events = all_events(observations, lambda *whose: read_series(rollout_file(folder, "series", *whose)))
+    events = migrate.events_table(folder, facts, observations, events)
     imported = optional("imported.parquet", observations_of([]))
     return Results(cases, observations, events, METRICS | definitions(facts), imported)

@@ -8,7 +8,7 @@ from typing import Any
 from streamav_utils.cases import Case, Update
 from streamav_utils.errors import FAULTS, Status
 from streamav_utils.files import digest
-from streamav_utils.observations import OBSERVATION_TYPES, Evaluation, with_all_columns
+from streamav_utils.observations import OBSERVATION_TYPES, Evaluation
 from streamav_utils.rollouts import ChunkLayout, Rollout, Runtime
 from streamav_utils.store.records import Record, Row, as_rows, case_row
 
@@ -16,12 +16,12 @@ from streamav_utils.store.records import Record, Row, as_rows, case_row
 def new_record(evaluation: Evaluation, parameters: dict[str, Any]) -> Record:
     """`parameters` gives the run's `settings` by name, and for each metric the inputs that it `reads`."""
     rollout, case = evaluation.rollout, case_row(evaluation, parameters, False)
-    inputs = _settings(parameters)
+    inputs = setting_digests(parameters)
     if evaluation.media:
-        inputs |= _case_inputs(case) | {name: digest(value)[:8] for name, value in evaluation.inputs.items()}
+        inputs |= case_digests(case) | {name: digest(value)[:8] for name, value in evaluation.inputs.items()}
     rows = [
-        row | {"depends_on": _depends_on(row["metric"], inputs, parameters, _rests_on([row]))}
-        for row in as_rows(with_all_columns(evaluation.observations)[list(OBSERVATION_TYPES)])
+        row | {"depends_on": depends_on(row["metric"], inputs, parameters, _rests_on([row]))}
+        for row in as_rows(evaluation.observations[list(OBSERVATION_TYPES)])
     ]
     given = {
         "duration_s": rollout.case.duration_s,
@@ -31,24 +31,12 @@ def new_record(evaluation: Evaluation, parameters: dict[str, Any]) -> Record:
     return Record(case, rows, parameters["source"], inputs, evaluation.signals, given)
 
 
-def upgraded(record: Record, parameters: dict[str, Any]) -> Record:
-    """A format 1 record with its dependencies, of which it kept one digest for all the settings."""
-    if record.inputs or record.imported_from:
-        return record
-    inputs = _settings(parameters)
-    if record.case["protocol"] != parameters["protocol"]:
-        inputs = dict.fromkeys(inputs, "earlier")
-    inputs |= _case_inputs(record.case) if record.case["content_hash"] else {}
-    rows = [row | {"depends_on": _depends_on(row["metric"], inputs, parameters)} for row in record.rows]
-    return replace(record, rows=rows, inputs=inputs)
-
-
-def _settings(parameters: dict[str, Any]) -> dict[str, str]:
+def setting_digests(parameters: dict[str, Any]) -> dict[str, str]:
     settings = parameters.get("settings", {"settings": parameters["protocol"]})
     return {name: digest(value)[:8] for name, value in settings.items()}
 
 
-def _case_inputs(case: Row) -> dict[str, str]:
+def case_digests(case: Row) -> dict[str, str]:
     updates = [update | {"taxonomy": None} for update in json.loads(case["updates"])]
     values = {
         "video": case["content_hash"],
@@ -62,7 +50,7 @@ def _case_inputs(case: Row) -> dict[str, str]:
     return {name: digest(value)[:8] for name, value in values.items()}
 
 
-def _depends_on(
+def depends_on(
     metric: str, inputs: dict[str, str], parameters: dict[str, Any], read: dict[str, str] | None = None
 ) -> str:
     """`read` is what a user's code read to make the row."""
@@ -88,10 +76,6 @@ def with_stored_inputs(rollout: Rollout, record: Record) -> Rollout:
         rollout = replace(rollout, runtime=Runtime(**timing))
     if rollout.chunks is None and rollout.boundaries_s is None:
         layout, listed = record.given.get("chunks"), record.given.get("boundaries_s")
-        if not record.given:  # format 1 kept only the times, rounded
-            usual = rollout.boundaries(stored["fps"], stored["duration_s"])
-            times = json.loads(stored["boundaries"])
-            listed = times if times and (usual is None or usual.round(4).tolist() != times) else None
         boundaries_s = None if listed is None else tuple(listed)
         rollout = replace(rollout, chunks=layout and ChunkLayout(**layout), boundaries_s=boundaries_s)
     return replace(rollout, case=case, step=stored["step"] if rollout.step is None else rollout.step)

@@ -12,6 +12,7 @@ from streamav_utils.inputs import write_csv
 from streamav_utils.metrics.table import Metric
 from streamav_utils.observations import ROLLOUT
 from streamav_utils.own_files import OwnFiles
+from streamav_utils.store import migrate
 from streamav_utils.store.records import EVENT_COLUMNS, Row, write_parquet
 
 FORMAT_VERSION = 2
@@ -51,6 +52,10 @@ def definitions(facts: Row) -> dict[str, Metric]:
         name: Metric(**{k: tuple(v) if isinstance(v, list) else v for k, v in stored.items() if k in known})  # type: ignore[arg-type]
         for name, stored in facts["metrics"].items()
     }
+
+
+def read_observations(folder: Path) -> pd.DataFrame:
+    return migrate.with_all_columns(pd.read_parquet(folder / "observations.parquet"))
 
 
 def write_own_csv(table: pd.DataFrame, path: Path, folder: Path) -> None:

@@ -8,13 +8,15 @@ from streamav_utils.errors import InputError, MediaError
 from streamav_utils.metrics import case_scores, system_scores
 from streamav_utils.metrics.aggregate import leaderboard
 from streamav_utils.metrics.table import OFFICIAL, select_metrics
+from streamav_utils.observations import UNMARKED
 from streamav_utils.timeline import build_timeline
 
 
 def observations(*rows):
     """Rows of (case, seed, value or status)."""
     return pd.DataFrame(
-        {
+        UNMARKED
+        | {
             "model_id": "m",
             "track": "progressive",
             "case_id": case,
@@ -109,5 +111,5 @@ def test_no_observations_give_no_scores():
 
 def test_the_judges_reason_explains_a_case_that_does_not_apply():
     rows = observations(("a", "0", "not_applicable"), ("a", "0", "not_applicable"))
-    rows = rows.assign(reason=["independent", "not established"], detail=["{}", '{"verdicts": ["key"]}'])
+    rows = rows.assign(reason=["independent", "not established"], asked=[False, True])
     assert case_scores(rows)["reason"].tolist() == ["not established"]

@@ -10,10 +10,12 @@ from streamav_utils.metrics.events import FAILURE_MODES, KINDS, all_events, find
 from streamav_utils.observations import series_table
 
 
-def row(metric, value, start_s=0, end_s=30, evaluator="gemini", status="computed", **detail):
+def row(metric, value, start_s=0, end_s=30, evaluator="gemini", status="computed", flag="", **detail):
     fields = {"metric": metric, "value": value, "start_s": start_s, "end_s": end_s, "status": status}
     whose = {"model_id": "a", "case_id": detail.pop("case_id", "x"), "seed": "0"}
-    return fields | whose | {"evaluator": evaluator, "reason": "why", "detail": json.dumps(detail)}
+    return (
+        fields | whose | {"evaluator": evaluator, "reason": "why", "flag": flag, "detail": json.dumps(detail)}
+    )
 
 
 def intervals(metric, values, **fields):

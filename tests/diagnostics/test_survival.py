@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from streamav_utils.analysis.survival import first_failures, plot_survival, survival_curves, survival_summary
 
 CASES = pd.DataFrame({"model_id": "a", "case_id": ["x", "y", "z"], "seed": "0", "scored_s": 60.0})
-OBSERVATIONS = CASES.assign(metric="Freeze", status=["computed", "computed", "generation_failure"])
+OBSERVATIONS = CASES.assign(metric="Freeze", flag="", status=["computed", "computed", "generation_failure"])
 
 
 def rollouts(name, times_s, failed):

@@ -11,6 +11,7 @@ from pytest import approx
 
 from streamav_utils.errors import InputError
 from streamav_utils.longav import human, results
+from streamav_utils.observations import UNMARKED
 from streamav_utils.store import Results
 
 SIX = {"VQA": 0.9, "VQ": 3.5, "Cont": 4, "Trans": 4.25, "Hol": 3, "TVAlign": 0.61}
@@ -26,7 +27,7 @@ def observed(*rows):
         "start_s": 0,
         "end_s": 1,
     }
-    return pd.DataFrame([usual | {"status": "computed", "reason": ""} | row for row in rows])
+    return pd.DataFrame([UNMARKED | usual | {"status": "computed", "reason": ""} | row for row in rows])
 
 
 def whole(values, **whose):

@@ -14,7 +14,7 @@ from support.videos import write_video
 from streamav_utils.cli import main
 from streamav_utils.inputs import case_record, load_rollouts
 from streamav_utils.metrics.table import OFFICIAL
-from streamav_utils.observations import OBSERVATION_TYPES, typed_table, with_all_columns
+from streamav_utils.observations import OBSERVATION_TYPES, UNMARKED, typed_table
 from streamav_utils.rollouts import Rollout, Runtime
 from streamav_utils.store.records import CASE_TYPES, case_row
 
@@ -48,12 +48,12 @@ def complete(tmp_path_factory):
     cases = typed_table(rows, CASE_TYPES).assign(scored_s=180.0)
     shared = {"part": "1", "status": "computed", "reason": "", "evaluator": "model fp32", "detail": "{}"}
     observations = [
-        row | shared | {"metric": name, "value": 1 + (row["track"] == "interactive")}
+        UNMARKED | row | shared | {"metric": name, "value": 1 + (row["track"] == "interactive")}
         for row in rows
         for name, metric in OFFICIAL.items()
         if metric.track in ("both", row["track"])
     ]
-    return folder, cases, typed_table(with_all_columns(pd.DataFrame(observations)), OBSERVATION_TYPES)
+    return folder, cases, typed_table(observations, OBSERVATION_TYPES)
 
 
 class Study:

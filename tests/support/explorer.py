@@ -6,7 +6,12 @@ import numpy as np
 import pandas as pd
 
 from streamav_utils.files import write_json
-from streamav_utils.observations import OBSERVATION_TYPES, series_table, typed_table, with_all_columns
+from streamav_utils.observations import (
+    OBSERVATION_TYPES,
+    UNMARKED,
+    series_table,
+    typed_table,
+)
 from streamav_utils.store.folder import write_tables
 from streamav_utils.store.records import CASE_TYPES, rollout_file as _rollout_file
 
@@ -36,6 +41,7 @@ def rollout(model_id, case_id, seed="0", *, video=None, scores=None, events=(), 
             value, reason = item if isinstance(item, tuple) else (item, "")
             observations.append(
                 whose
+                | UNMARKED
                 | {
                     "track": "progressive",
                     "metric": metric,
@@ -47,8 +53,7 @@ def rollout(model_id, case_id, seed="0", *, video=None, scores=None, events=(), 
                     "reason": "corrupt_media: unreadable" if value is None else reason,
                     "evaluator": "made up for a test",
                     "detail": json.dumps({"verdicts": ["key"]} if reason else {}),
-                    "paper_protocol": False,
-                    "flag": "",
+                    "asked": bool(reason),
                 }
             )
     row = whose | {
@@ -79,7 +84,7 @@ def write_results(folder, *rollouts):
     write_tables(
         folder,
         typed_table(list(cases), CASE_TYPES),
-        typed_table(with_all_columns(pd.DataFrame(sum(observations, []))), OBSERVATION_TYPES),
+        typed_table(sum(observations, []), OBSERVATION_TYPES),
         pd.DataFrame(sum(events, [])) if any(events) else None,
     )
     for case in cases[:20]:

@@ -9,7 +9,7 @@ import pandas as pd
 from streamav_utils.analysis.simulation import simulate_results
 from streamav_utils.analysis.study import Study
 from streamav_utils.files import bundled
-from streamav_utils.observations import OBSERVATION_TYPES, with_all_columns
+from streamav_utils.observations import OBSERVATION_TYPES, UNMARKED
 from streamav_utils.store.folder import write_tables
 
 NOTEBOOKS = ("09_leaderboard", "10_temporal_evolution", "11_complexity", "12_human_alignment")
@@ -28,10 +28,11 @@ def rows(metric, values, model_id="a", case_id="c1", seed="0", track="progressiv
             "value": value,
         }
         | {"status": "evaluator_failure" if value is None else "computed", "reason": "", "evaluator": "e"}
-        | {"detail": "{}", "paper_protocol": False}
+        | {"detail": "{}"}
+        | UNMARKED
         for index, value in enumerate(values)
     ]
-    return with_all_columns(pd.DataFrame(table)).astype(OBSERVATION_TYPES)
+    return pd.DataFrame(table).astype(OBSERVATION_TYPES)
 
 
 def case_scores(metric, **systems):

@@ -40,7 +40,7 @@ def read_results(paths: Sequence[Path], options: Options) -> tuple[pd.DataFrame,
             found.problems.append(f"{path} does not hold {_WANTED}")
         else:
             passed_over.append(path.name)
-    theirs = official.read_records(chain(*records), found.problems)
+    theirs = official.read_scores(chain(*records), found.problems)
     if options.system and len(systems := {value.model_id for value in theirs}) > 1:
         found.problems.append(f"--system names one system, and these results hold {listed(sorted(systems))}")
     found.values += [replace(value, model_id=options.system or value.model_id) for value in theirs]

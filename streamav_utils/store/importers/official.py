@@ -56,7 +56,7 @@ def report_records(report: Record) -> list[Record]:
     return [*report.get("cases", ()), *report.get("instruction_drift_cases", ()), *detector]
 
 
-def read_records(records: Iterable[tuple[str, Record]], problems: list[str]) -> list[Value]:
+def read_scores(records: Iterable[tuple[str, Record]], problems: list[str]) -> list[Value]:
     """Values from records, each given with its place. A case's mean is used only where its parts are absent."""
     jobs: dict[tuple[str, str], tuple[int, Value]] = {}
     means: list[Value] = []
