@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks._measure import cpu_seconds
 from streamav_utils.analysis.simulation import simulate_results
-from streamav_utils.notebook.batch import run_notebook
+from streamav_utils.notebook.running import run_notebook
 from streamav_utils.store.folder import write_tables
 
 _NOTEBOOKS = ("09_leaderboard", "10_temporal_evolution", "11_complexity", "12_human_alignment")

@@ -25,7 +25,7 @@ def plan_rounds(
     baseline: str | None,
     margin: float | None = None,
 ) -> sequential.Plan:
-    """The rounds for these rollouts, with their cases in `order`. Raises `InputError` if nothing could be settled."""
+    """Return the plan of rounds, with the cases in `order`. Raise `InputError` if nothing could be settled."""
     margin = sequential.MARGIN if margin is None else margin
     systems = sorted({rollout.model_id for rollout in rollouts})
     tracks = {rollout.case.case_id: str(rollout.case.track) for rollout in rollouts}
@@ -67,12 +67,13 @@ def judge_until_settled(
     out: Path,
     score: Callable[[_Round], pd.DataFrame],
 ) -> bool:
-    """Judge the judged ones of `metrics`. False if a round could not be finished; the same call resumes it.
+    """Score the judged metrics round by round, and return whether every round was finished.
 
+    The same call resumes an unfinished round.
     `score` scores one round and returns its rollouts' stored observations. Every call starts from the
     first round, since verdicts that were paid for are not paid for again.
     """
-    _keep(plan, out)
+    _save_plan(plan, out)
     still_open = {system: set(plan.metrics) for system in plan.systems}
     scored = []
     for number, cases in enumerate(plan.rounds, start=1):
@@ -81,7 +82,7 @@ def judge_until_settled(
             (rollout, names)
             for rollout in rollouts
             if rollout.case.case_id in cases
-            and (names := _wanted(rollout, still_open[rollout.model_id], metrics, table))
+            and (names := _open_metrics(rollout, still_open[rollout.model_id], metrics, table))
         ]
         if not work:
             continue
@@ -90,7 +91,7 @@ def judge_until_settled(
             f"Round {number} of {len(plan.rounds)}: {len(cases)} cases, {count} of {plan.family} comparisons open."
         )
         scored.append(score(work))
-        if why := _unfinished(scored[-1], work):
+        if why := _why_unfinished(scored[-1], work):
             print(f"Round {number} is not finished: {why}. The same command resumes it.", file=sys.stderr)
             return False
         comparisons = sequential.settle(plan, pd.concat(scored, ignore_index=True), table)
@@ -112,7 +113,7 @@ def _print_verdicts(plan: sequential.Plan, observations: pd.DataFrame, table: Ma
     print(shown.to_string(index=False, float_format="{:.3f}".format, na_rep="–"))
 
 
-def _keep(plan: sequential.Plan, out: Path) -> None:
+def _save_plan(plan: sequential.Plan, out: Path) -> None:
     if sequential.load_plan(out) not in (None, plan):
         warn(
             "this folder was judged under another plan (baseline, margin, systems, metrics or cases). "
@@ -121,10 +122,10 @@ def _keep(plan: sequential.Plan, out: Path) -> None:
     OwnFiles(out).write(out / sequential.PLAN_FILE, plan.to_json())
 
 
-def _wanted(
+def _open_metrics(
     rollout: Rollout, still_open: set[str], metrics: Sequence[str], table: Mapping[str, Metric]
 ) -> list[str]:
-    """The open metrics of a rollout's track, and those that come with them."""
+    """Return the unsettled metrics of a rollout's track, and those that are judged in the same call."""
     return [
         name
         for name in metrics
@@ -134,14 +135,15 @@ def _wanted(
     ]
 
 
-def _unfinished(observations: pd.DataFrame, work: _Round) -> str:
-    """Why a round may not be looked at yet, or "". A judge that fails on everything must not use up the rounds."""
+def _why_unfinished(observations: pd.DataFrame, work: _Round) -> str:
+    """Return why a round's results cannot be tested yet, or "" if they can."""
     asked = {(rollout.model_id, rollout.case.case_id, name) for rollout, names in work for name in names}
     keys = pd.MultiIndex.from_frame(observations[["model_id", "case_id", "metric"]])
     rows = observations[keys.isin(asked)]
     failed = rows[rows["status"] == Status.EVALUATOR_FAILURE]
     if rows["stopped"].any():
         return rows.loc[rows["stopped"], "reason"].iloc[0].rstrip(".")
+    # A judge that fails on everything must not use up the rounds.
     if len(failed) > (rows["status"] == Status.COMPUTED).sum():
         return f"most of its questions failed ({failed['reason'].iloc[0]})"
     return ""

@@ -1,4 +1,8 @@
-"""The `streamav` command."""
+"""The `streamav` command.
+
+Each subcommand is a module here: its docstring is the help text, `add_arguments` declares its options, and `run`
+carries it out and returns the exit code.
+"""
 
 import argparse
 import importlib
@@ -26,12 +30,17 @@ _PROBLEMS_SHOWN = 50
 
 
 class _Parser(argparse.ArgumentParser):
+    """An argument parser that reports a mistake in one line, without the usage text."""
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}; see {self.prog} --help\n")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Exit 0 on success; 1 when something failed, with all other results written; 2 for unusable input."""
+    """Run a `streamav` command, and return its exit code.
+
+    That is 0 on success, 1 when something failed and all other results were written, and 2 for unusable input.
+    """
     words = list(sys.argv[1:] if argv is None else argv)
     parser = _Parser(prog="streamav", description="Evaluate streaming audio-video generators.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

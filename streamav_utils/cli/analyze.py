@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Print the findings, and run the analysis notebooks. Return 1 if one of them failed."""
     # Unusable input is refused here, before any notebook replaces part of an earlier report.
     study = load_study(args.results, args.systems, args.metrics, args.correction)
     baseline = None if args.baseline is None else study.system(args.baseline)

@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Generate the toy systems' videos, and run `streamav score` on them."""
     print("The toy systems are procedural animations, not generative models.")
     rollouts = args.out / "rollouts"
     cases = load_cases(bundled("params/scenarios/toy")).cases.values()

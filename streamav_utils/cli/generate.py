@@ -22,8 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Run the generation notebook, or print its plan. Return 1 if a case failed or was refused."""
     from streamav_utils import generation
-    from streamav_utils.notebook import batch
+    from streamav_utils.notebook.running import run_notebook
 
     parameters = {name: getattr(args, name) for name in ("system", "cases", "out", "track", "videos")}
     plan = generation.plan(**parameters)
@@ -31,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
         print("\n\n".join(filter(None, ["\n".join(plan.notes), plan.describe(), "\n".join(plan.to_fill_in)])))
         return 0
     plan.check()
-    batch.run_notebook("02_generate", parameters, plan.out / "02_generate.ipynb", show_output=True)
+    run_notebook("02_generate", parameters, plan.out / "02_generate.ipynb", show_output=True)
     counts = plan.status().status.value_counts()
     print(f"{plan.system.name}: " + ", ".join(f"{count} {state}" for state, count in counts.items()))
     if "made" in counts:

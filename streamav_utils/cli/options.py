@@ -13,19 +13,23 @@ from streamav_utils.timeline import PAPER_INTERVAL_S
 
 
 def names(text: str) -> list[str]:
+    """Return the names in a comma-separated list."""
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def seconds(text: str) -> float:
+    """Return a duration in seconds."""
+    # argparse puts this function's name in its message: "invalid seconds value".
     return parse_seconds(text)
 
 
 def dollars(text: str) -> float:
+    """Return an amount of money, written with or without `$`."""
     return float(text.removeprefix("$"))
 
 
 def chosen_profile(args: argparse.Namespace) -> Profile | None:
-    """The profile that was named or given a budget, or None for neither.
+    """Return the profile that `--profile` names, capped by `--max-cost`, or None if neither was given.
 
     The budget is the results folder's, so running the same command again does not spend it twice.
     """
@@ -36,6 +40,7 @@ def chosen_profile(args: argparse.Namespace) -> Profile | None:
 
 
 def switch_times(text: str) -> tuple[float, ...]:
+    """Return the increasing times, in seconds, in a list such as `30,60,90`."""
     times = tuple(map(parse_seconds, names(text)))
     if not all(before < after < math.inf for before, after in zip((0, *times), times, strict=False)):
         raise argparse.ArgumentTypeError("the times must be above 0 and increasing, like 30,60,90")
@@ -51,6 +56,7 @@ def _chunks(text: str) -> ChunkLayout:
 
 
 def add_scoring_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that say what is scored, with which profile, and at what cost at most."""
     add = parser.add_argument
     add("--profile", help="paper (the default), laptop, or a YAML file")
     add(
@@ -72,6 +78,7 @@ def add_scoring_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_source(parser: argparse.ArgumentParser) -> None:
+    """Add the argument that names the videos."""
     parser.add_argument(
         "source",
         type=Path,
@@ -81,6 +88,7 @@ def add_source(parser: argparse.ArgumentParser) -> None:
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that say where scoring runs, and what is reported after it."""
     add = parser.add_argument
     add("--cluster", type=Path, metavar="FILE", help="score in shards: see params/clusters")
     add("--no-report", action="store_true", help="write the tables and print the results, with no notebook")
@@ -88,6 +96,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_sampling_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options for judging only as many cases as a comparison needs."""
     add = parser.add_argument
     add(
         "--until-settled",

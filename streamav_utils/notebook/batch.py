@@ -1,4 +1,4 @@
-"""Running the notebooks on scored systems, through papermill."""
+"""Which notebooks run on scored results, and with what parameters."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from streamav_utils.errors import InputError
 from streamav_utils.files import digest, file_digest, safe_name
 from streamav_utils.metrics import table
-from streamav_utils.notebook.running import Call, run_all, run_one
+from streamav_utils.notebook.running import Call, run_all
 
 if TYPE_CHECKING:
     from streamav_utils.scoring.run import Run
@@ -34,17 +34,6 @@ _ANALYSIS_NOTEBOOKS = (
     "12_human_alignment",
     "13_failure_explorer",
 )
-
-
-def run_notebook(name: str, parameters: dict[str, Any], output_path: Path, show_output: bool = False) -> None:
-    """Execute a notebook in this Python environment, and save the executed copy as `output_path`.
-
-    An edited copy in `./notebooks` is used in place of ours. Parameters that are None keep their defaults,
-    and `show_output` passes on what the notebook prints. For example:
-
-        run_notebook("09_leaderboard", {"results": "outputs/demo"}, Path("leaderboard.ipynb"))
-    """
-    run_one(Call(name, parameters, output_path), show_output)
 
 
 def explain(runs: Sequence["Run"], profile: str, cache: str | None) -> list[Exception]:
@@ -78,7 +67,7 @@ def explain(runs: Sequence["Run"], profile: str, cache: str | None) -> list[Exce
 def analyze(
     results: Sequence[Path], out: Path, common: dict[str, Any], own: dict[str, dict[str, Any]]
 ) -> list[Exception]:
-    """Run the analysis notebooks and write `report.html`. Returns the errors of those that failed.
+    """Run the analysis notebooks, write `report.html`, and return the errors of those that failed.
 
     Each is given the parameters in `common`, and those under its name in `own`.
     After an interruption, the same call runs only the notebooks that were not finished.

@@ -1,4 +1,7 @@
-"""A Jupyter kernel in the environment that launched us, which runs one notebook after another."""
+"""A Jupyter kernel of this Python environment, on which papermill runs one notebook after another.
+
+papermill would start a kernel for each notebook, and each would import pandas and the plotting libraries again.
+"""
 
 import os
 import signal
@@ -8,17 +11,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import zmq
-from jupyter_client.blocking.client import BlockingKernelClient
 from jupyter_client.client import KernelClient
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import KernelManager
 
-_CLEAR_S = 300
+_CLEAR_TIMEOUT_S = 300
 _LONGEST_SOCKET_PATH = 100
-_LAST_LINES = 12
+_STDERR_LINES_SHOWN = 12
 _ARGUMENTS = ["--HistoryManager.hist_file=:memory:", "--IPKernelApp.capture_fd_output=False"]
-# Imported modules stay, which is the saving. What a notebook is likely to have set in them does not.
+# Forgets the last notebook's variables, environment, figures and widgets, and keeps its imported modules.
 _CLEAR = """
 import os, sys
 os.environ.clear()
@@ -33,7 +34,7 @@ get_ipython().reset(new_session=True)
 
 
 class Kernel(KernelManager):
-    """Starts at its first use. What the process writes to stderr is kept, to explain its death."""
+    """A reusable kernel that starts at its first use, and keeps its stderr to explain a crash."""
 
     def __init__(self) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="streamav-")
@@ -42,7 +43,7 @@ class Kernel(KernelManager):
         self._killed = False
         sockets = str(Path(self._folder.name) / "kernel")
         # A free TCP port can be taken by another kernel before ours binds it. A socket file cannot.
-        by_file = os.name == "posix" and zmq.has("ipc") and len(os.fsencode(sockets)) < _LONGEST_SOCKET_PATH
+        by_file = os.name == "posix" and len(os.fsencode(sockets)) < _LONGEST_SOCKET_PATH
         super().__init__(
             # With no folders to search, `python3` is ipykernel on sys.executable.
             kernel_spec_manager=KernelSpecManager(kernel_dirs=[]),
@@ -52,13 +53,14 @@ class Kernel(KernelManager):
         )
 
     def client(self, **options: Any) -> Any:
-        """papermill opens a client for each notebook, and leaves it open."""
+        """Return a new client, and note it for closing."""
+        # papermill opens one for each notebook, and leaves it open when the kernel is not its own.
         self._clients.append(super().client(**options))
         return self._clients[-1]
 
     @contextmanager
     def cleared(self, env: dict[str, str]) -> Iterator[None]:
-        """Give one notebook an empty namespace, our working directory, and our environment plus `env`."""
+        """Ready the kernel for one notebook: no variables, our working directory, our environment plus `env`."""
         env = {**os.environ, **env, "JPY_PARENT_PID": str(os.getpid())}
         try:
             if self.has_kernel:
@@ -76,17 +78,18 @@ class Kernel(KernelManager):
     def _clear(self, env: dict[str, str]) -> None:
         if not self.is_alive():
             raise RuntimeError("Kernel died")
-        client = BlockingKernelClient(parent=self)
-        client.load_connection_info(self.get_connection_info())
+        client = self.blocking_client()
         self._clients.append(client)
         client.start_channels(iopub=False, stdin=False, hb=False, control=False)
         code = _CLEAR.format(env=env, cwd=str(Path.cwd()))
-        reply = client.execute(code, silent=True, allow_stdin=False, reply=True, timeout=_CLEAR_S)["content"]
+        reply = client.execute(code, silent=True, allow_stdin=False, reply=True, timeout=_CLEAR_TIMEOUT_S)[
+            "content"
+        ]
         if reply["status"] != "ok":
             raise RuntimeError(f"the kernel could not be cleared: {reply.get('ename')}")
 
-    def last_words(self) -> str:
-        """How the process ended, if it has, and the end of its stderr."""
+    def crash_report(self) -> str:
+        """Return how the kernel's process ended, if it has, and the last lines of its stderr."""
         process = getattr(self.provisioner, "process", None)
         code = process and process.poll()
         ending = "" if code is None else f"Its exit status was {code}."
@@ -95,16 +98,17 @@ class Kernel(KernelManager):
             ending = f"It was ended by {signal.Signals(-code).name}{hint}."
         lines = self._stderr.read_text(errors="replace").strip().splitlines()
         fatal = [number for number, line in enumerate(lines) if line.startswith("Fatal Python error")]
-        shown = lines[fatal[0] :][:_LAST_LINES] if fatal else lines[-_LAST_LINES:]
+        shown = lines[fatal[0] :][:_STDERR_LINES_SHOWN] if fatal else lines[-_STDERR_LINES_SHOWN:]
         return "\n  ".join([ending, *shown]).strip()
 
     def kill(self) -> None:
-        """Safe from any thread: the notebook that is running then fails."""
+        """Kill the kernel's process, from any thread, so that the notebook that is running fails."""
         self._killed = True
         if process := getattr(self.provisioner, "process", None):
             process.kill()
 
     def close(self) -> None:
+        """Shut the kernel down, and delete its temporary files."""
         if self.has_kernel:
             self.shutdown_kernel(now=True)
         self._folder.cleanup()

@@ -1,4 +1,4 @@
-"""Executing notebooks side by side on a few warm kernels, and keeping those that are finished."""
+"""Running notebooks through papermill, several at a time, and skipping those that are up to date."""
 
 import os
 import sys
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from streamav_utils.errors import InputError
 from streamav_utils.files import atomic, digest, write_text
 from streamav_utils.messages import Progress
-from streamav_utils.notebook.copies import edited_copy, shipped, sources
+from streamav_utils.notebook.copies import cell_sources, chosen_notebook, shipped
 from streamav_utils.own_files import OwnFiles
 
 if TYPE_CHECKING:
@@ -23,14 +23,14 @@ _NOTEBOOKS_PER_KERNEL, _FEWEST_KERNELS, _MOST_KERNELS = 8, 2, 4
 
 
 class NotebookError(RuntimeError):
-    """A notebook stopped on something other than bad input. The executed copy holds the traceback."""
+    """A notebook failed for a reason other than bad input. The executed copy holds the traceback."""
 
 
 class Call(NamedTuple):
-    """A notebook to execute into `output`, which lies in the folder `parameters["out"]`.
+    """A request to run the notebook `name`, and to save the executed copy as `output`.
 
-    `basis` is a digest of what it reads. With one, it is not run again until that, its cells or its
-    parameters change.
+    `output` lies in the folder `parameters["out"]`. `basis` is a digest of the data that the notebook reads.
+    With a basis, the notebook is not run again until that, its cells or its parameters change.
     """
 
     name: str
@@ -40,17 +40,20 @@ class Call(NamedTuple):
 
     @property
     def marker(self) -> Path:
+        """The hidden file that records what the executed copy was made from."""
         return self.output.with_name(f".{self.output.stem}.made-from")
 
 
 class _Kernels:
+    """A pool of kernels, each of which runs one notebook at a time."""
+
     def __init__(self) -> None:
         self.idle: list[Kernel] = []
         self.busy: set[Kernel] = set()
-        self.announced: set[Path] = set()
 
     @contextmanager
     def lend(self, reuse: bool) -> Iterator["Kernel"]:
+        """Yield an idle kernel or a new one. It returns to the pool if `reuse` is set and nothing is raised."""
         from streamav_utils.notebook.kernel import Kernel
 
         try:
@@ -70,20 +73,13 @@ class _Kernels:
             else:
                 kernel.close()
 
-    def source(self, name: str) -> Path:
-        edited = edited_copy(name)
-        if edited and edited not in self.announced:
-            self.announced.add(edited)
-            print(f"Using your edited {edited}.")
-        return edited or shipped(name)
-
 
 _KERNELS: ContextVar[_Kernels | None] = ContextVar("kernels", default=None)
 
 
 @contextmanager
 def warm_kernels() -> Iterator[_Kernels]:
-    """Notebooks that run within the block share kernels, which end with it."""
+    """Share kernels among the notebooks that run within the block, and shut them down at its end."""
     if kernels := _KERNELS.get():
         yield kernels
         return
@@ -97,14 +93,23 @@ def warm_kernels() -> Iterator[_Kernels]:
             kernel.close()
 
 
-def run_one(call: Call, show_output: bool) -> None:
-    """Execute a notebook into a path of the caller's choice, which is replaced."""
+def run_notebook(name: str, parameters: dict[str, Any], output_path: Path, show_output: bool = False) -> None:
+    """Run one notebook in this Python environment, and save the executed copy as `output_path`.
+
+    An edited copy in `./notebooks` is used in place of ours. Parameters that are None keep their defaults,
+    and `show_output` passes on what the notebook prints. For example:
+
+        run_notebook("09_leaderboard", {"results": "outputs/demo"}, Path("leaderboard.ipynb"))
+    """
     with warm_kernels() as kernels:
-        _execute(kernels, kernels.source(call.name), call, {}, None, show_output)
+        _execute(kernels, chosen_notebook(name), Call(name, parameters, output_path), {}, None, show_output)
 
 
 def run_all(label: str, calls: Sequence[Call], env: dict[str, str]) -> list[Exception]:
-    """Run notebooks side by side, and return their errors. One's failure does not stop the others."""
+    """Run the notebooks that are not up to date, several at a time, and return the errors of those that fail.
+
+    `label` names the progress bar, and `env` is added to the kernels' environment.
+    """
 
     def attempt(call: Call, source: Path) -> Exception | None:
         call.marker.unlink(missing_ok=True)
@@ -113,15 +118,15 @@ def run_all(label: str, calls: Sequence[Call], env: dict[str, str]) -> list[Exce
         except (InputError, NotebookError) as error:
             return error
         if call.basis:
-            write_text(call.marker, _stamp(call, source))
+            write_text(call.marker, _digest_of_inputs(call, source))
         return None
 
     with warm_kernels() as kernels:
-        chosen = [(call, kernels.source(call.name)) for call in calls]
-        due = [pair for pair in chosen if not _is_finished(*pair)]
+        sources = {name: chosen_notebook(name) for name in dict.fromkeys(call.name for call in calls)}
+        due = [call for call in calls if not _is_up_to_date(call, sources[call.name])]
         wanted = max(_FEWEST_KERNELS, len(due) // _NOTEBOOKS_PER_KERNEL)
         with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_KERNELS, wanted)) as pool:
-            futures = [pool.submit(attempt, *pair) for pair in due]
+            futures = [pool.submit(attempt, call, sources[call.name]) for call in due]
             try:
                 for future in Progress(
                     as_completed(futures), label, len(due), unit="notebook", disable=not due
@@ -135,22 +140,27 @@ def run_all(label: str, calls: Sequence[Call], env: dict[str, str]) -> list[Exce
     return [error for future in futures if (error := future.result())]
 
 
-def _given(call: Call) -> dict[str, Any]:
-    """Parameters that are None keep their defaults."""
+def _papermill_parameters(call: Call) -> dict[str, Any]:
+    """Return the parameters with paths as text, leaving out those that are None."""
     given = {name: value for name, value in call.parameters.items() if value is not None}
     return {name: str(value) if isinstance(value, Path) else value for name, value in given.items()}
 
 
-def _stamp(call: Call, source: Path) -> str:
-    return digest([sources(source), _given(call), call.basis])
+def _digest_of_inputs(call: Call, source: Path) -> str:
+    return digest([cell_sources(source), _papermill_parameters(call), call.basis])
 
 
-def _is_finished(call: Call, source: Path) -> bool:
+def _is_up_to_date(call: Call, source: Path) -> bool:
     return (
         call.marker.is_file()
-        and call.marker.read_text() == _stamp(call, source)
+        and call.marker.read_text() == _digest_of_inputs(call, source)
         and OwnFiles(call.parameters["out"]).place(call.output).exists()
     )
+
+
+def _escaped(path: Path) -> str:
+    # papermill fills in {names} in paths.
+    return str(path.absolute()).replace("{", "{{").replace("}", "}}")
 
 
 def _execute(
@@ -161,27 +171,24 @@ def _execute(
     own_files: OwnFiles | None,
     show_output: bool = False,
 ) -> None:
-    def literal(path: Path) -> str:  # papermill fills in {names} in paths
-        return str(path.absolute()).replace("{", "{{").replace("}", "}}")
-
+    """Run `source` through papermill. Raise `InputError` for bad input, and `NotebookError` for other failures."""
     failure = None
     writing = own_files.writing(call.output) if own_files else atomic(call.output)
     # A user's notebook may patch any module, so nothing runs after it in the same kernel.
     with kernels.lend(reuse=source == shipped(call.name)) as kernel:
-        import papermill  # slow, so only once an interruption can find the kernel
+        import papermill  # The import is slow, so it waits until Ctrl-C can reach the kernel.
 
         try:
             with writing as scratch, kernel.cleared(env):
                 try:
                     papermill.execute_notebook(
-                        literal(source),
-                        literal(scratch),
-                        _given(call),
+                        _escaped(source),
+                        _escaped(scratch),
+                        _papermill_parameters(call),
                         kernel_name="python3",
                         language="python",
                         progress_bar=False,
                         request_save_on_cell_execute=False,
-                        log_output=show_output,
                         stdout_file=sys.stdout if show_output else None,
                         stderr_file=sys.stderr if show_output else None,
                         km=kernel,
@@ -190,7 +197,7 @@ def _execute(
                 except papermill.PapermillExecutionError as error:
                     failure = error
         except (RuntimeError, TimeoutError) as error:
-            raise NotebookError(f"{call.name} stopped: {error}. {kernel.last_words()}".strip()) from None
+            raise NotebookError(f"{call.name} stopped: {error}. {kernel.crash_report()}".strip()) from None
     if failure and failure.ename == "InputError":
         raise InputError(*failure.evalue.split("\n"))
     if failure:

@@ -1,23 +1,25 @@
-"""When a notebook's set-up cell fails, forget what earlier parameters gave, so that no later cell shows it."""
+"""Deleting a notebook's outdated variables when its set-up cell fails, so that no later cell shows old results."""
 
 import ast
 from typing import Any
 
-_SET_UP = {"start", "results_folders", "toy_results", "load_study"}
+_SET_UP_FUNCTIONS = {"start", "results_folders", "toy_results", "load_study"}
 
 
 def assigned(cell: ast.AST) -> list[str]:
+    """Return the names of the variables that a cell assigns."""
     return [
         node.id for node in ast.walk(cell) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
     ]
 
 
-def _sets_up(cell: ast.AST) -> bool:
+def _is_set_up_cell(cell: ast.AST) -> bool:
     called = (ast.unparse(node.func) for node in ast.walk(cell) if isinstance(node, ast.Call))
-    return any(name.removeprefix("notebook.") in _SET_UP for name in called)
+    return any(name.removeprefix("notebook.") in _SET_UP_FUNCTIONS for name in called)
 
 
 def _parsed(source: str) -> ast.AST:
+    """Return a cell's syntax tree, or an empty one if the cell is not valid Python."""
     try:
         return ast.parse(source)
     except SyntaxError:
@@ -25,19 +27,24 @@ def _parsed(source: str) -> ast.AST:
 
 
 def forget_after_error(result: Any) -> None:
-    """IPython's `post_run_cell` callback. Parameters, and all else that owes nothing to the set-up, are kept."""
+    """Delete the variables that depend on a set-up cell, if the cell that just ran is one and failed.
+
+    This is IPython's `post_run_cell` callback. Parameters, and other variables that do not depend on it, are kept.
+    """
     from IPython import get_ipython
 
     if result is None or result.error_in_exec is None:
         return
     names = get_ipython().user_ns
     cells = [_parsed(source) for source in names["In"]]
-    if not _sets_up(cells[-1]):
+    if not _is_set_up_cell(cells[-1]):
         return
     derived: set[str] = set()
     independent: set[str] = set()
     for cell in cells:
         used = {node.id for node in ast.walk(cell) if isinstance(node, ast.Name)}
-        (derived if _sets_up(cell) or used & (derived - independent) else independent).update(assigned(cell))
+        (derived if _is_set_up_cell(cell) or used & (derived - independent) else independent).update(
+            assigned(cell)
+        )
     for name in derived - independent:
         names.pop(name, None)

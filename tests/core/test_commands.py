@@ -15,6 +15,7 @@ from support.videos import moving_frames, tone, write_video
 from streamav_utils.cli import main
 from streamav_utils.errors import InputError
 from streamav_utils.notebook import batch
+from streamav_utils.notebook.running import run_notebook
 
 ROOT = Path(__file__).resolve().parents[2]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
@@ -183,7 +184,7 @@ def test_a_mistyped_parameter_is_an_error_in_our_own_kernel(tmp_path, monkeypatc
     )
     monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
     with pytest.raises(InputError, match="unknown parameter 'intervall'; did you mean interval"):
-        batch.run_notebook("04_continuity_efficiency", {"intervall": 5}, tmp_path / "done.ipynb")
+        run_notebook("04_continuity_efficiency", {"intervall": 5}, tmp_path / "done.ipynb")
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)

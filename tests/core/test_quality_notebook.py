@@ -3,7 +3,7 @@
 import nbformat
 import pytest
 
-from streamav_utils.notebook.batch import run_notebook
+from streamav_utils.notebook.running import run_notebook
 
 
 @pytest.mark.reference

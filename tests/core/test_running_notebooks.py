@@ -13,8 +13,8 @@ from nbformat.v4 import new_code_cell, new_notebook
 
 from streamav_utils.cli import main
 from streamav_utils.errors import InputError
-from streamav_utils.notebook import batch, copies
-from streamav_utils.notebook.running import Call, run_all, warm_kernels
+from streamav_utils.notebook import copies
+from streamav_utils.notebook.running import Call, run_all, run_notebook, warm_kernels
 from streamav_utils.own_files import OwnFiles
 
 LOG = "import os\nprint(os.getpid(), file=open(f'{out}/NAME.log', 'a', buffering=1))"
@@ -78,7 +78,7 @@ def test_an_edited_copy_is_used_named_and_never_replaced(ship, capsys):
     assert "Using your edited notebooks/board.ipynb" in capsys.readouterr().out
     assert call.output.read_bytes() == before
     assert Path("mine").exists()
-    assert copies.sources(Path("notebooks/board.streamav.ipynb"))[-1] == "open('mine', 'w').close()"
+    assert copies.cell_sources(Path("notebooks/board.streamav.ipynb"))[-1] == "open('mine', 'w').close()"
 
 
 def test_a_copy_that_was_only_run_or_executed_by_us_counts_once_it_is_edited(tmp_path, monkeypatch):
@@ -102,14 +102,15 @@ def test_a_copy_that_was_only_run_or_executed_by_us_counts_once_it_is_edited(tmp
     assert copies.edited_copy(path.stem) == path
     path.write_text("<<<<<<< HEAD")
     with pytest.raises(InputError, match="09_leaderboard.ipynb is not a readable notebook"):
-        batch.run_notebook(path.stem, {}, tmp_path / "done.ipynb")
+        run_notebook(path.stem, {}, tmp_path / "done.ipynb")
 
 
 @pytest.mark.reference
 def test_ctrl_c_ends_the_kernels_and_keeps_finished_notebooks(ship, tmp_path):
     calls = [ship("quick"), ship("slow", "import time\nwhile not os.path.exists('go'): time.sleep(0.05)")]
     program = (
-        "import signal; from pathlib import *; from streamav_utils.notebook import Call, copies, run_all\n"
+        "import signal; from pathlib import *; from streamav_utils.notebook import copies\n"
+        "from streamav_utils.notebook.running import Call, run_all\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         f"copies.bundled = Path('bundled').joinpath; run_all('', {calls!r}, {{}})"
     )

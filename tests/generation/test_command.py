@@ -15,7 +15,7 @@ from streamav_utils import scenarios
 from streamav_utils.cli import main
 from streamav_utils.inputs import load_rollouts
 from streamav_utils.media import probe
-from streamav_utils.notebook import batch
+from streamav_utils.notebook.running import run_notebook
 from streamav_utils.systems import load_system
 
 STARTER = str(Path(__file__).parents[2] / "params/scenarios/starter")
@@ -39,7 +39,7 @@ def test_dry_run_says_what_it_cannot_do_and_what_to_fill_in(tmp_path, capsys):
 def test_the_notebook_shows_a_dry_run_for_an_unedited_file(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     system = load_system(name).model_dump(mode="json", exclude_none=True)
-    batch.run_notebook("02_generate", {"system": system}, tmp_path / "done.ipynb")
+    run_notebook("02_generate", {"system": system}, tmp_path / "done.ipynb")
     cells = nbformat.read(tmp_path / "done.ipynb", 4).cells
     printed = "".join(output.get("text", "") for cell in cells for output in cell.get("outputs", ()))
     assert "infer.py --model_path" in printed and "fill in recipe.foley.checkout" in printed

@@ -8,7 +8,7 @@ from support.judge_server import KEY, Fault, JudgeServer
 from support.scenarios import answer, read_sheet, stage, writer
 
 from streamav_utils.errors import InputError
-from streamav_utils.notebook import batch
+from streamav_utils.notebook.running import run_notebook
 from streamav_utils.scenarios import Builder, allocate, check, open_set, review, statistics
 
 
@@ -196,7 +196,7 @@ def test_the_notebook_builds_a_set_and_writes_its_sheets(server, out, tmp_path):
         "out": str(out),
         "profile": server.profile("openai"),
     }
-    batch.run_notebook("01_scenarios", parameters, tmp_path / "run.ipynb")
+    run_notebook("01_scenarios", parameters, tmp_path / "run.ipynb")
     assert [row["case_id"] for row in read_sheet(out, "reviewer_2")] == [
         "P-0001",
         "P-0002",
@@ -209,7 +209,7 @@ def test_the_notebook_builds_a_set_and_writes_its_sheets(server, out, tmp_path):
 def test_the_notebook_browses_bare_prompts(tmp_path):
     (tmp_path / "prompts.txt").write_text("A $5 <b>note</b> costs $6.\nA cat.\n")
     system = {"name": "mine", "cases": str(tmp_path / "prompts.txt")}
-    batch.run_notebook("01_scenarios", {"system": system}, tmp_path / "run.ipynb")
+    run_notebook("01_scenarios", {"system": system}, tmp_path / "run.ipynb")
     cells = json.loads((tmp_path / "run.ipynb").read_text())["cells"]
     shown = json.dumps([cell.get("outputs") for cell in cells])
     assert "2 scenarios, 0 verified" in shown
