@@ -124,3 +124,10 @@ def test_ctrl_c_ends_the_kernels_and_keeps_finished_notebooks(ship, tmp_path):
     assert (len(kernels_of("quick")), len(kernels_of("slow"))) == (1, 2)
     assert run_all("", [calls[0]._replace(basis="other results"), calls[1]], {}) == []
     assert (len(kernels_of("quick")), len(kernels_of("slow"))) == (2, 2)
+
+
+def test_what_a_notebook_prints_is_passed_on_once(ship, capsys, caplog):
+    call = ship("talk", "import sys\nprint('made')\nprint('careful', file=sys.stderr)")
+    run_notebook(call.name, call.parameters, call.output, show_output=True)
+    assert tuple(capsys.readouterr()) == ("made\n", "careful\n")
+    assert "careful" not in caplog.text
