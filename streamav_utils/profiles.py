@@ -1,4 +1,4 @@
-"""A profile names the evaluator behind each metric."""
+"""Profiles: YAML files that name the model behind each metric, the judge and the device."""
 
 import re
 import sys
@@ -64,8 +64,9 @@ class LongAVEvaluators(BaseModel):
 
 
 class Profile(BaseModel):
-    """`precision` is `official` (upstream's), `fast` (bf16 where that is quicker, PQ aside) or a type.
+    """The models, the judge and the hardware settings of a run.
 
+    `precision` is `official` (upstream's), `fast` (bf16 where that is quicker, PQ aside) or a type.
     `metrics` are scored by default beside the benchmark's: built-in names, or `file.py:Name`.
     """
 
@@ -82,7 +83,7 @@ class Profile(BaseModel):
     weights: Path | None = None
 
     def identity(self) -> dict[str, Any]:
-        """The settings that can change a StreamAV-Bench score; device, batch size, prices and limits cannot."""
+        """Return the settings that can change a StreamAV-Bench score. Device, prices and limits cannot."""
         # A file's folder is left out, so that moving a project changes nothing.
         names = self.evaluators.model_dump().items()
         return {
@@ -94,18 +95,21 @@ class Profile(BaseModel):
         }
 
     def is_paper(self) -> bool:
-        """Whether its evaluators, judge and rubrics are those of `paper` as it was released."""
+        """Return whether its evaluators, judge and rubrics are those of `paper` as it was released."""
         return digest(self.identity()).startswith(_PAPER_IDENTITY)
 
 
 def split_reference(text: str) -> tuple[Path, str] | None:
-    """`file.py:Name` as an absolute path and a name, which is empty for a bare `file.py`. Else None."""
+    """Split `file.py:Name` into an absolute path and a name, or return None for other text.
+
+    The name is empty for a bare `file.py`.
+    """
     match = re.fullmatch(r"(.+\.py)(?:\s*::?\s*([^:/\\]*))?", text.strip())
     return (Path(match[1]).expanduser().resolve(), match[2] or "") if match else None
 
 
 def load_profile(profile: str | Path | dict[str, Any] | Profile) -> Profile:
-    """A profile by name, from a YAML file, or from its fields. `extends` names another to start from.
+    """Load a profile by name, from a YAML file, or from its fields. `extends` names another to start from.
 
     A name is sought in `./params/profiles` first, as `streamav init` makes it, and then among the shipped ones.
 
@@ -115,7 +119,7 @@ def load_profile(profile: str | Path | dict[str, Any] | Profile) -> Profile:
     if isinstance(profile, Profile):
         return profile
     if isinstance(profile, dict):
-        return validate(Profile, _extended({"name": "custom"} | profile, "profile"), "profile")
+        return validate(Profile, _with_base_profile({"name": "custom"} | profile, "profile"), "profile")
     known = _named_profiles()
     path = known.get(str(profile).lower(), Path(profile).expanduser())
     if not path.is_file():
@@ -124,32 +128,36 @@ def load_profile(profile: str | Path | dict[str, Any] | Profile) -> Profile:
         )
     loaded = validate(Profile, {"name": path.stem} | _read(path), str(path))
     if loaded.name == "paper" and not loaded.is_paper():
-        _say_once(f"{path} or one of the judge's rubrics was edited, so scores are not the paper's protocol.")
+        _print_once(
+            f"{path} or one of the judge's rubrics was edited, so scores are not the paper's protocol."
+        )
         return loaded.model_copy(update={"name": "paper (edited)"})
     return loaded
 
 
-def _shipped() -> dict[str, Path]:
+def _shipped_profiles() -> dict[str, Path]:
     return {path.stem: path for path in bundled("params/profiles").glob("*.yaml")}
 
 
 def _named_profiles() -> dict[str, Path]:
-    return _shipped() | {path.stem.lower(): path.absolute() for path in _USERS_FOLDER.glob("[!.]*.y*ml")}
+    return _shipped_profiles() | {
+        path.stem.lower(): path.absolute() for path in _USERS_FOLDER.glob("[!.]*.y*ml")
+    }
 
 
 def _read(path: Path, inside: tuple[Path, ...] = ()) -> dict[str, Any]:
-    """A file's fields over those of the profile that it extends. `inside` are the files that extend it."""
+    """Return a file's fields over those of the profile that it extends. `inside` are the files that extend it."""
     if path.parent == _USERS_FOLDER.absolute() and not path.parent.samefile(bundled("params/profiles")):
-        _say_once(f"Using your own profile, {path}.", path.stat().st_mtime_ns)
-    return _extended(read_yaml(path), str(path), (*inside, path.resolve()))
+        _print_once(f"Using your own profile, {path}.", path.stat().st_mtime_ns)
+    return _with_base_profile(read_yaml(path), str(path), (*inside, path.resolve()))
 
 
-def _extended(fields: dict[str, Any], where: str, inside: tuple[Path, ...] = ()) -> dict[str, Any]:
-    fields = _with_files_found(fields, inside[-1].parent if inside else Path())
+def _with_base_profile(fields: dict[str, Any], where: str, inside: tuple[Path, ...] = ()) -> dict[str, Any]:
+    fields = _with_absolute_files(fields, inside[-1].parent if inside else Path())
     if (base := fields.pop("extends", None)) is None:
         return fields
     # A user's laptop.yaml may extend the shipped one of that name.
-    known = _shipped() | {
+    known = _shipped_profiles() | {
         name: path for name, path in _named_profiles().items() if path.resolve() not in inside
     }
     if str(base).lower() not in known:
@@ -158,8 +166,8 @@ def _extended(fields: dict[str, Any], where: str, inside: tuple[Path, ...] = ())
     return _overlay(start, fields) | {"metrics": list(dict.fromkeys([*start["metrics"], *fields["metrics"]]))}
 
 
-def _with_files_found(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Make each `file.py:Name` absolute: beside the profile if the file is there, else from the working folder."""
+def _with_absolute_files(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Make each `file.py:Name` absolute, looking beside the profile and then in the working folder."""
 
     def found(text: Any) -> Any:
         if not (isinstance(text, str) and (here := split_reference(text))):
@@ -177,11 +185,12 @@ def _with_files_found(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 @cache
-def _say_once(message: str, edition: int = 0) -> None:
+def _print_once(message: str, edition: int = 0) -> None:
     print(message, file=sys.stderr)
 
 
 def _overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Return `base` with `changes` merged in, section by section."""
     # Another back end's model and prices would be wrong here, so none of them carry over.
     if changes.get("backend", base.get("backend")) != base.get("backend"):
         return changes

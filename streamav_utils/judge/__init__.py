@@ -1,1 +1,1 @@
-"""Rubrics and back ends: a question about some clips goes in, and a validated verdict comes out."""
+"""The judge: a multimodal model that is asked a question about some clips, and gives a checked verdict."""

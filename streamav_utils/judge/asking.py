@@ -128,7 +128,7 @@ def _judge(tools: Tools) -> RemoteJudge:
 
 
 def _require_senses(job: Job, question: Question) -> JudgeSettings:
-    """Return the judge's settings, if the rollout has the question's sound and the judge can perceive its media."""
+    """Return the judge's settings. Raise if the rollout lacks the sound, or the judge a needed sense."""
     heard = [item for item in question.media if isinstance(item, Excerpt) and item.kind != "V"]
     for clip in heard:
         require_sound(job, clip.span)

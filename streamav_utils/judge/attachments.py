@@ -1,4 +1,4 @@
-"""A question's media, for a remote judge: what to take from the decode, and what is then sent."""
+"""A question's media: what to take from the decode, the files that are sent, and their tokens."""
 
 import hashlib
 import io
@@ -21,14 +21,14 @@ _FRAMES_PER_IMAGE = 16  # Gemini 3 spends 1,120 tokens on an image and 70 on a f
 
 
 def media_record(item: Excerpt | Still | Image) -> dict[str, Any]:
-    """A medium as JSON, for cache keys and records."""
+    """Return a clip or an image as JSON, for cache keys and stored requests."""
     if isinstance(item, Image):
         return {"image_sha256": hashlib.sha256(item.data).hexdigest()}
     return vars(item) | ({"span": list(item.span)} if isinstance(item, Excerpt) else {})
 
 
 def frame_count(question: Question) -> int:
-    """The frames in its longest clip."""
+    """Return the number of frames in the question's longest clip."""
     clips = [item for item in question.media if isinstance(item, Excerpt) and item.kind != "A"]
     return max((round(clip.span.duration_s * clip.fps) for clip in clips), default=0)
 
@@ -39,13 +39,14 @@ def server_video_frames(question: Question, settings: JudgeSettings) -> int:
 
 
 def jpeg(image: PIL.Image.Image) -> bytes:
-    """The pixels alone, with none of the file's tags."""
+    """Return an image as a JPEG, with none of its file's tags."""
     file = io.BytesIO()
     image.convert("RGB").save(file, "JPEG", quality=92, comment=b"")
     return file.getvalue()
 
 
 def open_image(item: Image) -> PIL.Image.Image:
+    """Return an image upright and in RGB. Raises `Unscored` if it cannot be decoded."""
     try:
         return PIL.ImageOps.exif_transpose(PIL.Image.open(io.BytesIO(item.data))).convert("RGB")
     except (OSError, PIL.Image.DecompressionBombError):
@@ -53,6 +54,7 @@ def open_image(item: Image) -> PIL.Image.Image:
 
 
 def media_taps(question: Question, media: MediaInfo, settings: JudgeSettings) -> Iterator[Tap]:
+    """Yield what the decode must produce for a question's media."""
     for item in question.media:
         if isinstance(item, Still):
             size = media.scaled(width=min(item.max_width or media.width, media.width))
@@ -68,7 +70,7 @@ def media_taps(question: Question, media: MediaInfo, settings: JudgeSettings) ->
 
 
 def attach(question: Question, tapped: Sequence[Any], settings: JudgeSettings) -> Iterator[Attachment]:
-    """`tapped` holds the results of `media_taps`, in order."""
+    """Yield the files to send. `tapped` holds the results of `media_taps`, in order."""
     results = iter(tapped)
     for position, item in enumerate(question.media, start=1):
         if isinstance(item, Image):
@@ -87,7 +89,7 @@ def attach(question: Question, tapped: Sequence[Any], settings: JudgeSettings) -
 
 
 def input_tokens(question: Question, settings: JudgeSettings) -> float:
-    """An estimate, from the profile's tokens per frame and per second of sound."""
+    """Estimate a question's input tokens, at the profile's tokens per frame and per second of sound."""
     tokens = (len(question.instruction) + len(str(question.schema))) / _CHARACTERS_PER_TOKEN
     for item in question.media:
         if not isinstance(item, Excerpt):

@@ -21,13 +21,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from streamav_utils.errors import Stopped
 from streamav_utils.features import Tools
 from streamav_utils.judge.attachments import input_tokens
+from streamav_utils.judge.batch_records import TRIAL_QUESTIONS, BatchJob, BatchRecords
 from streamav_utils.judge.call_pool import interruption, pause
-from streamav_utils.judge.jobs import TRIAL_QUESTIONS, BatchJob, JobRecords
-from streamav_utils.judge.ledger import Ledger
+from streamav_utils.judge.limits import Limits
 from streamav_utils.judge.questions import Question
-from streamav_utils.judge.refusals import CallFailed, with_retries
 from streamav_utils.judge.settings import JudgeSettings
-from streamav_utils.judge.transport import Reply, without_key
+from streamav_utils.judge.transport import CallFailed, Reply, with_retries, without_key
 
 if TYPE_CHECKING:
     from streamav_utils.judge.gemini import Gemini
@@ -43,6 +42,8 @@ _MARGIN_IF_MEASURED, _MARGIN_IF_GUESSED = 2, 10
 
 
 class _Queued(NamedTuple):
+    """A request that waits for submission, at `offset` in the queue's file."""
+
     kind: str
     offset: int
     size: int
@@ -51,59 +52,61 @@ class _Queued(NamedTuple):
 
 
 class Batches:
+    """One process's queue of questions, which it submits as batch jobs and later collects."""
+
     def __init__(self, tools: Tools, settings: JudgeSettings, connect: Callable[[], "Gemini"]) -> None:
         self._settings, self._cache, self._connect = settings, tools.cache, connect
-        self.records = JobRecords(tools, settings)
-        self._ledger = Ledger(tools.cache.folder, settings)
+        self.records = BatchRecords(tools, settings)
+        self._limits = Limits(tools.cache.folder, settings)
         self._lock = threading.RLock()
-        self._begin()
+        self._reset()
 
-    def _begin(self) -> None:
+    def _reset(self) -> None:
         self._queue: dict[str, _Queued] = {}
         self._interrupted = threading.Event()
         self._jobs: list[BatchJob] | None = None
-        self._sent: set[str] = set()
+        self._submitted: set[str] = set()
         self._on_trial: dict[str, str] = {}
         self._failed_trials: dict[str, str] = {}
-        self._closed = ""
+        self._why_closed = ""
 
     def collect(self) -> None:
-        """Once a run: keep the replies of the jobs that have ended, and delete their uploads."""
+        """Store the replies of the jobs that have ended, and delete their uploads. It acts once a run."""
         with self._lock:
             if self._interrupted.is_set():  # What that run queued may no longer be wanted.
                 if self._queue:
                     self._lines.close()
-                self._begin()
+                self._reset()
             if self._jobs is not None:
                 return
             if self.records.open_jobs():
                 with self.records.locked():
                     for job in self.records.open_jobs():
-                        self._follow(job)
+                        self._collect_job(job)
             self._refresh()
 
     def arrived(self, key: str) -> list[Reply]:
-        """All of a question's collected replies, oldest first, if the last is still to be read."""
+        """Return a question's collected replies, oldest first, or none unless the last is unread."""
         invalid, unread = self.records.history(key)
-        return invalid + unread if unread and key not in self._sent else []
+        return invalid + unread if unread and key not in self._submitted else []
 
     def admit(self, key: str, question: Question, take_place: bool = False) -> None:
-        """Raise `Stopped` for a question that is on its way, or that this run has no room for."""
-        if key in self._sent or key in self._queue:
+        """Raise `Stopped` if a question is already queued or submitted, or this run has no room for it."""
+        if key in self._submitted or key in self._queue:
             raise Stopped(PENDING)
-        if why := self._closed or self._failed_trials.get(question.kind):
+        if why := self._why_closed or self._failed_trials.get(question.kind):
             raise Stopped(why)
         if self._settings.route == "batch" and not self._has_place(key, question.kind, take_place):
             raise Stopped(_UNPROVEN)
 
     def end_trial(self, kind: str, why: str) -> None:
-        """A question has used up its tries. Unless its kind is proven, no more like it are submitted."""
-        if not self.records.proven(kind):
+        """Stop submitting questions of a kind after one has used up its tries, unless the kind is proven."""
+        if not self.records.is_proven(kind):
             self._failed_trials[kind] = f"not submitted, since for a question like it {why}"
 
     def _has_place(self, key: str, kind: str, take: bool) -> bool:
-        """Whether a question's kind is proven, or the question can be one of the few that try it."""
-        if self.records.proven(kind):
+        """Return whether a question may be queued: its kind is proven, or it can join the small first job."""
+        if self.records.is_proven(kind):
             return True
         with self._lock:
             has_place = key in self._on_trial or [*self._on_trial.values()].count(kind) < TRIAL_QUESTIONS
@@ -112,7 +115,7 @@ class Batches:
             return has_place
 
     def add(self, key: str, question: Question, line: bytes) -> None:
-        """Queue a request, or raise `Stopped`. Once one is refused, so are all later ones: none jumps the queue."""
+        """Queue a request, or raise `Stopped`. After one is refused, so are all later ones."""
         with self._lock:
             self.admit(key, question, take_place=True)
             pause(0)
@@ -123,7 +126,7 @@ class Batches:
             try:
                 self._check_room([*self._queue.values(), item])
             except Stopped as why:
-                self._closed = str(why)
+                self._why_closed = str(why)
                 raise
             if not self._queue:
                 self.records.folder.mkdir(parents=True, exist_ok=True)
@@ -133,17 +136,17 @@ class Batches:
             self._queue[key] = item
             if offset + len(line) >= _JOB_BYTES:
                 self._submit()
-                if key not in self._sent and self._closed:
-                    raise Stopped(self._closed)
+                if key not in self._submitted and self._why_closed:
+                    raise Stopped(self._why_closed)
 
     def _charge(self, kind: str, tokens_in: float) -> float:
-        """A question's expected cost, with as much of its margin as the cap has left."""
+        """Return the dollars to hold for a question: its expected cost, with a margin if the cap has room."""
         tokens_out, margin = self._settings.output_tokens_per_call, _MARGIN_IF_GUESSED
-        if recent := self.records.recent(kind):
+        if recent := self.records.recent_outcomes(kind):
             tokens_in = max(tokens_in, fmean(one.input_tokens for one in recent))
             tokens_out, margin = fmean(one.output_tokens for one in recent), _MARGIN_IF_MEASURED
         expected = self._settings.cost_usd(tokens_in, tokens_out, "batch")
-        return max(expected, min(margin * expected, self._ledger.left_usd()))
+        return max(expected, min(margin * expected, self._limits.left_usd()))
 
     def finish(self) -> None:
         """Submit what is queued. The next run, in this process too, starts by collecting."""
@@ -151,17 +154,17 @@ class Batches:
             if not self._interrupted.is_set():
                 self._submit()
             if self._jobs:
-                _say(
-                    f"{len(self._sent):,} questions wait in {len(self._jobs)} batch job(s), which Gemini aims "
+                _announce(
+                    f"{len(self._submitted):,} questions wait in {len(self._jobs)} batch job(s), which Gemini aims "
                     "to finish within a day. Run the same command later to collect them, and to submit any others"
                 )
             if self._jobs is not None:
                 self.records.update_copies(self._jobs)
-            self._begin()
+            self._reset()
 
     def _refresh(self) -> None:
         self._jobs = self.records.open_jobs()
-        self._sent = {key for job in self._jobs for key in job.usd}
+        self._submitted = {key for job in self._jobs for key in job.usd}
         self._on_trial = {key: kind for job in self._jobs for key, kind in job.on_trial.items()}
 
     def _check_room(self, items: list[_Queued]) -> None:
@@ -169,9 +172,9 @@ class Batches:
         settings, jobs = self._settings, self._jobs or []
         parts: list[BatchJob | _Queued] = [*jobs, *items]
         usd, alone = sum(item.usd for item in items), len(parts) == 1
-        if usd > self._ledger.left_usd() and not alone:
+        if usd > self._limits.left_usd() and not alone:
             raise Stopped(_CAP_HELD)
-        self._ledger.check(usd)
+        self._limits.check(usd)
         tokens = sum(part.tokens for part in parts)
         size = sum(part.size for part in parts)
         over = tokens > (settings.batch_enqueued_tokens or tokens) or size > settings.batch_storage_gb * 1e9
@@ -188,40 +191,41 @@ class Batches:
         upload = self.records.folder / "upload.jsonl"
         with self._lines, self.records.locked():
             try:
-                if chosen := self._choose(queue, upload):
+                if chosen := self._write_upload(queue, upload):
                     self._start(chosen, upload)
             except Stopped as why:
-                self._closed = str(why)
-                _say(self._closed)
+                self._why_closed = str(why)
+                _announce(self._why_closed)
             finally:
                 upload.unlink(missing_ok=True)
             self._refresh()
 
-    def _choose(self, queue: dict[str, _Queued], upload: Path) -> dict[str, _Queued]:
+    def _write_upload(self, queue: dict[str, _Queued], upload: Path) -> dict[str, _Queued]:
         """Write out the requests that are still wanted and still fit: other processes may have submitted."""
         chosen: dict[str, _Queued] = {}
         with upload.open("wb") as file:
             try:
                 self._refresh()
                 for key, item in queue.items():
-                    bought = key in self._sent or self.records.unread(key) or self._cache.get(key)
+                    bought = key in self._submitted or self.records.unread(key) or self._cache.get(key)
                     if not bought and self._has_place(key, item.kind, take=True):
                         self._check_room([*chosen.values(), item])
                         self._lines.seek(item.offset)
                         file.write(self._lines.read(item.size))
                         chosen[key] = item
             except Stopped as why:
-                self._closed = str(why)
+                self._why_closed = str(why)
         return chosen
 
     def _start(self, items: dict[str, _Queued], file: Path) -> None:
+        """Charge, record, upload and start one job."""
         settings, gemini, save = self._settings, self._connect(), self.records.save
         job = BatchJob(
             label=f"streamav-{uuid.uuid4().hex[:24]}",
             usd={key: item.usd for key, item in items.items()},
             tokens=sum(item.tokens for item in items.values()),
             size=sum(item.size for item in items.values()),
-            budget=self._ledger.budget,
+            budget=self._limits.budget,
             on_trial={key: kind for key, kind in self._on_trial.items() if key in items},
         )
 
@@ -232,7 +236,7 @@ class Batches:
                 gemini.delete_upload(job.label)
                 raise
 
-        self._ledger.reserve(sum(job.usd.values()))
+        self._limits.reserve(sum(job.usd.values()))
         save(job)
         try:
             with_retries(settings, upload)
@@ -248,12 +252,15 @@ class Batches:
             if failure.status == 429 and not failure.advice:
                 advice += ". If this repeats, lower judge.batch_enqueued_tokens or batch_storage_gb"
             raise Stopped(
-                f"a batch job could not be submitted ({failure.said(settings)}). {advice}"
+                f"a batch job could not be submitted ({failure.message(settings)}). {advice}"
             ) from None
-        _say(f"submitted {len(items):,} questions as {job.name}")
+        _announce(f"submitted {len(items):,} questions as {job.name}")
 
-    def _follow(self, job: BatchJob) -> None:
-        """Bring one record up to date. Its submitter has finished or died, since the lock is held."""
+    def _collect_job(self, job: BatchJob) -> None:
+        """Ask Gemini about one job, and store its replies if it has ended.
+
+        The caller holds the lock, so the process that submitted the job has finished or died.
+        """
         settings, gemini = self._settings, self._connect()
         age_s = time.time() - (job.started_at or 0)
         try:
@@ -272,8 +279,8 @@ class Batches:
                     f"Use the key that submitted it, or to pay for it again delete {job.label}.json "
                     f"under {self.records.folder} and under the results folder's batch_jobs"
                 )
-                _say(
-                    f"{job.name or job.label} could not be read ({failure.said(settings)}). "
+                _announce(
+                    f"{job.name or job.label} could not be read ({failure.message(settings)}). "
                     f"{advice if lost else failure.advice or 'Run the same command later'}"
                 )
                 return
@@ -283,12 +290,15 @@ class Batches:
             # A question that a job leaves unanswered has used a try.
             replies = dict.fromkeys(job.usd, Reply("", None, None, 0, 0, ended)) | replies
             self._end(job, replies)
-            _say(
+            _announce(
                 f"{ended} with {sum(not replies[key].fault for key in job.usd):,} of {len(job.usd):,} answers"
             )
 
     def _end(self, job: BatchJob, replies: dict[str, Reply]) -> None:
-        """Keep a job's replies and forget it. A kill at any point loses none, and refunds nothing twice."""
+        """Store a job's replies, settle its cost and close its record.
+
+        A kill at any point loses no reply, and refunds nothing twice.
+        """
         cost_usd = 0.0
         for key in job.usd.keys() & replies.keys():
             invalid, unread = self.records.history(key)
@@ -297,8 +307,8 @@ class Batches:
             cost_usd += replies[key].cost_usd(self._settings, "batch", job.usd[key])
         self._connect().delete_upload(job.label)
         self.records.forget(job)
-        self._ledger.adjust(cost_usd - sum(job.usd.values()), job.budget)
+        self._limits.adjust(cost_usd - sum(job.usd.values()), job.budget)
 
 
-def _say(news: str) -> None:
+def _announce(news: str) -> None:
     print(f"Judge: {news}.", file=sys.stderr, flush=True)

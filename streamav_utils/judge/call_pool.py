@@ -1,4 +1,4 @@
-"""The threads that call the judge, and their waits, which an interruption cuts short."""
+"""A thread pool for calls to the judge, and a sleep that Ctrl-C cuts short."""
 
 import queue
 import threading
@@ -58,7 +58,7 @@ class CallPool:
 
 
 def interruption() -> threading.Event:
-    """Set once the run that this thread makes calls for has been interrupted."""
+    """Return the event that is set when this thread's run is interrupted."""
     return getattr(_thread, "interrupted", threading.Event())
 
 

@@ -15,7 +15,7 @@ _HOW_TO_BUDGET = "give --max-cost USD (a Scorer's max_cost, or judge.max_cost_us
 
 
 def with_cap(profile: "Profile", max_cost: float | None, account: str | None = None) -> "Profile":
-    """A profile whose priced judge has a spending cap: `max_cost`, else its own, else `UNBUDGETED_USD`.
+    """Return the profile with a spending cap for a priced judge: `max_cost`, its own, or `UNBUDGETED_USD`.
 
     Spending counts towards the profile's own budget if it has one, else towards `account`, else from zero.
     """
@@ -45,7 +45,7 @@ class Consent:
     budgeted: bool
 
     def refusal(self, cost_usd: float, left_usd: float | None = UNBUDGETED_USD) -> Unavailable | None:
-        """Why work at this estimate may not be sent, if it may not. `left_usd` is what its cap still allows."""
+        """Return why work at this estimate may not be sent, or None. `left_usd` is what the cap allows."""
         if self.budgeted:
             return None
         if left_usd is not None and cost_usd > left_usd:

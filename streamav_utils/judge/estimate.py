@@ -1,4 +1,4 @@
-"""What judging would cost, how long it would take, and whether it can start, with no call made."""
+"""The cost and time of judging a study, and whether it can start. Nothing here makes a call."""
 
 import math
 from collections import Counter
@@ -11,9 +11,9 @@ from streamav_utils.errors import Stopped
 from streamav_utils.features import Job, Planned, Tools
 from streamav_utils.judge.asking import text_questions_of
 from streamav_utils.judge.attachments import frame_count, input_tokens
+from streamav_utils.judge.batch_records import TRIAL_QUESTIONS, BatchRecords
 from streamav_utils.judge.earlier import estimate_note
-from streamav_utils.judge.jobs import TRIAL_QUESTIONS, JobRecords
-from streamav_utils.judge.ledger import Ledger
+from streamav_utils.judge.limits import Limits
 from streamav_utils.judge.questions import Question
 from streamav_utils.judge.remote import JudgeCall
 from streamav_utils.judge.settings import JudgeSettings, Route
@@ -23,12 +23,12 @@ from streamav_utils.messages import no_judge
 
 @dataclass(frozen=True)
 class Estimate:
-    """`calls` are those still to make, of which `text_calls` write checklists and update labels.
+    """What judging a study would still take.
 
-    Until those are written, every criterion is taken to apply and every update to be joint and
-    dependent, so the count is then an upper bound. `pending` calls are in batch jobs, and paid for.
-    `earlier` counts the verdicts stored only as the first release asked for them.
-    `days` is None where the profile states no quota.
+    `calls` are those still to make, of which `text_calls` write checklists and update labels. Until those
+    are written, every criterion is taken to apply and every update to be joint and dependent, so the count
+    is then an upper bound. `pending` calls are in batch jobs, and paid for. `earlier` counts the verdicts
+    stored only as the first release asked for them. `days` is None where the profile states no quota.
     """
 
     calls: int = 0
@@ -60,7 +60,7 @@ class _Bill:
     """The price and the time of some calls. `texts` are never batched."""
 
     def __init__(
-        self, settings: JudgeSettings, records: JobRecords, verdicts: list[Question], texts: list[Question]
+        self, settings: JudgeSettings, records: BatchRecords, verdicts: list[Question], texts: list[Question]
     ) -> None:
         self.settings, self.records, self.verdicts, self.texts = settings, records, verdicts, texts
         self.verdict_tokens = sum(input_tokens(question, settings) for question in verdicts)
@@ -82,12 +82,12 @@ class _Bill:
         """How many times batch jobs must be submitted and collected, a small first job included."""
         tokens, kinds = round(self.verdict_tokens), Counter(question.kind for question in self.verdicts)
         trial = any(
-            count > TRIAL_QUESTIONS and not self.records.proven(kind) for kind, count in kinds.items()
+            count > TRIAL_QUESTIONS and not self.records.is_proven(kind) for kind, count in kinds.items()
         )
         return trial + math.ceil(tokens / (self.settings.batch_enqueued_tokens or tokens or 1))
 
     def days(self, route: Route) -> int | None:
-        """A round of batch jobs counts as the day that Gemini aims at."""
+        """Return the days that the quotas allow, or None. A round of batch jobs counts as one day."""
         batched, per_day = route == "batch", self.settings.daily_calls
         direct = len(self.texts) + (0 if batched else len(self.verdicts))
         days = math.ceil(direct / per_day) if per_day else None
@@ -102,6 +102,7 @@ class _Bill:
         return f"{length} at {quota}" if days and days > 1 else f"within one day's {quota}"
 
     def notes(self) -> list[str]:
+        """Return lines on the time that the calls take, and on cheaper or faster routes."""
         settings, route = self.settings, self.settings.route
         if not (self.verdicts or self.texts):
             return []
@@ -133,7 +134,7 @@ def estimate(tools: Tools, plans: Iterable[tuple[Job, Sequence[Planned]]]) -> Es
     absent = {key: call for key, call in calls.items() if not cache.has(key)}
     earlier = {key for key, call in absent.items() if call.earlier_key and cache.has(call.earlier_key())}
     wanted = absent.keys() - (() if settings.reask_earlier else earlier)
-    records, pending, cap_left_usd = JobRecords(tools, settings), set(), None
+    records, pending, cap_left_usd = BatchRecords(tools, settings), set(), None
     with suppress(Stopped):  # `readiness` says why
         jobs = records.open_jobs()
         # A record with no name is of a run that was killed while submitting, and may have bought nothing.
@@ -148,7 +149,7 @@ def estimate(tools: Tools, plans: Iterable[tuple[Job, Sequence[Planned]]]) -> Es
                 for key in wanted & job.usd.keys()
             )
             due = _Bill(settings, records, [calls[key].question for key in waiting], []).usd("batch")
-            cap_left_usd = max(Ledger(cache.folder, settings).left_usd() + max(held - due, 0), 0)
+            cap_left_usd = max(Limits(cache.folder, settings).left_usd() + max(held - due, 0), 0)
     bill = _Bill(settings, records, [calls[key].question for key in wanted - pending], list(texts.values()))
     by_question = Counter(sorted(calls[key].question.name for key in earlier - pending))
     call_count = len(bill.verdicts) + len(texts)
@@ -185,14 +186,14 @@ def _frames_note(settings: JudgeSettings, questions: list[Question]) -> str:
 
 
 def readiness(tools: Tools) -> list[str]:
-    """What would keep the judge from answering, one line each. Sends nothing and loads no model."""
+    """Return what would keep the judge from answering, one line each."""
     settings = tools.profile.judge
     if settings is None:
         return [no_judge(tools.profile.name)]
     problems = [key_problem(settings)]
     try:
-        JobRecords(tools, settings).open_jobs()
-        Ledger(tools.cache.folder, settings).left_usd()
+        BatchRecords(tools, settings).open_jobs()
+        Limits(tools.cache.folder, settings).left_usd()
     except Stopped as damage:
         problems.append(str(damage))
     return list(filter(None, problems))

@@ -15,9 +15,17 @@ from google.genai import errors, types
 
 from streamav_utils.judge.call_pool import pause
 from streamav_utils.judge.questions import Schema
-from streamav_utils.judge.refusals import CallFailed, refusal, sign_in_advice
 from streamav_utils.judge.settings import JudgeSettings
-from streamav_utils.judge.transport import Attachment, Reply, Request, api_key, user_turn
+from streamav_utils.judge.transport import (
+    Attachment,
+    CallFailed,
+    Reply,
+    Request,
+    api_key,
+    http_failure,
+    sign_in_advice,
+    user_turn,
+)
 
 _FLEX_TIMEOUT_S = 900
 _VERTEX_FLEX = {"X-Vertex-AI-LLM-Request-Type": "shared", "X-Vertex-AI-LLM-Shared-Request-Type": "flex"}
@@ -26,6 +34,8 @@ _OPENAPI_KEYWORDS = ("type", "required", "minimum", "maximum", "minItems", "maxI
 
 
 class Gemini:
+    """A client for direct calls and batch jobs. It raises `CallFailed`, and never retries."""
+
     def __init__(self, settings: JudgeSettings) -> None:
         self._settings = settings
         self._flex = settings.route == "flex"
@@ -46,6 +56,7 @@ class Gemini:
         )
 
     def send(self, request: Request) -> Reply:
+        """Ask one question. Large clips are uploaded first, and deleted afterwards."""
         size = sum(len(attachment.data) for attachment in request.attachments)
         vertex = self._settings.vertex  # It has no Files API.
         inline = bool(vertex) or size <= self._settings.inline_limit_mib * 2**20
@@ -67,7 +78,7 @@ class Gemini:
         return _reply(_as_json(response, exclude={"sdk_http_response", "parsed"}))
 
     def batch_line(self, key: str, request: Request) -> bytes:
-        """The same request as a line of a job's input file, with its clips inside it."""
+        """Return a request as a line of a job's input file, with its clips inside it."""
         # Batch is reported to ignore `responseJsonSchema`; Google's guide to it uses `responseSchema`.
         config = types.GenerationConfig(
             response_mime_type="application/json",
@@ -82,7 +93,7 @@ class Gemini:
         return json.dumps({"key": key, "request": body}).encode() + b"\n"
 
     def upload_job(self, label: str, lines: Path) -> None:
-        """The file is named after the job, so that it can be deleted whatever becomes of this process."""
+        """Upload a job's input file under the job's label, so that any process can delete it."""
         with self._failures():
             self._upload(lines, mime_type="jsonl", name=label)
 
@@ -95,12 +106,13 @@ class Gemini:
         return str(job.name)
 
     def find_job(self, label: str) -> str | None:
+        """Return Gemini's name for the job with this label, or None."""
         with self._failures():
             jobs = self._client.batches.list(config={"page_size": 100})
             return next((job.name for job in jobs if job.display_name == label), None)
 
     def job_results(self, name: str) -> tuple[str, dict[str, Reply] | None]:
-        """A job's state, with its cause if it failed, and once it has ended, whatever replies it has by key."""
+        """Return a job's state, with the cause if it failed, and its replies by key, or None until it ends."""
         with self._failures():
             job = self._client.batches.get(name=name)
             state = job.state.value.removeprefix("JOB_STATE_") if job.state else "UNSPECIFIED"
@@ -157,7 +169,9 @@ class Gemini:
             yield
         except errors.APIError as error:
             headers = getattr(error.response, "headers", {})
-            raise refusal(self._settings, error.code, str(error.message), error.details, headers) from None
+            raise http_failure(
+                self._settings, error.code, str(error.message), error.details, headers
+            ) from None
         except (httpx2.ConnectError, httpx2.ConnectTimeout, TransportError) as error:
             raise CallFailed(f"no connection ({error})", sent=False) from None
         except GoogleAuthError as error:
@@ -169,7 +183,7 @@ class Gemini:
 
 
 def _as_openapi(schema: Schema) -> Schema:
-    """A question's schema in the dialect of `responseSchema`, which lists only text in an `enum`."""
+    """Return a schema in the dialect of `responseSchema`, which lists only text in an `enum`."""
     if "anyOf" in schema:  # Only `nullable` makes one.
         return _as_openapi(schema["anyOf"][0]) | {"nullable": True}
     result = {name: schema[name] for name in _OPENAPI_KEYWORDS if name in schema}

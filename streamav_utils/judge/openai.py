@@ -11,15 +11,24 @@ import openai
 import PIL.Image
 
 from streamav_utils.judge.attachments import jpeg
-from streamav_utils.judge.refusals import CallFailed, refusal
 from streamav_utils.judge.settings import JudgeSettings
-from streamav_utils.judge.transport import Attachment, Reply, Request, api_key, user_turn
+from streamav_utils.judge.transport import (
+    Attachment,
+    CallFailed,
+    Reply,
+    Request,
+    api_key,
+    http_failure,
+    user_turn,
+)
 from streamav_utils.media import clip_frames, grey_clip
 
 _REPEAT_TEMPERATURE = 0.7
 
 
-class Server:
+class OpenAIServer:
+    """A client for chat completions. It raises `CallFailed`, and never retries."""
+
     def __init__(self, settings: JudgeSettings) -> None:
         self._settings = settings
         self._client = openai.OpenAI(
@@ -30,6 +39,7 @@ class Server:
         )
 
     def send(self, request: Request) -> Reply:
+        """Ask one question."""
         question, attachments = request.question, request.attachments
         # Some servers ignore `response_format`, so the model is shown the schema too.
         system = (
@@ -56,7 +66,7 @@ class Server:
         )
 
     def probe(self, frames: int) -> Reply:
-        """The reply to a small clip of so many frames, for its count of input tokens."""
+        """Send a small grey clip of so many frames, to learn its count of input tokens from the reply."""
         turn = [_text("Reply with one word."), _url("video_url", "video/mp4", grey_clip(frames, 2))]
         return self._complete([{"role": "user", "content": turn}], 2, max_tokens=1)
 
@@ -72,7 +82,7 @@ class Server:
             )
         except openai.APIStatusError as error:
             said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
-            raise refusal(
+            raise http_failure(
                 self._settings, error.status_code, str(said), error.body, error.response.headers
             ) from None
         except openai.APIConnectionError as error:

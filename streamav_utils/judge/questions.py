@@ -19,7 +19,10 @@ SCORE: Schema = {"type": "integer", "minimum": 1, "maximum": 5}
 
 
 def fields(**properties: Schema) -> Schema:
-    """An object with exactly these keys. A model writes them in this order, which can change its scores."""
+    """Return the schema of an object with exactly these keys.
+
+    A model writes them in this order, which can change its scores.
+    """
     return {
         "type": "object",
         "properties": properties,
@@ -29,24 +32,27 @@ def fields(**properties: Schema) -> Schema:
 
 
 def nullable(schema: Schema) -> Schema:
+    """Return a schema that also allows null."""
     return {"anyOf": [schema, {"type": "null"}]}
 
 
 def array(item: Schema, fewest: int, most: int) -> Schema:
+    """Return the schema of a list of `fewest` to `most` items."""
     return {"type": "array", "items": item, "minItems": fewest, "maxItems": most}
 
 
 def choice(options: Sequence[str]) -> Schema:
+    """Return the schema of a string that is one of the options."""
     return {"type": "string", "enum": list(options)}
 
 
 def one_each(id_field: str, ids: Sequence[str], **properties: Schema) -> Schema:
-    """A list with an object for each id, which it gives under `id_field`."""
+    """Return the schema of a list with one object for each id, which it names under `id_field`."""
     return array(fields(**{id_field: choice(ids)}, **properties), len(ids), len(ids))
 
 
 def each_once(key: str, id_field: str, ids: Sequence[str]) -> Callable[[Verdict], None]:
-    """A check that the list under `key` has one entry for each id."""
+    """Return a check that the list under `key` has one entry for each id."""
 
     def check(verdict: Verdict) -> None:
         if sorted(entry[id_field] for entry in verdict[key]) != sorted(ids):
@@ -87,7 +93,7 @@ class Image:
 
 @dataclass(frozen=True)
 class Question:
-    """One call. `context` is JSON, so that a prompt's text stays data.
+    """A rubric, the media to judge and the schema of the reply. `context` is sent as JSON.
 
     `check` raises `ValueError` for a verdict that fits `schema` and breaks a rule.
     """
@@ -103,7 +109,7 @@ class Question:
 
     @property
     def kind(self) -> str:
-        """What it shares with other questions of its form. The name alone can serve two benchmarks."""
+        """Its name and reply fields, by which batch jobs group similar questions."""
         return f"{self.name}: {', '.join(self.schema.get('properties', ()))}"
 
     @cached_property
@@ -117,7 +123,7 @@ class Question:
         )
 
     def parse(self, reply: str) -> Verdict:
-        """The verdict in a reply, or `ValueError` with what is wrong. Servers may ignore the schema."""
+        """Return the verdict in a reply, or raise `ValueError` with what is wrong with it."""
         from jsonschema import Draft202012Validator
         from jsonschema.exceptions import best_match
 

@@ -1,5 +1,6 @@
-"""A judge behind an API: retries, validation, the rate limit, the spending cap and stopping."""
+"""Calling the judge: retries, checking replies, the rate limit, the spending cap and stopping."""
 
+import json
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -14,17 +15,16 @@ from streamav_utils.errors import Stopped, Unavailable, Unscored
 from streamav_utils.features import Tools
 from streamav_utils.judge.attachments import VLLM_FRAMES, attach, input_tokens, server_video_frames
 from streamav_utils.judge.batch import PENDING, Batches
+from streamav_utils.judge.batch_records import ReplyOutcome
 from streamav_utils.judge.call_pool import pause
-from streamav_utils.judge.jobs import Outcome
-from streamav_utils.judge.ledger import Ledger
+from streamav_utils.judge.limits import Limits
 from streamav_utils.judge.questions import Question
-from streamav_utils.judge.refusals import CallFailed, with_retries
 from streamav_utils.judge.settings import JudgeSettings, Route
-from streamav_utils.judge.transport import Reply, Request, key_problem, without_key
+from streamav_utils.judge.transport import CallFailed, Reply, Request, key_problem, with_retries, without_key
 
 if TYPE_CHECKING:
     from streamav_utils.judge.gemini import Gemini
-    from streamav_utils.judge.openai import Server
+    from streamav_utils.judge.openai import OpenAIServer
 
 T = TypeVar("T")
 
@@ -57,9 +57,11 @@ class JudgeCall:
 
 
 class RemoteJudge:
+    """A profile's judge. Making one opens no connection, and once it has stopped it refuses all calls."""
+
     def __init__(self, tools: Tools, settings: JudgeSettings) -> None:
         self._tools, self.settings = tools, settings
-        self._ledger = Ledger(tools.cache.folder, settings)
+        self._limits = Limits(tools.cache.folder, settings)
         self._batches = Batches(tools, settings, self._gemini)
         self._why_stopped = ""
         self._first_call = threading.Lock()
@@ -70,7 +72,7 @@ class RemoteJudge:
         tools.at_finish.append(self._batches.finish)
 
     def receive(self, call: JudgeCall) -> None:
-        """Put a reply that a batch job has brought into the cache, or leave the question to be asked again."""
+        """Cache the verdict that a batch job has brought for a call, if there is a valid one."""
         settings, batches = self.settings, self._batches
         if settings.backend != "gemini":
             return
@@ -78,11 +80,11 @@ class RemoteJudge:
             batches.collect()
         if not (replies := batches.arrived(call.key)):
             return
-        if value := self._value(call, replies, "batch"):
+        if value := self._verdict_record(call, replies, "batch"):
             self._tools.cache.put(call.key, value)
         if (last := replies[-1]).output_tokens != 0:  # Otherwise the model never saw the question.
             tokens = last.input_tokens or 0, last.output_tokens or settings.output_tokens_per_call
-            batches.records.note(call.question.kind, call.key, Outcome(bool(value), *tokens))
+            batches.records.add_outcome(call.question.kind, call.key, ReplyOutcome(bool(value), *tokens))
         batches.records.keep_replies(call.key, [] if value else replies, read=len(replies))
 
     def ready(self, call: JudgeCall) -> None:
@@ -91,15 +93,15 @@ class RemoteJudge:
         self._admit(call)
         if (frames := server_video_frames(call.question, self.settings)) > VLLM_FRAMES:
             if frames not in self._frames_seen:
-                self._frames_seen[frames] = self._sees_all(frames)
+                self._frames_seen[frames] = self._reads_all_frames(frames)
             if self._frames_seen[frames] is False:
                 raise Unavailable(f"the server drops frames from a clip of {frames}; {_ALL_FRAMES}")
 
     def _admit(self, call: JudgeCall) -> None:
-        """Raise `Unscored` for a question that is in a batch job, whatever the route, or that no job may take."""
+        """Raise `Unscored` if a question is already in a batch job, or is to be batched and cannot be."""
         invalid = self._batches.records.history(call.key)[0]
         if self.settings.route == "batch" and len(invalid) >= self.settings.invalid_attempts:
-            problem = self._read(call.question, invalid[-1])["problem"]
+            problem = self._parse_reply(call.question, invalid[-1])["problem"]
             why = (
                 f"the judge gave no valid verdict in {len(invalid)} batch jobs: {problem}. "
                 "To try again, raise judge.invalid_attempts, or set judge.route to flex"
@@ -111,20 +113,20 @@ class RemoteJudge:
         self._batches.admit(call.key, call.question, take_place=bool(invalid))
 
     def answer(self, call: JudgeCall, tapped: Sequence[Any]) -> Value:
-        """The verdict, with the request and the raw reply."""
+        """Return the verdict with its request and raw reply, or queue the call and raise `Stopped`."""
         self.ready(call)
         request = Request(call.question, list(attach(call.question, tapped, self.settings)), call.repeat)
         if self.settings.route == "batch":
             self._batches.add(call.key, call.question, self._gemini().batch_line(call.key, request))
             raise Stopped(PENDING)
-        return self._paying_once(call.key, partial(self._ask, call, request))
+        return self._paying_once(call.key, partial(self._ask_directly, call, request))
 
     def answer_text(self, call: JudgeCall) -> Value:
         """Ask a question that has no media, and return the value to cache."""
 
         def ask() -> Value:
             self._check_running()
-            return self._ask(call, Request(call.question, [], call.repeat))
+            return self._ask_directly(call, Request(call.question, [], call.repeat))
 
         # It is never batched, since other questions cannot be planned without its answer.
         return self._paying_once(call.key, ask)
@@ -143,24 +145,24 @@ class RemoteJudge:
                 lock.unlink()
         return value
 
-    def _ask(self, call: JudgeCall, request: Request) -> Value:
+    def _ask_directly(self, call: JudgeCall, request: Request) -> Value:
         """Ask directly, and again while the reply is invalid."""
         settings, route = self.settings, self.settings.direct_route
         send = self._gemini().send if settings.backend == "gemini" else self._server().send
-        estimate = self._estimate(call.question, route)
+        estimate = self._estimate_usd(call.question, route)
         replies: list[Reply] = []
         for _ in range(settings.invalid_attempts):
-            replies.append(self._persist(partial(self._under_cap, partial(send, request), estimate)))
+            replies.append(self._with_retries(partial(self._charged, partial(send, request), estimate)))
             self._answered = True
-            if value := self._value(call, replies, route):
+            if value := self._verdict_record(call, replies, route):
                 seen = self._frames_seen.get(server_video_frames(call.question, self.settings))
                 return value | ({"all_frames_seen": True} if seen else {})
-            problem = self._read(call.question, replies[-1])["problem"]
+            problem = self._parse_reply(call.question, replies[-1])["problem"]
             request = replace(request, problems=(*request.problems, problem))
         raise Unscored(f"the judge gave no valid verdict in {len(replies)} tries: {problem}")
 
-    def _read(self, question: Question, reply: Reply) -> Value:
-        """A reply's record, with its `verdict` or its `problem`."""
+    def _parse_reply(self, question: Question, reply: Reply) -> Value:
+        """Return a reply's record, with its `verdict` or its `problem`."""
         try:
             if reply.fault or not reply.text.strip():
                 raise ValueError(reply.fault or "the reply is empty")
@@ -172,12 +174,12 @@ class RemoteJudge:
             self.settings, found | {"reply": reply.raw, "model_version": reply.model_version, "usage": usage}
         )
 
-    def _value(self, call: JudgeCall, replies: list[Reply], route: Route) -> Value | None:
-        """What to cache if the last reply is valid, or else None."""
-        *rejected, last = (self._read(call.question, reply) for reply in replies)
+    def _verdict_record(self, call: JudgeCall, replies: list[Reply], route: Route) -> Value | None:
+        """Return the value to cache if the last reply is valid. Otherwise log it, and return None."""
+        *rejected, last = (self._parse_reply(call.question, reply) for reply in replies)
         asked = {"request": call.request}
         if "verdict" in last:
-            estimate = self._estimate(call.question, route)
+            estimate = self._estimate_usd(call.question, route)
             return {
                 "format": VERDICT_FORMAT,
                 "question": call.question.name,
@@ -187,18 +189,21 @@ class RemoteJudge:
                 **asked,
                 "cost_usd": sum(reply.cost_usd(self.settings, route, estimate) for reply in replies),
             } | ({"rejected": rejected} if rejected else {})
-        self._ledger.keep_rejected(
-            {"question": call.question.name, "media_hash": call.media_hash} | asked | last
-        )
+        self._log_rejected({"question": call.question.name, "media_hash": call.media_hash} | asked | last)
         return None
 
-    def _sees_all(self, frames: int) -> bool | None:
-        """Whether a server reads a clip this long whole, or None if its token counts do not tell."""
+    def _log_rejected(self, exchange: dict[str, Any]) -> None:
+        path = self._tools.cache.folder / "judge" / "rejected.jsonl"
+        with FileLock(path.with_suffix(".lock")), path.open("a", encoding="utf-8") as file:
+            file.write(json.dumps({"format": 1} | exchange) + "\n")
+
+    def _reads_all_frames(self, frames: int) -> bool | None:
+        """Return whether a server reads a clip this long whole, or None if its token counts do not tell."""
 
         def tokens(count: int) -> int:
             estimate = self.settings.cost_usd(count * self.settings.tokens_per_frame, 1)
             probe = partial(self._server().probe, count)
-            return self._persist(partial(self._under_cap, probe, estimate)).input_tokens or 0
+            return self._with_retries(partial(self._charged, probe, estimate)).input_tokens or 0
 
         # It does if a shorter clip counts fewer tokens: two frames shorter, since Qwen takes them in pairs.
         if (whole := tokens(frames)) > tokens(frames - 2):
@@ -206,8 +211,8 @@ class RemoteJudge:
         counts_frames = whole > tokens(2)
         return False if counts_frames else None
 
-    def _persist(self, attempt: Callable[[], T]) -> T:
-        """The result of an attempt, after any failures that may pass."""
+    def _with_retries(self, attempt: Callable[[], T]) -> T:
+        """Return an attempt's result, retrying temporary failures. Too many failures stop the judge."""
         settings = self.settings
 
         def once() -> T:
@@ -215,16 +220,16 @@ class RemoteJudge:
             with self._first_call:
                 if not self._tried:
                     try:
-                        return self._in_turn(attempt)
+                        return self._rate_limited(attempt)
                     finally:
                         self._tried = True
-            return self._in_turn(attempt)
+            return self._rate_limited(attempt)
 
         try:
             return with_retries(settings, once, self._wait)
         except CallFailed as failure:
-            said, may_pass = failure.said(settings), failure.may_pass
-        if not may_pass:
+            said, temporary = failure.message(settings), failure.is_temporary
+        if not temporary:
             self._refusals.append(said)
             if not self._answered and self._refusals.count(said) >= _SAME_REFUSALS:
                 self._stop(
@@ -239,29 +244,29 @@ class RemoteJudge:
             self._stop(f"the judge failed {_OUTAGE_CALLS} calls in a row ({said}); run again later")
         raise Unscored(f"the judge failed {settings.attempts} times: {said}")
 
-    def _in_turn(self, attempt: Callable[[], T]) -> T:
-        """One attempt under the rate limit, noting what its outcome says of the judge."""
+    def _rate_limited(self, attempt: Callable[[], T]) -> T:
+        """Make one attempt when the rate limit allows. A failure that the user must mend stops the judge."""
         self._wait(0)
-        while wait_s := self._ledger.take_turn():
+        while wait_s := self._limits.take_turn():
             self._wait(wait_s)
         try:
             result = attempt()
         except CallFailed as failure:
             self._reached |= failure.sent
             if failure.advice:
-                self._stop(f"the judge stopped ({failure.said(self.settings)}). {failure.advice}")
+                self._stop(f"the judge stopped ({failure.message(self.settings)}). {failure.advice}")
             if failure.wait_s > 0:
-                self._ledger.hold(failure.wait_s)
+                self._limits.hold(failure.wait_s)
             raise
         self._reached, self._failures_in_a_row = True, 0
         return result
 
-    def _under_cap(self, send: Callable[[], Reply], estimate: float) -> Reply:
-        """One request, charged at its estimate as it leaves and at its reported usage when it returns."""
-        settings, ledger = self.settings, self._ledger
-        with ledger.in_flight(estimate, self._wait):
+    def _charged(self, send: Callable[[], Reply], estimate: float) -> Reply:
+        """Send one request, charged at its estimate as it leaves and at its usage when it returns."""
+        settings, limits = self.settings, self._limits
+        with limits.in_flight(estimate, self._wait):
             try:
-                ledger.reserve(estimate)
+                limits.reserve(estimate)
             except Stopped as why:
                 self._stop(str(why))
             try:
@@ -269,12 +274,12 @@ class RemoteJudge:
             except CallFailed as failure:
                 # A request that timed out may have been billed, so its estimate stays charged.
                 if failure.status or not failure.sent:
-                    ledger.adjust(-estimate, ledger.budget)
+                    limits.adjust(-estimate, limits.budget)
                 raise
-            ledger.adjust(reply.cost_usd(settings, settings.direct_route, estimate) - estimate, ledger.budget)
+            limits.adjust(reply.cost_usd(settings, settings.direct_route, estimate) - estimate, limits.budget)
         return reply
 
-    def _estimate(self, question: Question, route: Route) -> float:
+    def _estimate_usd(self, question: Question, route: Route) -> float:
         settings = self.settings
         return settings.cost_usd(input_tokens(question, settings), settings.output_tokens_per_call, route)
 
@@ -300,7 +305,7 @@ class RemoteJudge:
 
         return self._tools.once("judge transport", partial(Gemini, self.settings))
 
-    def _server(self) -> "Server":
-        from streamav_utils.judge.openai import Server
+    def _server(self) -> "OpenAIServer":
+        from streamav_utils.judge.openai import OpenAIServer
 
-        return self._tools.once("judge transport", partial(Server, self.settings))
+        return self._tools.once("judge transport", partial(OpenAIServer, self.settings))

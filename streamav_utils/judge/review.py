@@ -8,7 +8,7 @@ import pandas as pd
 
 
 def records(observations: pd.DataFrame, verdicts: Mapping[str, Any], metric: str) -> list[dict[str, Any]]:
-    """The requests and replies behind one rollout's rows of a metric, each with its row's `part`.
+    """Return the requests and replies behind one rollout's rows of a metric, each with its row's `part`.
 
     With repeats, only the first is given.
     """
@@ -22,14 +22,14 @@ def records(observations: pd.DataFrame, verdicts: Mapping[str, Any], metric: str
 
 
 def stored_scores(observations: pd.DataFrame, metric: str) -> dict[str, float]:
-    """One rollout's scores on a metric by `part`, such as `{"P1": 4.0}`: of the first repeat, like `records`."""
+    """Return one rollout's scores on a metric by `part`, such as `{"P1": 4.0}`, from the first repeat."""
     rows = observations[(observations["metric"] == metric) & (observations["status"] == "computed")]
     firsts = {row.part: json.loads(row.detail).get("repeats", [row.value])[0] for row in rows.itertuples()}
     return {part: score for part, score in firsts.items() if score is not None}
 
 
 def request_text(record: Mapping[str, Any]) -> str:
-    """A record's request, for reading: the media, then the instruction."""
+    """Return a record's request as text to read: the media, then the instruction."""
     request, lines = record["request"], []
     for item in request["media"]:
         if "span" in item:
@@ -39,7 +39,7 @@ def request_text(record: Mapping[str, Any]) -> str:
 
 
 def judge_variance(observations: pd.DataFrame) -> pd.DataFrame:
-    """How far repeats of one call differ, by metric: the mean `variance` over `parts`, and its root `sd`.
+    """Return how far repeats of a call differ, by metric: the mean `variance` over `parts`, and its root `sd`.
 
     Empty unless the profile sets `judge.repeats` to 2 or more.
     """

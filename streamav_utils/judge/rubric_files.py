@@ -18,9 +18,9 @@ _SMALL_MODEL = re.compile(r"^\[small model\][ \t]*$", re.MULTILINE | re.IGNORECA
 
 
 class Rubric(NamedTuple):
-    """`text` instructs the judge.
+    """The instructions for one question, read from a file.
 
-    `small_model` is sent to no judge. Stored results hashed it into their protocol with the rest of a rubric.
+    `small_model` holds an obsolete section that is sent to no judge. Stored protocols hashed it with the rest.
     """
 
     version: str
@@ -28,10 +28,12 @@ class Rubric(NamedTuple):
     small_model: dict[str, str]
 
     def question(self, name: str, schema: Schema, *media: Excerpt | Still | Image, **rest: Any) -> Question:
+        """Return a question with this rubric. `rest` sets its other fields."""
         return Question(name, self.text, schema, media, version=self.version, **rest)
 
 
 def load_rubrics(folder: Path | None = None, shipped: Path = SHIPPED) -> dict[str, Rubric]:
+    """Return the shipped rubrics by name, with those in `folder` replacing them."""
     released = released_rubrics(shipped)
     paths = {name: shipped / f"{name}.txt" for name in released}
     if folder is not None:
@@ -47,10 +49,12 @@ def load_rubrics(folder: Path | None = None, shipped: Path = SHIPPED) -> dict[st
 
 
 def released_rubrics(shipped: Path) -> dict[str, dict[str, Any]]:
+    """Return a folder's `released.json`: an entry for each of its rubrics, by name."""
     return json.loads(read_text(shipped / "released.json"))
 
 
 def read_rubric(path: Path, small_model: dict[str, str]) -> Rubric:
+    """Read one rubric file. Its own `[small model]` section, if any, is added to `small_model`."""
     whole = read_text(path).strip()
     header = re.match(r"version:[ \t]*(\S.*)\n", whole, re.IGNORECASE)
     text, *unsent = _SMALL_MODEL.split(whole[header.end() :] if header else whole)

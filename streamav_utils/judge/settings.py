@@ -31,6 +31,8 @@ class _Vertex(BaseModel):
 
 
 class JudgeSettings(BaseModel):
+    """Which model judges, how it is reached, and its prices and limits."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     backend: Literal["gemini", "openai"]
@@ -111,7 +113,7 @@ class JudgeSettings(BaseModel):
 
     @cached_property
     def loaded_rubrics(self) -> dict[str, Rubric]:
-        """Read once, so that the text that is sent is the text that `identity` covers."""
+        """The rubrics by name. They are read once, so the text that is sent is the text that is hashed."""
         return load_rubrics(self.rubrics)
 
     @cached_property
@@ -120,13 +122,15 @@ class JudgeSettings(BaseModel):
         return {name: first_rubric(name, rubric) for name, rubric in self.loaded_rubrics.items()}
 
     def can(self, ability: Literal["sees", "hears", "writes"]) -> bool:
-        """A server may drop sound in silence, so only Gemini is taken to hear unless the profile says so."""
+        """Return whether the judge has an ability, as the profile states or else as its back end has."""
+        # A server may drop sound without an error, so it is taken to be deaf.
         own = {"sees": True, "hears": self.backend == "gemini", "writes": True}
         stated = getattr(self, ability)
         return own[ability] if stated is None else stated
 
     @property
     def can_batch(self) -> bool:
+        """Whether the service offers batch jobs."""
         return self.backend == "gemini" and not self.vertex
 
     @property
@@ -147,7 +151,7 @@ class JudgeSettings(BaseModel):
         return self.max_frames if self.backend == "openai" and self.video_as == "frames" else None
 
     def cost_usd(self, input_tokens: float, output_tokens: float, route: Route = "standard") -> float:
-        """Dollars at the profile's prices. Flex and Batch cost half."""
+        """Return the dollars for these tokens at the profile's prices. Flex and Batch cost half."""
         usd = (
             input_tokens * self.usd_per_million_input_tokens
             + output_tokens * self.usd_per_million_output_tokens
@@ -155,7 +159,7 @@ class JudgeSettings(BaseModel):
         return usd if route == "standard" else usd / 2
 
     def model_identity(self) -> dict[str, Any]:
-        """Which model answers, and in what form it is shown the clips."""
+        """Return the settings that say which model answers, and in what form it is shown the clips."""
         identity: dict[str, Any] = {"backend": self.backend, "model": self.model, "revision": self.revision}
         if self.backend == "openai":
             # A server may answer to any model name, so its address names the weights unless `revision` does.
@@ -165,7 +169,7 @@ class JudgeSettings(BaseModel):
         return identity
 
     def identity(self) -> dict[str, Any]:
-        """The settings that can change a verdict.
+        """Return the settings that can change a verdict.
 
         Unedited rubrics are hashed as the first release worded them, so that new systems can join its results
         folders. The scores that rest on its verdicts are flagged instead.

@@ -1,4 +1,4 @@
-"""Checklists, update modalities, splits and dependencies for cases given as bare prompts (paper, F)."""
+"""The checklists and update labels that the judge writes for cases that lack them (the paper's Appendix F)."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -45,12 +45,12 @@ class Criterion(NamedTuple):
 
 
 def write_checklists(tools: Tools, prompt: str) -> dict[str, dict[str, str | None]]:
-    """A prompt's checklists, as `Case.checklists` holds them. May raise `Unscored`."""
-    return _tidy(write(tools, _checklist_question(tools, prompt)))
+    """Return checklists for a prompt, as `Case.checklists` holds them. May raise `Unscored`."""
+    return _tidy_checklists(write(tools, _checklist_question(tools, prompt)))
 
 
 def criteria(job: Job, modality: str) -> tuple[list[Criterion], str]:
-    """The `video` or `audio` criteria of a job's case, with a note where they are not the user's own."""
+    """Return the `video` or `audio` criteria of a job's case, and a note if they are not the user's own."""
     case, letter = job.rollout.case, modality[0].upper()
     if case.checklists is None:
         if not case.prompt:
@@ -71,7 +71,7 @@ def criteria(job: Job, modality: str) -> tuple[list[Criterion], str]:
 
 
 def described(job: Job, update: Update, *needed: str) -> tuple[Update, str]:
-    """An update with its `needed` fields (modality, dependency) filled, and a note on their source."""
+    """Return an update with its `needed` fields (modality, dependency) filled, and a note on their source."""
     case = job.rollout.case
     if not _lacks(update, needed):
         return update, "model-written update labels" if _UPDATES_MARK in case.taxonomy else ""
@@ -84,7 +84,7 @@ def described(job: Job, update: Update, *needed: str) -> tuple[Update, str]:
         )
         return taken, f"this judge cannot label updates, so this one counts as {how or 'one unsplit request'}"
     if labels := written(job, updates_question(job.tools, case), "the case's updates could not be written"):
-        return _labelled(update, labels), "model-written update labels"
+        return _with_labels(update, labels), "model-written update labels"
     # A dry plan is priced for the dearest labels that could be written.
     dearest = replace(update, modality=update.modality or _JOINT)
     return (dearest if update.dependency else replace(dearest, dependency="Long-Range", depends_on="P0")), ""
@@ -102,10 +102,10 @@ def save_written_cases(tools: Tools, cases: Iterable[Case], out: Path) -> Path |
         return None
     own_files, path = OwnFiles(out), out / FILE_NAME
     with FileLock(tools.cache.folder / "judge" / "cases.lock"):
-        own_files.write(out / _REPLIES, json.dumps(_read(own_files.place(out / _REPLIES), {}) | replies))
-        records = {record["case_id"]: record for record in _read(own_files.place(path), [])}
-        records |= {case.case_id: case_record(_completed(tools, case)) for case in cases}
-        if list(records.values()) == _read(path, []):
+        own_files.write(out / _REPLIES, json.dumps(_read_json(own_files.place(out / _REPLIES), {}) | replies))
+        records = {record["case_id"]: record for record in _read_json(own_files.place(path), [])}
+        records |= {case.case_id: case_record(_with_written_text(tools, case)) for case in cases}
+        if list(records.values()) == _read_json(path, []):
             return path
         own_files.write(path, json.dumps(list(records.values()), indent=1, ensure_ascii=False) + "\n")
     return own_files.place(path)
@@ -113,10 +113,10 @@ def save_written_cases(tools: Tools, cases: Iterable[Case], out: Path) -> Path |
 
 def load_written_cases(tools: Tools, cases: Iterable[Case], out: Path) -> None:
     """Put what the judge wrote for a results folder back into a cache that lacks it."""
-    replies = _read(out / _REPLIES, None)
+    replies = _read_json(out / _REPLIES, None)
     if replies is None and tools.profile.judge:
         replies = {}
-        for case, verdicts in format_1_verdicts(cases, _read(out / FILE_NAME, []), _author(tools)):
+        for case, verdicts in format_1_verdicts(cases, _read_json(out / FILE_NAME, []), _author(tools)):
             for asked in (one for one in _text_questions(tools, case) if one.name in verdicts):
                 with suppress(ValueError):
                     replies[text_key(tools, asked)] = {
@@ -127,14 +127,14 @@ def load_written_cases(tools: Tools, cases: Iterable[Case], out: Path) -> None:
             tools.cache.put(key, value)
 
 
-def _read(path: Path, default: Any) -> Any:
+def _read_json(path: Path, default: Any) -> Any:
     with suppress(OSError, ValueError):
         return json.loads(path.read_bytes())
     return default
 
 
 def _text_questions(tools: Tools, case: Case) -> Iterator[Question]:
-    """What a judge that writes may be asked about a case."""
+    """Yield the questions that would fill what a case lacks, if the judge can write."""
     if tools.profile.judge and tools.profile.judge.can("writes"):
         if case.checklists is None and case.prompt:
             yield _checklist_question(tools, case.prompt)
@@ -142,13 +142,13 @@ def _text_questions(tools: Tools, case: Case) -> Iterator[Question]:
             yield updates_question(tools, case)
 
 
-def _completed(tools: Tools, case: Case) -> Case:
+def _with_written_text(tools: Tools, case: Case) -> Case:
     for asked in list(_text_questions(tools, case)):
         reply = (tools.cache.get(text_key(tools, asked)) or {}).get("verdict")
         if reply and asked.name == "checklists":
             case = _with_checklists(tools, case, reply)
         elif reply:
-            updates = tuple(_labelled(update, reply) for update in case.updates)
+            updates = tuple(_with_labels(update, reply) for update in case.updates)
             case = replace(case, updates=updates, taxonomy=case.taxonomy | {_UPDATES_MARK: _author(tools)})
     return case
 
@@ -162,7 +162,7 @@ def _author(tools: Tools) -> str:
     return f"model-written: {settings_of(tools).model}"
 
 
-def _tidy(lists: Verdict) -> dict[str, dict[str, str | None]]:
+def _tidy_checklists(lists: Verdict) -> dict[str, dict[str, str | None]]:
     return {
         kind: {name: (lists[kind][name] or "").strip() or None for name in names}
         for kind, names in CHECKLIST_FIELDS.items()
@@ -170,11 +170,13 @@ def _tidy(lists: Verdict) -> dict[str, dict[str, str | None]]:
 
 
 def _with_checklists(tools: Tools, case: Case, lists: Verdict) -> Case:
-    return replace(case, checklists=_tidy(lists), taxonomy=case.taxonomy | {_CHECKLIST_MARK: _author(tools)})
+    return replace(
+        case, checklists=_tidy_checklists(lists), taxonomy=case.taxonomy | {_CHECKLIST_MARK: _author(tools)}
+    )
 
 
-def _labelled(update: Update, labels: Verdict) -> Update:
-    """What the user stated is kept."""
+def _with_labels(update: Update, labels: Verdict) -> Update:
+    """Return an update with the judge's labels in the fields that the user left empty."""
     label = next(entry for entry in labels["updates"] if entry["prompt_id"] == update.prompt_id)
     update = replace(update, modality=update.modality or label["update_modality"])
     if update.modality == _JOINT:
@@ -194,6 +196,7 @@ def _checklist_question(tools: Tools, prompt: str) -> Question:
 
 
 def updates_question(tools: Tools, case: Case) -> Question:
+    """Return the question that asks for each update's modality, split and dependency."""
     ids = [update.prompt_id for update in case.updates]
     labels = one_each(
         "prompt_id",

@@ -30,7 +30,7 @@ _FIRST_POSITION = {"Long-Range": 2, "Adjacent": 1}
 
 
 def allocate(themes: int = 160, seed: int = 0) -> list[Case]:
-    """Two labelled cases without text for each theme: the progressive track's, then the interactive's.
+    """Return two labelled cases without text for each theme: all the progressive ones, then the interactive.
 
     Counts equal the paper's at 160 themes, and are its proportions by largest remainder otherwise.
     """
@@ -45,16 +45,16 @@ def allocate(themes: int = 160, seed: int = 0) -> list[Case]:
     shared: dict[str, list[str]] = {}
     for name in THEME_DIMENSIONS:
         pool = _apportion(SCENARIO_COUNTS[name], themes)
-        shared[name] = [pool[index] for index in _crossed(pool, shared, rng)]
+        shared[name] = [pool[index] for index in _least_confounded_order(pool, shared, rng)]
     pairs = _subject_pairs(themes)
-    pairs = [pairs[index] for index in _crossed([pair[0] for pair in pairs], shared, rng)]
+    pairs = [pairs[index] for index in _least_confounded_order([pair[0] for pair in pairs], shared, rng)]
     updates = _updates(themes, rng)
     cases = []
     for side, letter in enumerate("PI"):
         columns = shared | {"subject_category": [pair[side] for pair in pairs]}
         for name in _COMPLEXITIES:
             pool = _apportion(SCENARIO_COUNTS[name], themes)
-            columns[name] = [pool[index] for index in _crossed(pool, columns, rng)]
+            columns[name] = [pool[index] for index in _least_confounded_order(pool, columns, rng)]
         cases += [
             Case(
                 f"{letter}-{theme + 1:04d}",
@@ -69,18 +69,19 @@ def allocate(themes: int = 160, seed: int = 0) -> list[Case]:
 
 
 def _apportion(weights: Mapping[str, int], total: int) -> list[str]:
-    """`total` values by largest remainder, equal values together. A tie goes to the earlier value."""
+    """Return `total` values in proportion to the weights, by largest remainder, with equal values together."""
     whole = sum(weights.values())
     counts = Counter({value: weight * total // whole for value, weight in weights.items()})
+    # A tie goes to the earlier value.
     by_remainder = sorted(weights, key=lambda value: -(weights[value] * total % whole))
     counts.update(by_remainder[: total - counts.total()])
     return list(counts.elements())
 
 
-def _crossed(
+def _least_confounded_order(
     pool: Sequence[str], columns: Mapping[str, Sequence[str]], rng: np.random.Generator
 ) -> np.ndarray:
-    """The order of `pool`, among a few random ones, that is least confounded with the columns so far."""
+    """Return the order of `pool`, among a few random ones, that is least confounded with the columns."""
 
     def indicators(values: Sequence[str]) -> np.ndarray:
         return (np.array(values)[:, None] == np.unique(values)).astype(np.int64)
@@ -95,7 +96,7 @@ def _crossed(
 
 
 def _subject_pairs(themes: int) -> list[tuple[str, str]]:
-    """Subjects are counted by scenario. A theme's two share one, but for what odd counts leave over."""
+    """Return the subjects of each theme's two scenarios. They are the same, except where a count is odd."""
     counts = Counter(_apportion(SCENARIO_COUNTS["subject_category"], 2 * themes))
     odd = [value for value, count in counts.items() if count % 2]
     alike = [(value, value) for value, count in counts.items() for _ in range(count // 2)]
@@ -103,12 +104,13 @@ def _subject_pairs(themes: int) -> list[tuple[str, str]]:
 
 
 def _updates(themes: int, rng: np.random.Generator) -> list[tuple[Update, ...]]:
-    """Modalities are dealt out like cards, so that every scenario has an update to each sense."""
+    """Return each interactive scenario's five labelled updates."""
     total = themes * len(UPDATE_TIMES_S)
-    kinds = _kinds(total, rng)
+    kinds = _update_kinds(total, rng)
     dependencies = _dependencies(themes, total, rng)
     scenarios = []
     for hand, by_position in zip(rng.permutation(themes), dependencies, strict=True):
+        # Modalities are dealt out like cards, so that every scenario has an update to each sense.
         dealt, updates = kinds[hand::themes], []
         for position, card in enumerate(rng.permutation(len(dealt))):
             (modality, interaction), dependency = dealt[card], by_position[position]
@@ -130,8 +132,8 @@ def _updates(themes: int, rng: np.random.Generator) -> list[tuple[Update, ...]]:
     return scenarios
 
 
-def _kinds(total: int, rng: np.random.Generator) -> list[tuple[str, str]]:
-    """(modality, interaction type) pairs, equal modalities together."""
+def _update_kinds(total: int, rng: np.random.Generator) -> list[tuple[str, str]]:
+    """Return (modality, interaction type) pairs, with equal modalities together."""
     modalities = Counter(_apportion(UPDATE_COUNTS["update_modality"], total))
     types = _apportion(UPDATE_COUNTS["interaction_type"], total)
     audio_changes = types.count(AUDIO_CHANGE)
@@ -145,9 +147,10 @@ def _kinds(total: int, rng: np.random.Generator) -> list[tuple[str, str]]:
 
 
 def _dependencies(themes: int, total: int, rng: np.random.Generator) -> list[list[str]]:
-    """Each scenario's five. Dealing gives it at most one long-range and two adjacent, which always fit."""
+    """Return the dependencies of each scenario's five updates."""
     pool = _apportion(UPDATE_COUNTS["temporal_dependency"], total)
     scenarios = [["Independent"] * len(UPDATE_TIMES_S) for _ in range(themes)]
+    # Dealing gives a scenario at most one long-range and two adjacent updates, which always fit.
     seats = rng.permutation(themes)
     for turn, name in enumerate(name for wanted in _FIRST_POSITION for name in pool if name == wanted):
         own = scenarios[seats[turn % themes]]

@@ -1,4 +1,4 @@
-"""Building a set in a folder: stages 1 to 4, doing only what is missing."""
+"""Building a set of scenarios in a folder: stages 1 to 4, for the cases that it lacks."""
 
 from collections import defaultdict
 from collections.abc import Callable, Generator, Mapping
@@ -23,12 +23,12 @@ from streamav_utils.judge.estimate import readiness
 from streamav_utils.messages import Progress
 from streamav_utils.profiles import Profile, load_profile
 from streamav_utils.scenarios.allocation import allocate
-from streamav_utils.scenarios.dataset import (
-    Record,
+from streamav_utils.scenarios.case_sets import (
+    JsonObject,
     Scripts,
-    read_records,
+    read_cases,
     read_scripts,
-    write_records,
+    write_cases,
     write_scripts,
 )
 from streamav_utils.scenarios.writing import script_question, themes_question, with_checklists, with_prompts
@@ -64,7 +64,7 @@ class Builder:
         self._profile, self._cache = load_profile(profile), Cache(cache)
 
     def obstacles(self) -> list[str]:
-        """Why the profile cannot write, a line each; empty if nothing is known to stand in the way."""
+        """Return the known reasons why the profile cannot write a set, one line each."""
         judge = self._profile.judge
         if judge and not judge.can("writes"):
             return [
@@ -74,7 +74,7 @@ class Builder:
         return readiness(Tools(self._profile, self._cache))
 
     def estimate(self) -> dict[str, float]:
-        """`calls` for the whole set if every reply is valid, and a rough `cost_usd` at the profile's prices."""
+        """Return the `calls` for the whole set if every reply is valid, and their rough `cost_usd`."""
         batches = sum(len(batches) for batches in self._theme_batches().values())
         calls = batches + sum(4 if case.updates else 3 for case in self.allocation)
         judge = self._profile.judge
@@ -101,8 +101,9 @@ class Builder:
         return table.rename_axis("case_id")
 
     def _write(
-        self, due: dict[str, Case], scripts: Scripts, revisions: dict[str, Record]
+        self, due: dict[str, Case], scripts: Scripts, revisions: dict[str, JsonObject]
     ) -> dict[str, tuple[str, str]]:
+        """Write and save the cases that are due. Return the status and the reason of each."""
         if obstacles := self.obstacles():
             raise InputError(*obstacles)
         judge = self._profile.judge
@@ -114,7 +115,7 @@ class Builder:
         write_scripts(self.out, scripts)  # an unwritable folder must fail before anything is paid for
         no_theme = self._write_themes(tools, scripts)
 
-        def work(name: str) -> tuple[Case, Record, dict[str, str | None]]:
+        def work(name: str) -> tuple[Case, JsonObject, dict[str, str | None]]:
             theme_id = due[name].taxonomy["theme_id"]
             if theme_id not in scripts.theme_texts:
                 raise Unscored(f"its theme could not be written: {no_theme[theme_id]}")
@@ -123,7 +124,7 @@ class Builder:
 
         outcomes = {}
         unsaved: dict[str, Case] = {}
-        with closing(_each(tools, work, list(due), "scenarios")) as results:
+        with closing(_run_concurrently(tools, work, list(due), "scenarios")) as results:
             for name, result in results:
                 if isinstance(result, Unscored):
                     outcomes[name] = ("failed", str(result))
@@ -139,14 +140,15 @@ class Builder:
 
     def _save(self, cases: dict[str, Case], scripts: Scripts) -> None:
         # Read again, so that an edit made during a long run is not undone.
-        records = read_records(self.out) | {name: (case, case_record(case)) for name, case in cases.items()}
+        records = read_cases(self.out) | {name: (case, case_record(case)) for name, case in cases.items()}
         write_scripts(self.out, scripts)
-        write_records(self.out, (records[name] for name in sorted(records)))
+        write_cases(self.out, (records[name] for name in sorted(records)))
 
-    def _resume(self) -> tuple[Scripts, dict[str, tuple[Case, Record]]]:
+    def _resume(self) -> tuple[Scripts, dict[str, tuple[Case, JsonObject]]]:
+        """Return the scripts and cases that `out` holds. A set begun with other settings is refused."""
         if self.out.exists() and not self.out.is_dir():
             raise InputError(f"{self.out} is a file; out must be a folder")
-        saved, records = read_scripts(self.out), read_records(self.out)
+        saved, records = read_scripts(self.out), read_cases(self.out)
         if saved is None and records:
             raise InputError(f"{self.out} holds cases that were not built here; choose another out")
         if saved is None or not (records or saved.theme_texts):
@@ -158,7 +160,7 @@ class Builder:
         return saved, records
 
     def _theme_batches(self) -> dict[str, list[dict[str, list[Case]]]]:
-        """By scene domain, within which themes are likeliest to repeat."""
+        """Return the themes of each call, grouped by scene domain, where they are likeliest to repeat."""
         domains: dict[str, dict[str, list[Case]]] = defaultdict(lambda: defaultdict(list))
         for case in self.allocation:
             domains[case.taxonomy["scene_domain"]][case.taxonomy["theme_id"]].append(case)
@@ -184,7 +186,7 @@ class Builder:
                         texts.setdefault(entry["theme_id"], entry["theme"].strip())
                 taken += [texts[theme_id] for theme_id in batch]
 
-        with closing(_each(tools, work, list(batches), "themes")) as results:
+        with closing(_run_concurrently(tools, work, list(batches), "themes")) as results:
             for domain, result in results:
                 if isinstance(result, Unscored):
                     failures |= {theme_id: str(result) for batch in batches[domain] for theme_id in batch}
@@ -193,9 +195,10 @@ class Builder:
         return failures
 
 
-def _each(
+def _run_concurrently(
     tools: Tools, work: Callable[[str], T], names: list[str], what: str
 ) -> Generator[tuple[str, T | Unscored], None, None]:
+    """Yield each name with its result, or with why it has none, as its work ends."""
     with CallPool(settings_of(tools).concurrency) as pool:
         futures = {pool.submit(partial(work, name)): name for name in names}
         for future in Progress(as_completed(futures), what, len(futures), leave=False):
@@ -204,6 +207,7 @@ def _each(
 
 
 def _revision(case: Case, scripts: Scripts, notes: str) -> dict[str, Any]:
+    """Return what the text model is told in order to rewrite a case."""
     return {
         "notes": notes or "The reviewers asked for a revision, and did not say why.",
         "script": scripts.scripts.get(case.case_id),
@@ -213,7 +217,8 @@ def _revision(case: Case, scripts: Scripts, notes: str) -> dict[str, Any]:
 
 def _write_case(
     tools: Tools, case: Case, theme: str, guidance: str | None, revision: dict[str, Any] | None
-) -> tuple[Case, Record, dict[str, str | None]]:
+) -> tuple[Case, JsonObject, dict[str, str | None]]:
+    """Return a case with its text, its script, and the dependencies that the model reads in its prompts."""
     stage = "script"
     try:
         script = write(tools, script_question(case, theme, guidance, revision))

@@ -1,4 +1,4 @@
-"""Stage 5, by machine: rules that a scenario must keep (errors), and wording worth a look (warnings)."""
+"""Stage 5's automatic checks: rules that a scenario must keep (errors), and doubtful wording (warnings)."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from streamav_utils.cases import CHECKLIST_FIELDS, Case, Update
-from streamav_utils.scenarios.dataset import Scripts, is_verified, read_scripts
+from streamav_utils.scenarios.case_sets import Scripts, is_verified, read_scripts
 from streamav_utils.scenarios.taxonomy import (
     AUDIO_CHANGE,
     DURATION_S,
@@ -22,7 +22,7 @@ from streamav_utils.scenarios.taxonomy import (
 
 ERROR, WARNING = "error", "warning"
 
-Finding = tuple[str, str, str]
+_Finding = tuple[str, str, str]
 """Where in the case, how grave, and what."""
 
 _SOUND = re.compile(
@@ -40,7 +40,7 @@ _LEAST_SUPPORT = 0.5
 
 
 def check(cases: Iterable[Case], folder: str | Path | None = None) -> pd.DataFrame:
-    """Every finding: `case_id`, `where`, `severity` and `finding`. A built set's `folder` adds its scripts.
+    """Return the findings: `case_id`, `where`, `severity` and `finding`. A built set's `folder` adds its scripts.
 
     An error keeps a case from being verified. Warnings match English words, and can be wrong.
     """
@@ -48,13 +48,17 @@ def check(cases: Iterable[Case], folder: str | Path | None = None) -> pd.DataFra
     rows = []
     first_with: dict[tuple[frozenset[str], ...], str] = {}
     for case in cases:
-        found = [*_opening(case), *_labels("P0", case, SCENARIO_COUNTS), *_checklists(case)]
+        found = [
+            *_case_findings(case),
+            *_label_findings("P0", case, SCENARIO_COUNTS),
+            *_checklist_findings(case),
+        ]
         for position, update in enumerate(case.updates):
             earlier = case.updates[:position]
-            found += [*_labels(update.prompt_id, update, UPDATE_COUNTS), *_modality(update)]
-            found += _dependency(update, earlier)
+            found += [*_label_findings(update.prompt_id, update, UPDATE_COUNTS), *_modality_findings(update)]
+            found += _dependency_findings(update, earlier)
         if scripts:
-            found += _against_script(case, scripts)
+            found += _script_findings(case, scripts)
         wording = tuple(frozenset(re.findall(r"\w+", text.lower())) for _, text in _prompts(case))
         if case.prompt and (twin := first_with.setdefault(wording, case.case_id)) != case.case_id:
             found.append(("P0", ERROR, f"its prompts repeat those of {twin}"))
@@ -73,12 +77,12 @@ def _stems(text: str | None) -> set[str]:
     return {re.sub(r"(?<=...)(ing|ed|es|e|s)$", "", word)[:4] for word in words}
 
 
-def _supported(text: str | None, source: str | None) -> bool:
+def _shares_most_words(text: str | None, source: str | None) -> bool:
     own = _stems(text)
     return len(own & _stems(source)) >= _LEAST_SUPPORT * len(own)
 
 
-def _opening(case: Case) -> Iterator[Finding]:
+def _case_findings(case: Case) -> Iterator[_Finding]:
     if not case.prompt:
         yield "P0", ERROR, "it has no prompt"
     if case.duration_s != DURATION_S:
@@ -92,7 +96,7 @@ def _opening(case: Case) -> Iterator[Finding]:
             yield where, WARNING, f"it says {mention[0]!r}, which means nothing to a generator"
 
 
-def _labels(where: str, labelled: Case | Update, dimensions: Iterable[str]) -> Iterator[Finding]:
+def _label_findings(where: str, labelled: Case | Update, dimensions: Iterable[str]) -> Iterator[_Finding]:
     values = {name: label(name, labelled) for name in dimensions}
     if absent := [name for name, value in values.items() if value is None]:
         yield where, WARNING, f"it has no {', '.join(absent)}"
@@ -101,7 +105,7 @@ def _labels(where: str, labelled: Case | Update, dimensions: Iterable[str]) -> I
             yield where, WARNING, f"its {name} {value!r} is not in the paper's taxonomy"
 
 
-def _checklists(case: Case) -> Iterator[Finding]:
+def _checklist_findings(case: Case) -> Iterator[_Finding]:
     if case.checklists is None:
         yield "checklists", ERROR, "it has no checklists"
         return
@@ -116,11 +120,11 @@ def _checklists(case: Case) -> Iterator[Finding]:
             ):
                 yield where, ERROR, "it is not a yes/no question"
             # Questions on timing use words of their own: together, in turn, throughout.
-            if name != "temporal_relation" and not _supported(text, case.prompt):
+            if name != "temporal_relation" and not _shares_most_words(text, case.prompt):
                 yield where, WARNING, "most of its words are not in the prompt"
 
 
-def _modality(update: Update) -> Iterator[Finding]:
+def _modality_findings(update: Update) -> Iterator[_Finding]:
     where = update.prompt_id
     if update.modality == VIDEO_ONLY:
         if label("interaction_type", update) == AUDIO_CHANGE:
@@ -134,11 +138,11 @@ def _modality(update: Update) -> Iterator[Finding]:
     elif update.visual_prompt == update.audio_prompt:
         yield where, ERROR, "its visual_prompt and audio_prompt are the same"
     for name in ("visual_prompt", "audio_prompt"):
-        if not _supported(getattr(update, name), update.prompt):
+        if not _shares_most_words(getattr(update, name), update.prompt):
             yield where, WARNING, f"most words of its {name} are not in its prompt"
 
 
-def _dependency(update: Update, earlier: tuple[Update, ...]) -> Iterator[Finding]:
+def _dependency_findings(update: Update, earlier: tuple[Update, ...]) -> Iterator[_Finding]:
     where, source = update.prompt_id, update.depends_on
     prompts = {other.prompt_id: other.prompt for other in earlier}
     previous = earlier[-1].prompt_id if earlier else None
@@ -157,11 +161,11 @@ def _dependency(update: Update, earlier: tuple[Update, ...]) -> Iterator[Finding
         yield where, WARNING, f"it shares no word with {source}, on which it depends"
 
 
-def _against_script(case: Case, scripts: Scripts) -> Iterator[Finding]:
+def _script_findings(case: Case, scripts: Scripts) -> Iterator[_Finding]:
     script = scripts.scripts.get(case.case_id, {})
     for key in ("subjects", "sound_sources"):
         for entry in script.get(key, ()):
-            if not _supported(entry.get("name"), case.prompt):
+            if not _shares_most_words(entry.get("name"), case.prompt):
                 yield "P0", WARNING, f"it leaves out {entry['name']!r}, one of the script's {key}"
     read = scripts.dependencies_read.get(case.case_id, {})
     for update in case.updates:

@@ -1,4 +1,4 @@
-"""Stage 5, by people: a sheet each for two reviewers and an adjudicator, and what their verdicts settle."""
+"""Stage 5's review by people: a sheet each for two reviewers and an adjudicator, and their verdicts."""
 
 import re
 import unicodedata
@@ -11,11 +11,11 @@ import pandas as pd
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError, gathering
 from streamav_utils.inputs import plain_name, read_table, write_csv
+from streamav_utils.scenarios.case_sets import REVIEW_KEYS, read_cases, read_scripts, text_id, write_cases
 from streamav_utils.scenarios.checks import ERROR, check
-from streamav_utils.scenarios.dataset import REVIEW_KEYS, read_records, read_scripts, text_id, write_records
 from streamav_utils.scenarios.taxonomy import SCENARIO_COUNTS, UPDATE_COUNTS, label
 
-Row = dict[str, str]
+_Row = dict[str, str]
 
 _SHEETS = ("reviewer_1", "reviewer_2", "adjudicator")
 _ANSWERS = ("verdict", "reviewer", "notes")
@@ -32,7 +32,7 @@ def review(folder: str | Path) -> pd.DataFrame:
     verdicts on its present text, and their `notes`. No verdict or note is ever removed.
     """
     folder = Path(folder).expanduser()
-    records = read_records(folder)
+    records = read_cases(folder)
     if not records:
         raise InputError(f"{folder} holds no cases in data/progressive.json or data/interactive.json")
     cases = [case for case, _ in records.values()]
@@ -64,11 +64,11 @@ def review(folder: str | Path) -> pd.DataFrame:
         )
     table = pd.DataFrame(rows, columns=["case_id", "status", *_SHEETS, "notes"]).set_index("case_id")
     marked = [
-        (case, _marked(case, record, table.at[name, "status"] == "verified"))
+        (case, _with_verified_mark(case, record, table.at[name, "status"] == "verified"))
         for name, (case, record) in records.items()
     ]
     if marked != list(records.values()):
-        write_records(folder, marked)
+        write_cases(folder, marked)
     return table
 
 
@@ -82,14 +82,14 @@ def _status(first: str, second: str, final: str) -> str:
     return {"accept": "verified", "revise": "revise", "": "disputed"}[first if first == second else final]
 
 
-def _marked(case: Case, record: dict[str, Any], verified: bool) -> dict[str, Any]:
+def _with_verified_mark(case: Case, record: dict[str, Any], verified: bool) -> dict[str, Any]:
     if verified:
         return record | {"verified": True, "verified_text_id": text_id(case)}
     return {key: value for key, value in record.items() if key != REVIEW_KEYS[1]} | {"verified": False}
 
 
 def review_sheet(cases: list[Case], folder: str | Path | None = None) -> pd.DataFrame:
-    """What a reviewer is given, a row a case, with `verdict`, `reviewer` and `notes` to fill in."""
+    """Return a reviewer's sheet: a row for each case, with `verdict`, `reviewer` and `notes` to fill in."""
     scripts = read_scripts(Path(folder).expanduser()) if folder else None
     findings: dict[str, list[str]] = {case.case_id: [] for case in cases}
     for case_id, where, severity, finding in check(cases, folder).itertuples(index=False):
@@ -110,6 +110,7 @@ def review_sheet(cases: list[Case], folder: str | Path | None = None) -> pd.Data
 
 
 def _lines(value: Any, name: str = "") -> Iterator[str]:
+    """Yield a `name: value` line for each value in nested JSON."""
     if isinstance(value, dict | list):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value, start=1):
             yield from _lines(inner, f"{name} {key}".strip())
@@ -126,13 +127,13 @@ def _prompt_lines(case: Case) -> Iterator[str]:
         yield from _lines({"seen": update.visual_prompt, "heard": update.audio_prompt}, update.prompt_id)
 
 
-def _read_sheet(path: Path, material: dict[str, Row], problems: list[str]) -> dict[str, Row]:
-    """Rows by text id; a spreadsheet may turn a case id such as 007 into 7."""
+def _read_sheet(path: Path, material: dict[str, _Row], problems: list[str]) -> dict[str, _Row]:
+    """Return a sheet's rows by text id, since a spreadsheet may turn a case id such as 007 into 7."""
     lines = []
     with gathering(problems):
         lines = read_table(path, ("text_id", "verdict", "reviewer")) if path.exists() else []
     names = {row["reviewer"] for _, row in lines if "reviewer" in row}
-    rows: dict[str, Row] = {}
+    rows: dict[str, _Row] = {}
     for line, row in lines:
         where = f"{path} line {line} ({row.get('case_id', 'no case_id')})"
         if "text_id" not in row:
@@ -162,8 +163,8 @@ def _words(text: str) -> list[str]:
     return re.findall(r"\w+", unicodedata.normalize("NFC", text))
 
 
-def _write_sheet(path: Path, due: dict[str, Row], saved: dict[str, Row], material: dict[str, Row]) -> None:
-    """The rows that are due, with what people have typed, and then answered rows that no longer are."""
+def _write_sheet(path: Path, due: dict[str, _Row], saved: dict[str, _Row], material: dict[str, _Row]) -> None:
+    """Write the rows that are due, with what people have typed, and then the other answered rows."""
     columns = list(next(iter(material.values())))
     generated = {*columns, *_SHEETS} - set(_ANSWERS)
     typed = {key: {name: row[name] for name in row if name not in generated} for key, row in saved.items()}

@@ -58,7 +58,7 @@ _KEYS = (*SCENARIO_COUNTS, "interaction_type")
 
 
 def label(dimension: str, labelled: Case | Update) -> str | None:
-    """A label in the paper's spelling where only letter case or punctuation differs, else as written."""
+    """Return a case's or an update's label, or None. Case and punctuation are mended to the paper's."""
     value: Any = labelled.taxonomy.get(dimension)
     if isinstance(labelled, Update):
         own = {"update_modality": labelled.modality, "temporal_dependency": labelled.dependency}
@@ -74,7 +74,7 @@ def _letters(text: str) -> str:
 
 
 def rename_keys(cases: Iterable[Case], keys: Mapping[str, str] | None) -> list[Case]:
-    """Cases whose labels are read from other keys, as in `{"scene_domain": "taxonomy.scene"}`."""
+    """Return the cases with their labels read from other keys, as in `{"scene_domain": "taxonomy.scene"}`."""
     cases, keys = list(cases), keys or {}
     if not isinstance(keys, Mapping):
         raise InputError(
@@ -103,36 +103,36 @@ def rename_keys(cases: Iterable[Case], keys: Mapping[str, str] | None) -> list[C
 
 
 def missing_keys(cases: Iterable[Case]) -> list[str]:
-    """A line for the scenarios and one for the updates, if they lack a label's key, with the keys found."""
+    """Return a line each for the scenarios and the updates if they lack a label, with the keys found."""
     cases, lines = list(cases), []
     for owners, dimensions in (("scenario", _KEYS[:-1]), ("update", _KEYS[-1:])):
         found = _keys_found(cases, dimensions[0])
         absent = [name for name in dimensions if name not in found]
-        if absent and _owners(cases, dimensions[0]):
+        if absent and _labelled_items(cases, dimensions[0]):
             advice = f"Keys found: {', '.join(found)}. Name the right ones in `keys`." if found else ""
             lines.append(f"No {owners} has {', '.join(absent)}. {advice}".strip())
     return lines
 
 
-def _owners(cases: list[Case], dimension: str) -> list[Case | Update]:
+def _labelled_items(cases: list[Case], dimension: str) -> list[Case | Update]:
     if dimension in UPDATE_COUNTS:
         return [update for case in cases for update in case.updates]
     return list(cases)
 
 
 def _keys_found(cases: list[Case], dimension: str) -> list[str]:
-    return sorted({key for owner in _owners(cases, dimension) for key in owner.taxonomy})
+    return sorted({key for owner in _labelled_items(cases, dimension) for key in owner.taxonomy})
 
 
 def statistics(cases: Iterable[Case]) -> pd.DataFrame:
-    """Figure 3's numbers: `count` and `share` of each dimension's values, beside `paper_share`.
+    """Return Figure 3's numbers: the `count` and `share` of each dimension's values, beside `paper_share`.
 
     Update dimensions count updates, and the rest count scenarios. A dimension that nothing is
     labelled on is left out.
     """
     cases, rows = list(cases), []
     for dimension, paper in PAPER_COUNTS.items():
-        counts = Counter(label(dimension, owner) or UNLABELLED for owner in _owners(cases, dimension))
+        counts = Counter(label(dimension, owner) or UNLABELLED for owner in _labelled_items(cases, dimension))
         if counts.keys() - {UNLABELLED}:
             total, paper_total = counts.total(), sum(paper.values())
             rows += [
@@ -143,7 +143,7 @@ def statistics(cases: Iterable[Case]) -> pd.DataFrame:
 
 
 def overview(cases: Iterable[Case]) -> pd.DataFrame:
-    """A row for each scenario, with its track and labels."""
+    """Return a row for each scenario, with its track and labels."""
     rows = [
         {"case_id": case.case_id, "track": case.track} | {name: label(name, case) for name in SCENARIO_COUNTS}
         for case in cases
@@ -152,7 +152,7 @@ def overview(cases: Iterable[Case]) -> pd.DataFrame:
 
 
 def schedule(case: Case) -> pd.DataFrame:
-    """A row for each of a scenario's prompts, with an update's labels and split."""
+    """Return a row for each of a scenario's prompts, with an update's labels and split."""
     rows: list[dict[str, Any]] = [{"prompt_id": "P0", "start_s": 0.0, "prompt": case.prompt}]
     rows += [
         {"prompt_id": update.prompt_id, "start_s": update.start_s, "prompt": update.prompt or None}

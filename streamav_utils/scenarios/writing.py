@@ -58,7 +58,7 @@ def _require_order(entries: Sequence[Verdict], key: str, ids: Sequence[str]) -> 
 def themes_question(
     wanted: dict[str, list[Case]], taken: Sequence[str], seed: int, guidance: str | None
 ) -> Question:
-    """Several themes in one call, told of those before them: separate calls would repeat each other."""
+    """Return the question for several themes. It lists those `taken`, so that they are not repeated."""
 
     def check(reply: Verdict) -> None:
         _require_order(reply["themes"], "theme_id", list(wanted))
@@ -80,7 +80,7 @@ def themes_question(
 def script_question(
     case: Case, theme: str, guidance: str | None = None, revision: dict[str, Any] | None = None
 ) -> Question:
-    """Stage 2. The reply's form holds it to the complexity levels, and its check to the updates' labels."""
+    """Return the question for a case's script (stage 2), whose reply must fit the case's labels."""
     labels = {name: str(label(name, case)) for name in SCENARIO_COUNTS}
     ids = [update.prompt_id for update in case.updates]
     properties = {
@@ -129,7 +129,7 @@ def script_question(
 
 
 def with_prompts(tools: Tools, case: Case, script: Verdict, notes: str | None = None) -> Case:
-    """Stage 3."""
+    """Return the case with prompts written from its script (stage 3)."""
     ids = [update.prompt_id for update in case.updates]
     schema = fields(prompt=TEXT, **({"updates": one_each("prompt_id", ids, prompt=TEXT)} if ids else {}))
     asked = _question(
@@ -145,7 +145,10 @@ def with_prompts(tools: Tools, case: Case, script: Verdict, notes: str | None = 
 
 
 def with_checklists(tools: Tools, case: Case) -> tuple[Case, dict[str, str | None]]:
-    """Stage 4, from the prompts alone. Also gives what the model, not told, takes each update to depend on."""
+    """Return the case with checklists and splits, written from its prompts alone (stage 4).
+
+    Also return, by each update's prompt, the earlier prompt that the model takes it to depend on.
+    """
     case = replace(case, checklists=write_checklists(tools, str(case.prompt)))
     if not case.updates:
         return case, {}

@@ -29,7 +29,7 @@ print(json.dumps(scorer.score(sys.argv[2])["status"].tolist()))
 """
 
 
-def ledger_folder():
+def limits_folder():
     return Path(os.environ["STREAMAV_CACHE"], "judge")
 
 
@@ -54,7 +54,7 @@ def test_processes_share_the_rate_limit_and_the_cap(server, tmp_path):
     assert len(server.requests) == 8
     for earlier, time_s in enumerate(sorted(request.time for request in server.requests)):
         assert time_s - released >= earlier * 0.3
-    assert json.loads((ledger_folder() / "budget-default.json").read_text())["spent_usd"] == pytest.approx(
+    assert json.loads((limits_folder() / "budget-default.json").read_text())["spent_usd"] == pytest.approx(
         0.048
     )
 
@@ -73,10 +73,10 @@ def test_a_wait_asked_of_one_scorer_holds_back_another(server, video):
 def test_a_damaged_pace_starts_again_and_a_damaged_budget_stops(server, video):
     profile = server.profile(requests_per_minute=6000, max_cost_usd=1, **PRICES)
     Scorer(profile, ["VQ"]).score(video)
-    next(ledger_folder().glob("pace-*.json")).write_text("")
+    next(limits_folder().glob("pace-*.json")).write_text("")
     assert Scorer(profile, ["VQ"], 6).score(video)["value"].tolist() == [4, 4]
 
-    (ledger_folder() / "budget-default.json").write_text("")
+    (limits_folder() / "budget-default.json").write_text("")
     scorer = Scorer(profile, ["VQ"], 4)
     observations = scorer.score(video)
     assert (stopped(observations).all(), len(server.requests)) == (True, 3)
@@ -85,11 +85,11 @@ def test_a_damaged_pace_starts_again_and_a_damaged_budget_stops(server, video):
     assert estimate(scorer._tools, []).cap_left_usd is None
 
 
-def test_a_ledger_that_cannot_be_written_loses_no_paid_verdict(server, video, monkeypatch):
+def test_spending_that_cannot_be_recorded_loses_no_paid_verdict(server, video, monkeypatch):
     def full_disk(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    server.script = lambda request: monkeypatch.setattr("streamav_utils.judge.ledger.write_json", full_disk)
+    server.script = lambda request: monkeypatch.setattr("streamav_utils.judge.limits.write_json", full_disk)
     profile = server.profile(max_cost_usd=1, usd_per_million_output_tokens=12)
     assert Scorer(profile, ["VQ"]).score(video)["value"].tolist() == [4]
 

@@ -8,7 +8,6 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -21,7 +20,9 @@ _LONGEST_CALL = (131_072, 65_536)
 _POLL_S = 0.05
 
 
-class Ledger:
+class Limits:
+    """The rate limit and the spending cap of one judge's settings."""
+
     def __init__(self, cache_folder: Path, settings: JudgeSettings) -> None:
         self._settings = settings
         self._folder = cache_folder / "judge"
@@ -29,13 +30,12 @@ class Ledger:
             self._folder / f"pace-{digest([settings.backend, settings.model, settings.base_url])[:12]}.json"
         )
         self.budget = None if settings.max_cost_usd is None else settings.budget
-        self._rejected = self._folder / "rejected.jsonl"
-        self._next_to_leave = threading.Lock()
+        self._next_to_send = threading.Lock()
 
     def _spending(self, budget: str) -> Path:
         return self._folder / f"budget-{safe_name(budget)}.json"
 
-    def _locked(self) -> FileLock:
+    def _lock(self) -> FileLock:
         return FileLock(self._folder / "ledger.lock")
 
     def _read(self, path: Path, name: str) -> float:
@@ -50,8 +50,9 @@ class Ledger:
             raise Stopped(f"{path} is damaged; delete it to count the spending from zero") from None
 
     @contextmanager
-    def _changing(self, path: Path, name: str) -> Iterator[dict[str, float]]:
-        with self._locked():
+    def _updating(self, path: Path, name: str) -> Iterator[dict[str, float]]:
+        """Yield a stored number to change under the lock, and save it if it changed."""
+        with self._lock():
             before = self._read(path, name)
             state = {"format": 1, name: before}
             yield state
@@ -59,20 +60,20 @@ class Ledger:
                 write_json(path, state)
 
     def take_turn(self) -> float:
-        """Zero if a request may go now, which uses the turn; otherwise the seconds until one may."""
-        with self._changing(self._pace, "next_request_at") as state:
+        """Use the next turn to send and return 0, or return the seconds until there is one."""
+        with self._updating(self._pace, "next_request_at") as state:
             wait_s = state["next_request_at"] - time.time()
             if wait_s <= 0 and self._settings.requests_per_minute:
                 state["next_request_at"] = time.time() + 60 / self._settings.requests_per_minute
         return max(wait_s, 0)
 
     def hold(self, wait_s: float) -> None:
-        """Keep every caller back, as the server asked of one."""
-        with self._changing(self._pace, "next_request_at") as state:
+        """Delay every process's next request, as the server asked."""
+        with self._updating(self._pace, "next_request_at") as state:
             state["next_request_at"] = max(state["next_request_at"], time.time() + wait_s)
 
     def left_usd(self) -> float:
-        """The cap, less what capped runs have spent under this budget's name. Infinite without a cap."""
+        """Return the dollars that the cap still allows. Without a cap, that is infinite."""
         cap, spending = self._settings.max_cost_usd, self._spending(self._settings.budget)
         return math.inf if cap is None else cap - self._read(spending, "spent_usd")
 
@@ -94,9 +95,9 @@ class Ledger:
         longest_usd = self._settings.cost_usd(*_LONGEST_CALL, self._settings.direct_route)
         folder = self._folder / "in-flight"
         with ExitStack() as held:
-            with self._next_to_leave:
+            with self._next_to_send:
                 while self.budget is not None:
-                    with self._locked():
+                    with self._lock():
                         others = sum(map(_is_held, folder.glob(f"{digest(self.budget)}-*")))
                         if not others or usd + others * longest_usd <= self.left_usd():
                             held.enter_context(FileLock(folder / f"{digest(self.budget)}-{uuid.uuid4().hex}"))
@@ -107,23 +108,20 @@ class Ledger:
     def reserve(self, usd: float) -> None:
         """Charge a call's estimate before it goes, so that calls in flight, or killed there, count."""
         if self.budget is not None:
-            with self._changing(self._spending(self.budget), "spent_usd") as state:
+            with self._updating(self._spending(self.budget), "spent_usd") as state:
                 self.check(usd)
                 state["spent_usd"] += usd
 
     def adjust(self, usd: float, budget: str | None) -> None:
-        """Correct an estimate. On a full disk the estimate stands, since the paid reply matters more."""
+        """Add to, or refund, what a budget has spent."""
         if budget is not None:
-            with suppress(OSError, Stopped), self._changing(self._spending(budget), "spent_usd") as state:
+            # On a full disk the estimate stands, since the paid reply matters more.
+            with suppress(OSError, Stopped), self._updating(self._spending(budget), "spent_usd") as state:
                 state["spent_usd"] += usd
-
-    def keep_rejected(self, exchange: dict[str, Any]) -> None:
-        with self._locked(), self._rejected.open("a", encoding="utf-8") as file:
-            file.write(json.dumps({"format": 1} | exchange) + "\n")
 
 
 def _is_held(path: Path) -> bool:
-    """Whether a file's lock is taken. One that is not is deleted."""
+    """Return whether a lock file is held. One that is not is deleted."""
     try:
         with FileLock(path, blocking=False):
             pass

@@ -1,4 +1,4 @@
-"""What is kept on disk of batch jobs: a record of each, their replies, and how each kind of question fares.
+"""The files that track batch jobs: a record of each job, its replies, and the recent outcomes by kind.
 
 A job's record is written before anything is sent, and is changed only under one lock. The results folder
 has a copy until the job's replies have been read, so that a job outlives its cache.
@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 from streamav_utils.errors import Stopped
 from streamav_utils.features import Tools
 from streamav_utils.files import digest, read_json, write_json
-from streamav_utils.judge.ledger import Ledger
+from streamav_utils.judge.limits import Limits
 from streamav_utils.judge.settings import JudgeSettings
 from streamav_utils.judge.transport import Reply, without_key
 
@@ -25,10 +25,11 @@ _VALID_REPLIES_NEEDED = 3
 
 
 class BatchJob(BaseModel):
-    """`label` is ours, and names the upload too. `name` is Gemini's, once it is known.
+    """The record of one batch job.
 
-    `usd` holds what each question is charged by its key, to `budget` (None without a cap).
-    `on_trial` gives the kind of each question whose kind was not yet proven.
+    `label` is our name for it and for its upload, and `name` is Gemini's, once known. `usd` holds what each
+    question is charged, by its key, to `budget` (None without a cap). `on_trial` gives the kind of each
+    question whose kind was not yet proven.
     """
 
     format: Literal[1] = 1
@@ -42,7 +43,7 @@ class BatchJob(BaseModel):
     on_trial: dict[str, str] = {}
 
 
-class Outcome(NamedTuple):
+class ReplyOutcome(NamedTuple):
     """Whether a reply was valid, and the tokens that it was billed for."""
 
     valid: bool
@@ -50,7 +51,7 @@ class Outcome(NamedTuple):
     output_tokens: float
 
 
-class JobRecords:
+class BatchRecords:
     """The records of one model's jobs, shared by every process that uses the cache. Sends nothing."""
 
     def __init__(self, tools: Tools, settings: JudgeSettings) -> None:
@@ -70,30 +71,35 @@ class JobRecords:
         return self.folder / f"{label}.ended"
 
     def open_jobs(self) -> list[BatchJob]:
-        """The jobs still to be collected, oldest first. One that only the results folder knows is taken up."""
+        """Return the jobs still to be collected, oldest first.
+
+        A job that only the results folder knows is copied into the cache, and charged there.
+        """
         for copy in self._copies().glob("[!.]*.json"):
             record = self.folder / "jobs" / copy.name
             if not (record.exists() or self._ended(copy.stem).exists()):
                 with self.locked():
                     for job in _read_jobs([] if record.exists() else [copy]):
-                        Ledger(self._tools.cache.folder, self._settings).adjust(
+                        Limits(self._tools.cache.folder, self._settings).adjust(
                             sum(job.usd.values()), job.budget
                         )
                         self.save(job)
         return _read_jobs(self.folder.glob("jobs/[!.]*.json"))
 
     def save(self, job: BatchJob, **changes: Any) -> None:
+        """Set some of a job's fields, and write its record to the cache and the results folder."""
         for name, value in changes.items():
             setattr(job, name, value)
         for folder in (self.folder / "jobs", self._copies()):
             write_json(folder / f"{job.label}.json", job.model_dump())
 
     def forget(self, job: BatchJob) -> None:
+        """Mark a job as ended."""
         # What remains keeps a copy in some results folder from being taken up, and charged, again.
         (self.folder / "jobs" / f"{job.label}.json").replace(self._ended(job.label))
 
     def update_copies(self, open_jobs: list[BatchJob]) -> None:
-        """Tell the results folder of jobs that other runs submitted, and drop those that are done with."""
+        """Copy the records of open jobs to the results folder, and remove those whose replies are read."""
         for job in open_jobs if self._tools.results_folder else ():
             if not (copy := self._copies() / f"{job.label}.json").exists():
                 write_json(copy, job.model_dump())
@@ -102,19 +108,20 @@ class JobRecords:
                 (self._copies() / f"{job.label}.json").unlink(missing_ok=True)
 
     def history(self, key: str) -> tuple[list[Reply], list[Reply]]:
-        """A question's collected replies: those that were read and found invalid, and those still to be read."""
+        """Return a question's collected replies: those found invalid, and those still to be read."""
         stored = read_json(self.folder / "replies" / f"{key}.json")
         replies = [Reply(**reply) for reply in stored.get("replies", ())]
         return replies[: stored.get("read")], replies[stored.get("read") :]
 
     def unread(self, key: str) -> list[Reply]:
+        """Return a question's collected replies that are still to be read."""
         return self.history(key)[1]
 
     def keys_with_unread_replies(self) -> set[str]:
         return {path.stem for path in self.folder.glob("replies/[!.]*.json") if self.unread(path.stem)}
 
     def keep_replies(self, key: str, replies: list[Reply], read: int) -> None:
-        """The first `read` were invalid. They stay until the question has a verdict, to count its tries."""
+        """Store a question's replies, of which the first `read` were invalid. Those count its tries."""
         path = self.folder / "replies" / f"{key}.json"
         if replies:
             kept = without_key(self._settings, [asdict(reply) for reply in replies])
@@ -122,7 +129,7 @@ class JobRecords:
         else:
             path.unlink(missing_ok=True)
 
-    def note(self, kind: str, key: str, outcome: Outcome) -> None:
+    def add_outcome(self, kind: str, key: str, outcome: ReplyOutcome) -> None:
         """Count a reply among the recent ones to its kind of question."""
         with FileLock(self.folder / "recent.lock"):
             kinds = read_json(self.folder / "recent.json")
@@ -131,12 +138,12 @@ class JobRecords:
                 self.folder / "recent.json", kinds | {kind: dict([*recent.items()][-_RECENT_REPLIES:])}
             )
 
-    def recent(self, kind: str) -> list[Outcome]:
-        return [Outcome(*one) for one in read_json(self.folder / "recent.json").get(kind, {}).values()]
+    def recent_outcomes(self, kind: str) -> list[ReplyOutcome]:
+        return [ReplyOutcome(*one) for one in read_json(self.folder / "recent.json").get(kind, {}).values()]
 
-    def proven(self, kind: str) -> bool:
-        """Whether jobs have shown that replies to this kind of question are valid, and what they cost."""
-        valid = [outcome.valid for outcome in self.recent(kind)]
+    def is_proven(self, kind: str) -> bool:
+        """Return whether enough recent replies to this kind of question were valid to submit more."""
+        valid = [outcome.valid for outcome in self.recent_outcomes(kind)]
         return sum(valid) >= max(_VALID_REPLIES_NEEDED, len(valid) / 2)
 
 
