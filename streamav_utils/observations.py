@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from streamav_utils.media import MediaInfo
 
 ROLLOUT = ["model_id", "case_id", "seed"]
+SIMULATED = "simulated"
+"""The profile, protocol and evaluator of made-up results."""
 OBSERVATION_TYPES = {
     "model_id": "str",
     "track": "str",

@@ -17,9 +17,8 @@ import pandas as pd
 
 from streamav_utils.errors import Status
 from streamav_utils.metrics.table import METRICS
-from streamav_utils.observations import OBSERVATION_TYPES, UNMARKED
+from streamav_utils.observations import OBSERVATION_TYPES, SIMULATED, UNMARKED
 
-SIMULATED = "simulated"
 ENTITY_EFFECT = {"Single": 0.0, "Multi": -0.15, "Dense": -0.4}
 AGENT_ACTION_EFFECT = 0.3
 LONG_RANGE_EFFECT = -0.4

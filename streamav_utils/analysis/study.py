@@ -11,7 +11,7 @@ import pandas as pd
 from streamav_utils.analysis.comparison import compare_pairs, from_both_sides
 from streamav_utils.analysis.outputs import Section, system_colours
 from streamav_utils.analysis.sequential import sampled_comparisons
-from streamav_utils.analysis.simulation import SIMULATED, simulate_results
+from streamav_utils.analysis.simulation import simulate_results
 from streamav_utils.analysis.survival import first_failures
 from streamav_utils.errors import InputError, Status
 from streamav_utils.messages import some
@@ -20,6 +20,7 @@ from streamav_utils.metrics.aggregate import on_track
 from streamav_utils.metrics.events import LASTING_S, searched
 from streamav_utils.metrics.shared_picture import PICTURE_METRICS
 from streamav_utils.metrics.table import METRICS, Metric, select_metrics
+from streamav_utils.observations import SIMULATED
 from streamav_utils.store import Results, load_results, migrate
 from streamav_utils.store.pooling import Comparable, comparable, setting
 

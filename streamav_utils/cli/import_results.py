@@ -3,17 +3,14 @@
 import argparse
 from pathlib import Path
 
-import pandas as pd
-
 from streamav_utils.analysis.study import load_study
 from streamav_utils.cli.options import names, switch_times
 from streamav_utils.errors import InputError
 from streamav_utils.inputs import load_cases
 from streamav_utils.messages import warn
-from streamav_utils.metrics.table import METRICS
-from streamav_utils.store import Store, load_results
-from streamav_utils.store.importers.files import read_results
-from streamav_utils.store.importers.values import Options
+from streamav_utils.store import load_results
+from streamav_utils.store.importers import import_results
+from streamav_utils.store.importers.values import ImportOptions
 from streamav_utils.store.pooling import comparable
 
 
@@ -44,24 +41,15 @@ def run(args: argparse.Namespace) -> int:
     out = args.out.expanduser()
     if both := set(args.higher) & set(args.lower):
         raise InputError(f"{', '.join(sorted(both))} is in both --higher and --lower")
-    stored = load_results(out) if (out / "observations.parquet").exists() else None
     cases = load_cases(args.cases, args.switch_at) if args.cases else None
-    options = Options(
-        stored.table if stored else METRICS,
-        stored.cases.to_dict("records") if stored else [],
-        args.system,
-        cases,
-        dict.fromkeys(args.higher, "higher") | dict.fromkeys(args.lower, "lower"),
-        args.evaluator,
-    )
-    observations, found = read_results(args.paths, options)
-    _require_one_tool_each(pd.concat([observations, stored.imported]) if stored else observations)
-    Store(out).add_imported(observations, found.definitions, cases.cases.values() if cases else ())
+    directions = dict.fromkeys(args.higher, "higher") | dict.fromkeys(args.lower, "lower")
+    options = ImportOptions(system=args.system, cases=cases, directions=directions, evaluator=args.evaluator)
+    observations, warnings = import_results(args.paths, out, options)
     try:
         load_study([out])
     except InputError as error:
-        found.warnings += [f"`analyze` {problem}" for problem in error.problems]
-    warn(*dict.fromkeys(found.warnings))
+        warnings += [f"`analyze` {problem}" for problem in error.problems]
+    warn(*dict.fromkeys(warnings))
     means = (
         comparable(load_results(out).cases, observations).means().drop(columns=["flagged", "sample", "note"])
     )
@@ -69,14 +57,3 @@ def run(args: argparse.Namespace) -> int:
     print(means.to_string(index=False, float_format="{:.4f}".format, na_rep="–"))
     print(f"\nImported into {out}. `streamav analyze {out}` writes the report.")
     return 0
-
-
-def _require_one_tool_each(imported: pd.DataFrame) -> None:
-    tools = imported.groupby("metric")["imported_from"].unique()
-    if mixed := {metric: own for metric, own in tools.items() if len(own) > 1}:
-        raise InputError(
-            *(
-                f"{metric} would come from both {' and '.join(own)}; rename it, or choose another --out"
-                for metric, own in mixed.items()
-            )
-        )

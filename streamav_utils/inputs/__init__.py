@@ -20,6 +20,7 @@ from streamav_utils.inputs.folders import (
     video_entry,
 )
 from streamav_utils.inputs.json_rows import read_json_rows
+from streamav_utils.inputs.manifest import plain_seed, seed_with_sample
 from streamav_utils.inputs.matching import Matcher
 from streamav_utils.inputs.params import read_yaml, validate
 from streamav_utils.inputs.sources import Source, duplicates, load_rollouts, with_missing

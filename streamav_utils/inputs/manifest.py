@@ -40,8 +40,16 @@ def _whole_number(value: Any) -> Any:
 
 _WHOLE = BeforeValidator(_whole_number)
 _Count = Annotated[PositiveInt, _WHOLE]
-# A column with a gap in it is saved as 1.0, 2.0.
-_Seed = Annotated[Text, AfterValidator(lambda seed: re.sub(r"^(\d+)[.,]0+$", r"\1", seed))]
+
+
+def plain_seed(seed: str) -> str:
+    """Return a seed without the `.0` that it gains when a column with a gap in it is saved."""
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", seed)
+
+
+def seed_with_sample(seed: str | None, sample: str | None) -> str:
+    """Return a rollout's seed from the one that was given and the sample number in its file's name."""
+    return "-".join(filter(None, [seed, sample if sample != "0" else None])) or "0"
 
 
 def _split_list(value: Any) -> Any:
@@ -74,7 +82,7 @@ class Entry(BaseModel):
     case_id: Text
     video_path: Path
     audio_path: Path | None = None
-    seed: _Seed | None = None
+    seed: Annotated[Text, AfterValidator(plain_seed)] | None = None
     step: Annotated[int, _WHOLE] | None = None
     prompt: str | None = None
     track: TypedTrack = None

@@ -12,7 +12,7 @@ from streamav_utils.errors import InputError, gathering
 from streamav_utils.inputs.case_files import CaseSet, load_cases
 from streamav_utils.inputs.case_records import VIDEO_SUFFIXES, loose_id, respellings
 from streamav_utils.inputs.folders import is_results, is_video, listed, read_folder, step_of, video_entry
-from streamav_utils.inputs.manifest import Entry, read_manifest
+from streamav_utils.inputs.manifest import Entry, read_manifest, seed_with_sample
 from streamav_utils.inputs.matching import Matcher
 from streamav_utils.rollouts import ChunkLayout, Rollout, name_at_step, split_step
 
@@ -171,7 +171,6 @@ def _join(
             problems.append(
                 f"{where}: it lasts {entry.duration_seconds:g} s, but its case {case.duration_s:g} s"
             )
-        seed = "-".join(filter(None, [entry.seed, sample if sample != "0" else None])) or "0"
         boundaries = None if entry.boundaries_seconds is None else tuple(entry.boundaries_seconds)
         rollouts.append(
             Rollout(
@@ -179,7 +178,7 @@ def _join(
                 replace(case, duration_s=case.duration_s or entry.duration_seconds),
                 entry.video_path,
                 entry.audio_path,
-                seed,
+                seed_with_sample(entry.seed, sample),
                 entry.timing(),
                 entry.layout(),
                 boundaries,

@@ -13,15 +13,15 @@ from streamav_utils.analysis.verification import against_imported
 from streamav_utils.cli import main
 from streamav_utils.errors import InputError
 from streamav_utils.metrics.table import METRICS
-from streamav_utils.store.importers.files import read_results
-from streamav_utils.store.importers.values import Options
+from streamav_utils.store.importers import read_results
+from streamav_utils.store.importers.values import ImportOptions
 
 TABLE = "model_id,case_id,metric,value,direction\na,c1,FVD,120.5,lower\nb,c1,FVD,99,\nb,c2,FVD,,\n"
 
 
 def read(folder, text, **options):
     (folder / "table.csv").write_bytes(text.encode())
-    return read_results([folder / "table.csv"], Options(METRICS, **options))
+    return read_results([folder / "table.csv"], ImportOptions(METRICS, **options))
 
 
 def run(*words):
@@ -138,5 +138,5 @@ def test_a_folder_is_searched_without_jupyters_copies_even_inside_our_results(tm
     (folder / "t.csv").write_text(TABLE)
     (folder / ".ipynb_checkpoints/t-checkpoint.csv").write_text(TABLE.replace("99", "98"))
     for searched in (folder, tmp_path):
-        rows, found = read_results([searched], Options(METRICS))
+        rows, found = read_results([searched], ImportOptions(METRICS))
         assert list(rows["value"].dropna()) == [120.5, 99] and not found.warnings

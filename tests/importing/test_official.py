@@ -8,8 +8,8 @@ from pytest import approx
 from streamav_utils.errors import InputError
 from streamav_utils.metrics import case_scores
 from streamav_utils.metrics.table import METRICS
-from streamav_utils.store.importers.files import read_results
-from streamav_utils.store.importers.values import Options
+from streamav_utils.store.importers import read_results
+from streamav_utils.store.importers.values import ImportOptions
 
 
 def raw(metric, value, part=None, status="computed", case="P-0001", **more):
@@ -33,7 +33,7 @@ def write(path, records):
 
 
 def read(*paths):
-    return read_results(paths, Options(METRICS))[0]
+    return read_results(paths, ImportOptions(METRICS))[0]
 
 
 def scores(observations):
@@ -109,7 +109,7 @@ def test_a_whole_output_folder_joins_pvc_and_nbc_and_prefers_the_parts(tmp_path)
         tmp_path / "nbc/records.jsonl",
         [case | {"method_id": "m", "metric_id": "NBC", "job_id": "n", "score": 87.5}],
     )
-    rows, found = read_results([tmp_path], Options(METRICS))
+    rows, found = read_results([tmp_path], ImportOptions(METRICS))
     assert scores(rows) == approx({"PVC": 4.1, "PVC-Algorithm": 5, "NBC": 87.5})
     assert list(rows.loc[rows["metric"] == "PVC", "start_s"]) == [28, 58, 88, 118, 148]
     assert found.warnings == ["passed over, as holding no per-case results: plan.jsonl"]

@@ -8,8 +8,8 @@ from pytest import approx
 from streamav_utils.errors import InputError
 from streamav_utils.inputs import load_cases
 from streamav_utils.metrics.table import METRICS
-from streamav_utils.store.importers.files import read_results
-from streamav_utils.store.importers.values import Options
+from streamav_utils.store.importers import read_results
+from streamav_utils.store.importers.values import ImportOptions
 
 
 def entries(values, folder="/data/mine/", **more):
@@ -22,7 +22,7 @@ def entries(values, folder="/data/mine/", **more):
 def read(tmp_path):
     def read(document, **options):
         (tmp_path / "x_eval_results.json").write_text(json.dumps(document))
-        return read_results([tmp_path / "x_eval_results.json"], Options(METRICS, **options))
+        return read_results([tmp_path / "x_eval_results.json"], ImportOptions(METRICS, **options))
 
     return read
 

@@ -8,8 +8,8 @@ from streamav_utils.errors import InputError
 from streamav_utils.inputs import load_cases, load_rollouts, parse_number
 from streamav_utils.metrics.table import METRICS
 from streamav_utils.store import load_results
-from streamav_utils.store.importers.files import read_results
-from streamav_utils.store.importers.values import Options
+from streamav_utils.store.importers import read_results
+from streamav_utils.store.importers.values import ImportOptions
 
 ALIKE = ["my\u00a0run-1", "ｍｙ ｒｕｎ－１", "my  run-1", "my ru\u200bn-1", "My run\u20111"]
 TABLE = "model_id,case_id,metric,value,direction\na,c1,FVD,1340.25,lower\nb,c1,FVD,99,\n"
@@ -25,7 +25,7 @@ def manifest(folder, *rows):
 
 
 def imported(folder, text):
-    rows, _ = read_results([written(folder / "table.csv", text)], Options(METRICS))
+    rows, _ = read_results([written(folder / "table.csv", text)], ImportOptions(METRICS))
     return rows[["model_id", "case_id", "value"]].to_numpy().tolist()
 
 

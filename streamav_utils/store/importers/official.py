@@ -1,4 +1,4 @@
-"""The official StreamAV-Bench evaluator's records, as observations under our metric names.
+"""Reading the official StreamAV-Bench evaluator's records as values under our metric names.
 
 `raw.jsonl` has every interval and update. `cases.jsonl` and `report.json` have each case's mean, and
 NBC is in the `records.jsonl` of a script of its own.
@@ -7,7 +7,6 @@ NBC is in the `records.jsonl` of a script of its own.
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from statistics import fmean
-from typing import Any
 
 from streamav_utils.errors import FAILURES, Status
 from streamav_utils.metrics.adherence import instruction_drift
@@ -15,12 +14,11 @@ from streamav_utils.metrics.response import success_adjusted_latency, visual_con
 from streamav_utils.metrics.retention import coverage_adjusted
 from streamav_utils.metrics.stability import endpoint_change
 from streamav_utils.metrics.table import METRICS
-from streamav_utils.store.importers.values import Value
+from streamav_utils.store.importers.values import ImportedValue
+from streamav_utils.store.records import Row
 from streamav_utils.timeline import PAPER_DURATION_S, PAPER_INTERVAL_S
 
 TOOL = "StreamAV-Bench"
-
-Record = dict[str, Any]
 
 _PAPER_JUDGE = "gemini-3.1-pro-preview"
 _NAMES = {
@@ -41,25 +39,29 @@ _ENDS = ("Early", "Late")
 
 
 def is_record(record: object) -> bool:
-    """Whether this is a result for one case. The evaluator's plan and its means over cases are not."""
+    """Return whether this is a result for one case, and not the evaluator's plan or a mean over cases."""
     return isinstance(record, dict) and {"case_id", "track", "status"} <= record.keys()
 
 
 def is_report(document: object) -> bool:
+    """Return whether a JSON document is the evaluator's `report.json`."""
     version = document.get("schema_version") if isinstance(document, dict) else None
     return str(version).startswith("streamavbench.report.")
 
 
-def report_records(report: Record) -> list[Record]:
-    """The per-case rows of `report.json`, which keeps three kinds apart."""
+def report_records(report: Row) -> list[Row]:
+    """Return the per-case rows of `report.json`, from the three lists that hold them."""
     detector = [row for row in report.get("interactive_cases", ()) if row["metric"] == "PVC-Algorithm"]
     return [*report.get("cases", ()), *report.get("instruction_drift_cases", ()), *detector]
 
 
-def read_scores(records: Iterable[tuple[str, Record]], problems: list[str]) -> list[Value]:
-    """Values from records, each given with its place. A case's mean is used only where its parts are absent."""
-    jobs: dict[tuple[str, str], tuple[int, Value]] = {}
-    means: list[Value] = []
+def read_scores(records: Iterable[tuple[str, Row]], problems: list[str]) -> list[ImportedValue]:
+    """Return the values in records that each come with their file and line.
+
+    A job counts at its latest attempt. A case's mean is used only where its parts are absent.
+    """
+    jobs: dict[tuple[str, str], tuple[int, ImportedValue]] = {}
+    means: list[ImportedValue] = []
     for where, record in records:
         try:
             if "job_id" not in record:
@@ -70,7 +72,7 @@ def read_scores(records: Iterable[tuple[str, Record]], problems: list[str]) -> l
                 jobs[job] = attempt, _value(record, where)
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             problems.append(f"{where}: not a result of the official evaluator ({error!r})")
-    by_case: dict[tuple[str, str], list[Value]] = {}
+    by_case: dict[tuple[str, str], list[ImportedValue]] = {}
     for _, value in jobs.values():
         by_case.setdefault((value.model_id, value.case_id), []).append(value)
     parts = [value for values in by_case.values() for value in _case_parts(values)]
@@ -79,7 +81,7 @@ def read_scores(records: Iterable[tuple[str, Record]], problems: list[str]) -> l
     return [value for value in (*parts, *means) if value.metric in METRICS]
 
 
-def _value(record: Record, where: str) -> Value:
+def _value(record: Row, where: str) -> ImportedValue:
     name: str = record.get("metric_id") or record["metric"]
     name, status = _NAMES.get(name, name), Status(_STATUSES.get(record["status"]) or record["status"])
     if record["track"] not in ("progressive", "interactive"):
@@ -90,7 +92,7 @@ def _value(record: Record, where: str) -> Value:
     other_judge = "media_mode" in protocol and protocol["model"] != _PAPER_JUDGE
     answers = (artifacts.get("response") or {}).get("answers", ())
     score_field = "value" if "value" in record else "score"
-    value = Value(
+    value = ImportedValue(
         str(record.get("model_id") or record["method_id"]),
         str(record["case_id"]),
         name,
@@ -106,11 +108,11 @@ def _value(record: Record, where: str) -> Value:
         | {answer["id"]: answer["score"] for answer in answers},
         paper_protocol=not other_judge,
     )
-    return _placed(value, "P0" if name.startswith("Initial-") else part)
+    return _as_part(value, "P0" if name.startswith("Initial-") else part)
 
 
-def _placed(value: Value, part: str) -> Value:
-    """The value as one part of its case, with the seconds that the protocol gives that part."""
+def _as_part(value: ImportedValue, part: str) -> ImportedValue:
+    """Return the value as one part of its case, with the seconds that the protocol gives that part."""
     if part == "whole":
         return replace(value, part=part, start_s=0.0, end_s=PAPER_DURATION_S)
     start = PAPER_INTERVAL_S * (int(part[1:]) if part.startswith("P") else int(part) - 1)
@@ -119,15 +121,16 @@ def _placed(value: Value, part: str) -> Value:
     return replace(value, part=part, start_s=start, end_s=start + PAPER_INTERVAL_S)
 
 
-def _derived(source: Value, metric: str, number: float | None, why_not: str = "") -> Value:
-    """Another metric from the same record. A failed record fails it too."""
+def _derived(source: ImportedValue, metric: str, number: float | None, why_not: str = "") -> ImportedValue:
+    """Return another metric's value from the same record. It fails if that record failed."""
     if source.status in FAILURES:
         return replace(source, metric=metric, detail={})
     status, reason = (Status.NOT_APPLICABLE, why_not) if number is None else (Status.COMPUTED, "")
     return replace(source, metric=metric, value=number, status=status, reason=reason, detail={})
 
 
-def _case_means(value: Value, record: Record) -> Iterator[Value]:
+def _case_means(value: ImportedValue, record: Row) -> Iterator[ImportedValue]:
+    """Yield a case's mean, and the rates and latencies that its record gives beside it."""
     yield value
     if value.metric in _RESPONSES:
         rate, latency = _RESPONSES[value.metric]
@@ -137,9 +140,9 @@ def _case_means(value: Value, record: Record) -> Iterator[Value]:
         yield _derived(value, f"Established-{value.metric[-1]}", record.get("source_establishment_rate"))
 
 
-def _case_parts(values: list[Value]) -> Iterator[Value]:
-    """One case's records, with the parts that are missing marked as failed, and what the report derives."""
-    parts: dict[str, dict[str, Value]] = {}
+def _case_parts(values: list[ImportedValue]) -> Iterator[ImportedValue]:
+    """Yield one case's values and those derived from them, with each missing part marked as failed."""
+    parts: dict[str, dict[str, ImportedValue]] = {}
     for value in values:
         if parts.setdefault(value.metric, {}).setdefault(value.part, value) is not value:
             yield value  # from another run: refused later, unless the two agree
@@ -147,9 +150,9 @@ def _case_parts(values: list[Value]) -> Iterator[Value]:
         expected = _INTERVALS if name in _DRIFTS else _UPDATES if name in _EVERY_UPDATE else []
         missing = _failed(next(iter(own.values())), "the run has no record of it")
         for part in expected:
-            own.setdefault(part, _placed(missing, part))
+            own.setdefault(part, _as_part(missing, part))
     for part, value in parts.get("PVC", {}).items():
-        parts["PVC"][part] = _fused(value, parts.get("PVC-Algorithm", {}).get(part))
+        parts["PVC"][part] = _visual_continuity(value, parts.get("PVC-Algorithm", {}).get(part))
     for name, own in parts.items():
         for _, value in sorted(own.items()):
             yield value
@@ -161,19 +164,20 @@ def _case_parts(values: list[Value]) -> Iterator[Value]:
             yield _instruction_drift(name, ends)
 
 
-def _failed(value: Value, reason: str) -> Value:
+def _failed(value: ImportedValue, reason: str) -> ImportedValue:
     return replace(value, value=None, status=Status.EVALUATOR_FAILURE, reason=reason, detail={})
 
 
-def _fused(judged: Value, detector: Value | None) -> Value:
-    """PVC's two halves are stored apart, and the judge's half stays a failure until they are joined."""
+def _visual_continuity(judged: ImportedValue, detector: ImportedValue | None) -> ImportedValue:
+    """Return PVC from the judge's half and the detector's. The evaluator stores the first as failed until then."""
     if "mllm_score" not in judged.detail or detector is None or detector.value is None:
         return judged
     number = visual_continuity(detector.value, judged.detail["mllm_score"])
     return replace(judged, value=number, status=Status.COMPUTED, reason="")
 
 
-def _from_an_update(value: Value) -> Iterator[Value]:
+def _from_an_update(value: ImportedValue) -> Iterator[ImportedValue]:
+    """Yield the rates, latencies and HDF measures that follow from one update's value."""
     # A score without its timing says nothing of whether the update was achieved.
     if value.metric in _RESPONSES and (_TARGET in value.detail or value.status in FAILURES):
         (rate, latency), target = _RESPONSES[value.metric], value.detail.get(_TARGET)
@@ -187,15 +191,17 @@ def _from_an_update(value: Value) -> Iterator[Value]:
         yield _derived(value, f"CA-HDF-{kind}", coverage_adjusted(value.value))
 
 
-def _drift(intervals: list[Value]) -> Value:
+def _drift(intervals: list[ImportedValue]) -> ImportedValue:
+    """Return the change from the first interval to the last, as the `-D` metric."""
     name = _DRIFTS[intervals[0].metric]
     if unscored := next((value for value in intervals if value.value is None), None):
-        return _placed(_derived(unscored, name, None, "an interval is not scored"), "whole")
+        return _as_part(_derived(unscored, name, None, "an interval is not scored"), "whole")
     change = endpoint_change([value.value for value in intervals if value.value is not None])
-    return replace(_placed(_derived(intervals[0], name, abs(change)), "whole"), detail={"signed": change})
+    return replace(_as_part(_derived(intervals[0], name, abs(change)), "whole"), detail={"signed": change})
 
 
-def _instruction_drift(name: str, ends: list[Value]) -> Value:
+def _instruction_drift(name: str, ends: list[ImportedValue]) -> ImportedValue:
+    """Return VID or AID from the checklist scores of the first and last intervals."""
     if unscored := next((value for value in ends if value.value is None), None):
         return _derived(unscored, name, None, "the case has no criteria")
     scores = [{key: score for key, score in end.detail.items() if key != "mean"} for end in ends]

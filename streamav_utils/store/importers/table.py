@@ -1,4 +1,4 @@
-"""A plain table of `model_id, case_id, metric, value`, from any evaluator."""
+"""Reading a plain table of `model_id, case_id, metric, value` from any evaluator."""
 
 import re
 import unicodedata
@@ -6,9 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from streamav_utils.errors import Status
-from streamav_utils.inputs import NO_VALUE, TOTAL, listed, loose_id, parse_number, plain_name, read_table
+from streamav_utils.inputs import (
+    NO_VALUE,
+    TOTAL,
+    listed,
+    loose_id,
+    parse_number,
+    plain_name,
+    plain_seed,
+    read_table,
+)
 from streamav_utils.metrics.table import Metric
-from streamav_utils.store.importers.values import Found, Options, Value
+from streamav_utils.store.importers.values import Gathered, ImportedValue, ImportOptions
 
 COLUMNS = ("model_id", "case_id", "metric", "value")
 
@@ -20,16 +29,16 @@ _DIRECTIONS = {
 }
 
 
-def read_tables(paths: list[Path], options: Options, found: Found) -> None:
-    """Add the tables' values. A direction may be given on any one row of a metric."""
-    spellings = {("metric", _plain(name)): name for name in options.table}
-    spellings |= {("model_id", _plain(row["model_id"])): row["model_id"] for row in options.stored}
+def read_tables(paths: list[Path], options: ImportOptions, found: Gathered) -> None:
+    """Add the tables' values to `found`. A direction may be given on any one row of a metric."""
+    spellings = {("metric", _spelling_key(name)): name for name in options.table}
+    spellings |= {("model_id", _spelling_key(row["model_id"])): row["model_id"] for row in options.stored}
     case_ids = [*(row["case_id"] for row in options.stored), *(options.cases.cases if options.cases else ())]
     exact, alike = set(case_ids), {loose_id(case_id): case_id for case_id in case_ids}
 
     def spelt(column: str, text: str) -> str:
-        """Names that differ only as typing makes them are one, spelt as first met."""
-        return spellings.setdefault((column, _plain(text)), text)
+        """Return the first spelling met of a name, ignoring letter case and forms of characters."""
+        return spellings.setdefault((column, _spelling_key(text)), text)
 
     directions: dict[str, dict[str, str]] = {}
     renamed = set()
@@ -37,7 +46,7 @@ def read_tables(paths: list[Path], options: Options, found: Found) -> None:
         for line, cells in read_table(path, COLUMNS):
             where, row = f"{path} line {line}", {k: unicodedata.normalize("NFC", v) for k, v in cells.items()}
             if options.system:
-                renamed.add(_plain(row.get("model_id", "")))
+                renamed.add(_spelling_key(row.get("model_id", "")))
                 row["model_id"] = options.system
             try:
                 if empty := [column for column in COLUMNS[:3] if column not in row]:
@@ -56,7 +65,7 @@ def read_tables(paths: list[Path], options: Options, found: Found) -> None:
                 continue
             case_id, tool = row["case_id"], options.evaluator or row.get("evaluator", "table")
             found.values.append(
-                Value(
+                ImportedValue(
                     spelt("model_id", row["model_id"]),
                     case_id if case_id in exact else alike.setdefault(loose_id(case_id), case_id),
                     metric,
@@ -64,7 +73,7 @@ def read_tables(paths: list[Path], options: Options, found: Found) -> None:
                     where,
                     tool,
                     f"{tool} (imported)",
-                    seed=re.sub(r"^(\d+)[.,]0+$", r"\1", row.get("seed", "0")),
+                    seed=plain_seed(row.get("seed", "0")),
                     status=Status.NOT_APPLICABLE if number is None else Status.COMPUTED,
                     reason="the table has no value" if number is None else "",
                 )
@@ -79,7 +88,7 @@ def read_tables(paths: list[Path], options: Options, found: Found) -> None:
         _define(name, given, options.table.get(name), found)
 
 
-def _plain(name: str) -> str:
+def _spelling_key(name: str) -> str:
     return plain_name(name).rstrip(".")
 
 
@@ -107,8 +116,8 @@ def _check_range(number: float, known: Metric) -> None:
         )
 
 
-def _define(name: str, given: dict[str, str], known: Metric | None, found: Found) -> None:
-    """`given` maps each direction that was stated to where."""
+def _define(name: str, given: dict[str, str], known: Metric | None, found: Gathered) -> None:
+    """Add a new metric's definition, or a problem with its direction. `given` says where each was stated."""
     if known:
         given = {known.direction or "none": f"the {known.title} that these results know"} | given
     if len(given) > 1:

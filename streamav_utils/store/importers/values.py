@@ -1,4 +1,4 @@
-"""What every reader of another tool's results is given, and gives."""
+"""The options that each reader of another tool's results takes, and the values that it gathers."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,12 +7,12 @@ from typing import Any
 
 from streamav_utils.errors import Status
 from streamav_utils.inputs import CaseSet
-from streamav_utils.metrics.table import Metric
+from streamav_utils.metrics.table import METRICS, Metric
 
 
 @dataclass(frozen=True)
-class Value:
-    """One observation. `where` is its file and line, and `track` is empty where the tool knows none."""
+class ImportedValue:
+    """One imported observation. `where` is its file and line, and `track` is empty if the tool knows none."""
 
     model_id: str
     case_id: str
@@ -34,10 +34,13 @@ class Value:
 
 
 @dataclass(frozen=True)
-class Options:
-    """What the user says about the files, and the `table` and `stored` cases of the folder that they go into."""
+class ImportOptions:
+    """What the user says about the files, and what the folder that they go into already holds.
 
-    table: Mapping[str, Metric]
+    `table` defines that folder's metrics, and `stored` has the rows of its cases table.
+    """
+
+    table: Mapping[str, Metric] = field(default_factory=lambda: METRICS)
     stored: list[dict[str, Any]] = field(default_factory=list)
     system: str | None = None
     cases: CaseSet | None = None
@@ -46,10 +49,10 @@ class Options:
 
 
 @dataclass
-class Found:
+class Gathered:
     """What the readers have gathered. `definitions` are of the metrics that are not ours."""
 
-    values: list[Value] = field(default_factory=list)
+    values: list[ImportedValue] = field(default_factory=list)
     definitions: dict[str, Metric] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""VBench's and VBench-Long's `*_eval_results.json`: for each dimension, a total and a list of videos."""
+"""Reading VBench's and VBench-Long's `*_eval_results.json`: for each dimension, a total and a list of videos."""
 
 import math
 import re
@@ -9,9 +9,9 @@ from statistics import fmean
 from typing import Any
 
 from streamav_utils.errors import InputError, Status
-from streamav_utils.inputs import Matcher, listed, step_of, video_entry
+from streamav_utils.inputs import Matcher, listed, seed_with_sample, step_of, video_entry
 from streamav_utils.metrics.table import Metric
-from streamav_utils.store.importers.values import Found, Options, Value
+from streamav_utils.store.importers.values import Gathered, ImportedValue, ImportOptions
 
 _CLIP_FOLDERS = ("split_clip", "filtered_clips")
 _CLIP_NUMBER = re.compile(r"(-Scene-\d+)?_(\d{3,}|full)$")
@@ -30,10 +30,11 @@ _SUITE = re.compile(
 _UNSCORED = -1
 _TOLERANCE = 1e-5
 
-Whose = tuple[str, str, str]
+_SystemCaseSeed = tuple[str, str, str]
 
 
-def is_results(document: object) -> bool:
+def is_eval_results(document: object) -> bool:
+    """Return whether a JSON document holds VBench's per-video results."""
     return isinstance(document, dict) and any(
         isinstance(result, list)
         and len(result) > 1
@@ -43,8 +44,8 @@ def is_results(document: object) -> bool:
     )
 
 
-def read_dimensions(path: Path, document: dict[str, Any], options: Options, found: Found) -> None:
-    """Add one value for each video and dimension, on the scale of VBench's total, and check it against that."""
+def read_dimensions(path: Path, document: dict[str, Any], options: ImportOptions, found: Gathered) -> None:
+    """Add to `found` one value for each video and dimension."""
     for dimension, result in document.items():
         where = f"{path} ({dimension})"
         try:
@@ -63,7 +64,7 @@ def read_dimensions(path: Path, document: dict[str, Any], options: Options, foun
 
 
 def _long_video(text: str) -> PureWindowsPath:
-    """The video that a path names, or that VBench-Long cut this clip from. Either kind of slash is read."""
+    """Return the video that a path names, or that VBench-Long cut this clip from. Either slash is read."""
     path = PureWindowsPath(text)
     for place, folder in enumerate(path.parts[:-1]):
         if folder in _CLIP_FOLDERS:
@@ -82,9 +83,10 @@ def _add_dimension(
     long: bool,
     total: float,
     videos: dict[PureWindowsPath, list[float]],
-    options: Options,
-    found: Found,
+    options: ImportOptions,
+    found: Gathered,
 ) -> None:
+    """Add a dimension's values on the scale of VBench's total, and warn if their mean differs from it."""
     tool, name = ("VBench-Long", f"{dimension}_long") if long else ("VBench", dimension)
     means = {video: fmean(own) for video, own in videos.items()}
     scored = {video: mean for video, mean in means.items() if math.isfinite(mean) and mean != _UNSCORED}
@@ -95,8 +97,10 @@ def _add_dimension(
         reason = "a sum over frames, scaled to VBench's total; right only if the videos are equally long"
         found.warnings.append(f"{where}: each value is {reason}")
     by_case: dict[tuple[str, str], list[float]] = defaultdict(list)
-    for video, (system, case_id, seed) in _owners(list(videos), dimension, options, found).items():
-        value = Value(system, case_id, name, None, where, tool, tool, seed=seed, flag=flag, reason=reason)
+    for video, (system, case_id, seed) in _identify(list(videos), dimension, options, found).items():
+        value = ImportedValue(
+            system, case_id, name, None, where, tool, tool, seed=seed, flag=flag, reason=reason
+        )
         if video in scored:
             by_case[system, case_id].append(scored[video] * scale)
             value = replace(value, value=scored[video] * scale)
@@ -112,10 +116,10 @@ def _add_dimension(
         )
 
 
-def _owners(
-    videos: list[PureWindowsPath], dimension: str, options: Options, found: Found
-) -> dict[PureWindowsPath, Whose]:
-    """Each video's system, case and seed: as the results folder has it, else by `--cases`, else by its name."""
+def _identify(
+    videos: list[PureWindowsPath], dimension: str, options: ImportOptions, found: Gathered
+) -> dict[PureWindowsPath, _SystemCaseSeed]:
+    """Return each video's system, case and seed: as stored, else by `--cases`, else by its file name."""
     stored = defaultdict(list)
     for row in options.stored:
         if isinstance(row["video_path"], str):
@@ -128,7 +132,7 @@ def _owners(
     sampled = len(samples) == len(set(stems)) and 1 < len(prompts) < len(samples)
     owners, unmatched = {}, []
     for video in videos:
-        system, seed = _system(video, dimension, options.system)
+        system, seed = _system_and_seed(video, dimension, options.system)
         case_id, sample = video.stem, None
         same = [row for row in stored[video.stem] if row["model_id"] == system]
         if len(same) > 1:
@@ -145,15 +149,14 @@ def _owners(
                 unmatched.append(video.name)
         elif sampled:
             case_id, sample = samples[video.stem].groups()
-        seeds = filter(None, [seed, sample if sample != "0" else None])
-        owners[video] = system, case_id, "-".join(seeds) or "0"
+        owners[video] = system, case_id, seed_with_sample(seed, sample)
     if unmatched:
         found.warnings.append(f"videos with no case in --cases keep their own names: {listed(unmatched)}")
     return owners
 
 
-def _system(video: PureWindowsPath, dimension: str, given: str | None) -> tuple[str, str | None]:
-    """The system and seed that `streamav score` would read from a video's folders."""
+def _system_and_seed(video: PureWindowsPath, dimension: str, given: str | None) -> tuple[str, str | None]:
+    """Return the system and seed that `streamav score` would read from a video's folders."""
     folders = [name for name in video.relative_to(video.anchor).parent.parts if name != dimension]
     folders = [name for name in folders if not (_NOT_A_SYSTEM.fullmatch(name) or _SUITE.fullmatch(name))]
     below: list[str] = []

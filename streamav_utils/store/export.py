@@ -1,7 +1,8 @@
-"""Results in the official evaluator's public formats, for those that are complete and under its protocol."""
+"""Writing results in the official evaluator's public formats, if they are complete and under its protocol."""
 
 import json
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,16 +10,19 @@ from typing import Any
 import av
 import pandas as pd
 
-from streamav_utils.analysis.simulation import SIMULATED
 from streamav_utils.cases import Case
-from streamav_utils.errors import MediaError, Status
-from streamav_utils.files import digest, write_json
+from streamav_utils.errors import InputError, MediaError, Status
+from streamav_utils.files import digest, read_json, write_json
+from streamav_utils.inputs import load_cases
 from streamav_utils.media import open_media
 from streamav_utils.messages import some
 from streamav_utils.metrics import case_scores, system_scores
 from streamav_utils.metrics.aggregate import leaderboard
 from streamav_utils.metrics.table import OFFICIAL
+from streamav_utils.observations import SIMULATED
 from streamav_utils.own_files import OwnFiles
+from streamav_utils.store.records import as_rows
+from streamav_utils.store.results import load_results
 from streamav_utils.timeline import PAPER_DURATION_S, TOLERANCE_S
 
 _CASES_PER_TRACK = 160
@@ -52,8 +56,51 @@ _DEVIATIONS = (
 )
 
 
-def refusals(cases: pd.DataFrame, observations: pd.DataFrame) -> Iterator[str]:
-    """Why one system's rows of the two tables cannot be exported."""
+def export_results(
+    folder: Path, out: Path, systems: Sequence[str] | None = None, dataset: str | None = None
+) -> tuple[list[str], list[str]]:
+    """Write a results folder's official files into `out`, and return the systems in them and any warnings.
+
+    `dataset` is the official dataset's folder. If a system cannot be exported, nothing is written.
+    """
+    results = load_results(folder)
+    known = sorted(set(results.cases["model_id"]))
+    chosen = sorted(set(systems or known))
+    if not chosen:
+        raise InputError(f"{folder} holds no scored system")
+    if unknown := [name for name in chosen if name not in known]:
+        raise InputError(f"{folder} has no system {unknown[0]!r}; it has {', '.join(known)}")
+    cases = results.cases.query("model_id in @chosen")
+    observations = results.observations.query("model_id in @chosen and flag != 'off_track'")
+    by_system = {name: cases[cases["model_id"] == name] for name in chosen}
+    _refuse({name: list(_refusals(own, observations)) for name, own in by_system.items()})
+    # The dataset is read only now, since it may need the network.
+    dataset = dataset or os.environ.get("STREAMAV_DATASET_ROOT") or "official"
+    official = load_cases(dataset).cases
+    _refuse({name: list(_other_cases(own, official)) for name, own in by_system.items()})
+    warnings = [f"{name}: {text}" for name, own in by_system.items() for text in _manifest_warnings(own)]
+    settings = read_json(folder / "run.json")["systems"]
+    source = "the published dataset" if dataset == "official" else "a local copy of the dataset"
+    provenance = {
+        "cases_checked_against": source,
+        "libraries": {name: settings.get(name, {}).get("libraries") for name in chosen},
+        "manifest_warnings": warnings,
+    }
+    _write_export(out, cases, observations, provenance)
+    return chosen, warnings
+
+
+def _refuse(reasons: dict[str, list[str]]) -> None:
+    """Raise `InputError` with each system's reasons not to export it, if there are any."""
+    problems = [f"{name} cannot be exported: {reason}" for name, found in reasons.items() for reason in found]
+    if problems and (ready := [name for name, found in reasons.items() if not found]):
+        problems.append(f"nothing was written; to export the others, add --systems {','.join(ready)}")
+    if problems:
+        raise InputError(*problems)
+
+
+def _refusals(cases: pd.DataFrame, observations: pd.DataFrame) -> Iterator[str]:
+    """Yield each reason why the one system in `cases` cannot be exported."""
     name = cases["model_id"].iloc[0]
     if name.startswith(("=", "+", "-", "@")) or not name.isprintable():
         yield "an official model_id may not start with = + - @, or hold control characters"
@@ -67,7 +114,7 @@ def refusals(cases: pd.DataFrame, observations: pd.DataFrame) -> Iterator[str]:
         yield "it has {} progressive and {} interactive cases, not {} of each".format(
             *counts, _CASES_PER_TRACK
         )
-    rows = observations[observations["metric"].isin(list(OFFICIAL))]
+    rows = observations[(observations["model_id"] == name) & observations["metric"].isin(list(OFFICIAL))]
     if len(imported := rows[rows["imported_from"] != ""]):
         yield f"{some(imported['metric'])} came from {some(imported['imported_from'])}, and are not ours to export"
         return
@@ -79,6 +126,7 @@ def refusals(cases: pd.DataFrame, observations: pd.DataFrame) -> Iterator[str]:
 
 
 def _off_protocol(rows: pd.DataFrame, cases: pd.DataFrame) -> Iterator[str]:
+    """Yield why these values are outside the paper's protocol."""
     unofficial = rows["stand_in"]
     for evaluator, found in rows[unofficial].groupby("evaluator"):
         yield f"{some(found['metric'])} came from {evaluator}, which is not the official model"
@@ -92,6 +140,7 @@ def _off_protocol(rows: pd.DataFrame, cases: pd.DataFrame) -> Iterator[str]:
 
 
 def _gaps(rows: pd.DataFrame, cases: pd.DataFrame) -> Iterator[str]:
+    """Yield a reason for each way in which a system's official metrics are incomplete."""
     computed = rows["status"] == Status.COMPUTED
     scored = set(rows.loc[computed, "metric"])
     excused = [*_WHERE_APPLICABLE, *(set(_ALL_OR_NONE) - scored)]
@@ -114,8 +163,8 @@ def _gaps(rows: pd.DataFrame, cases: pd.DataFrame) -> Iterator[str]:
         yield f"{some(sorted(excused_throughout))}: no case has a value"
 
 
-def other_cases(cases: pd.DataFrame, official: Mapping[str, Case]) -> Iterator[str]:
-    """Whether a system was scored against the dataset's own prompts, updates and checklists."""
+def _other_cases(cases: pd.DataFrame, official: Mapping[str, Case]) -> Iterator[str]:
+    """Yield a reason if a system was not scored against the dataset's own prompts, updates and checklists."""
 
     def asked(prompt: str | None, updates: list[dict[str, Any]], checklists: object) -> object:
         return prompt, [update | {"taxonomy": None} for update in updates], checklists
@@ -133,8 +182,8 @@ def other_cases(cases: pd.DataFrame, official: Mapping[str, Case]) -> Iterator[s
         yield f"the id, prompt, updates or checklists of {some(differing)} are not the dataset's; score with its cases"
 
 
-def manifest_warnings(cases: pd.DataFrame) -> Iterator[str]:
-    """What the official evaluator would reject in these files. Unlike our scorer, it trusts their headers."""
+def _manifest_warnings(cases: pd.DataFrame) -> Iterator[str]:
+    """Yield what the official evaluator would reject in a system's media files."""
     faults: dict[str, list[str]] = {}
     for row in cases.itertuples():
         if fault := _media_fault(row.video_path, None if pd.isna(row.audio_path) else row.audio_path):
@@ -144,6 +193,7 @@ def manifest_warnings(cases: pd.DataFrame) -> Iterator[str]:
 
 
 def _media_fault(video: str, audio: str | None) -> str | None:
+    """Return what is wrong with a rollout's files, or None. The official evaluator trusts their headers."""
     lengths = []
     try:
         for path, kind in ((video, "video"), (audio or video, "audio")):
@@ -161,12 +211,12 @@ def _media_fault(video: str, audio: str | None) -> str | None:
     return None
 
 
-def write_export(
+def _write_export(
     folder: Path, cases: pd.DataFrame, observations: pd.DataFrame, provenance: dict[str, Any]
 ) -> None:
-    """Write the four files. `provenance` joins the deviations."""
+    """Write the four exported files. `provenance` is added to deviations.json."""
     board = leaderboard(system_scores(case_scores(observations))).sort_values("model_id")
-    models = board.astype(object).where(board.notna(), None).to_dict("records")
+    models = as_rows(board)
     run_id = f"streamav-utils-{digest(models)[:12]}"
     public = {
         "schema_version": "streamavbench-public-results-1.0.0",
@@ -197,10 +247,11 @@ def write_export(
 
 
 def _manifest(cases: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    """Official timing has all three fields, on all of a system's cases or on none."""
+    """Yield each rollout's line of the official manifest."""
     fields = ("generated_video_frames", "generation_time_seconds", "time_to_first_chunk_seconds")
     for _, rows in cases.sort_values(["model_id", "case_id"]).groupby("model_id"):
         timings = [{name: (json.loads(text) or {}).get(name) for name in fields} for text in rows["runtime"]]
+        # Official timing has all three fields, on all of a system's cases or on none.
         timed = all(None not in timing.values() for timing in timings)
         for row, timing in zip(rows.to_dict("records"), timings, strict=True):
             entry = {name: row[name] for name in ("model_id", "case_id", "track", "video_path", "audio_path")}
