@@ -11,8 +11,11 @@ import torch
 from torch import nn
 
 from benchmarks._measure import cpu_seconds
-from streamav_utils.models import encoders as _encoders, imagebind as _imagebind, synchformer as _synchformer
+from streamav_utils.models.clip import ClipPictures
+from streamav_utils.models.dino import Dino
+from streamav_utils.models.imagebind import imagebind_from_state
 from streamav_utils.models.runner import Runner, has_native_bf16
+from streamav_utils.models.synchformer import synchformer_from_state
 from streamav_utils.profiles import load_profile
 from tests.support import weights
 
@@ -23,12 +26,12 @@ _REPEATS = 7
 def _networks() -> Iterator[tuple[str, nn.Module, tuple[int, ...]]]:
     """Each with the shape of a batch of its input."""
     clip = weights.fill(weights.clip_shapes(14, 768, 1024, _BLOCKS))
-    yield "CLIP ViT-L/14", _encoders.Clip(clip), (8, 224, 224, 3)
-    yield "DINO", _encoders.Dino(weights.fill(weights.dino_shapes(768, _BLOCKS))), (8, 224, 388, 3)
+    yield "CLIP ViT-L/14", ClipPictures(clip), (8, 224, 224, 3)
+    yield "DINO", Dino(weights.fill(weights.dino_shapes(768, _BLOCKS))), (8, 224, 388, 3)
     imagebind = weights.fill(weights.imagebind_shapes((1280, _BLOCKS), size=1024))
-    yield "ImageBind", _imagebind.from_state(imagebind), (8, 2, 224, 224, 3)
+    yield "ImageBind", imagebind_from_state(imagebind), (8, 2, 224, 224, 3)
     synchformer = weights.fill(weights.synchformer_shapes(768, _BLOCKS))
-    yield "Synchformer", _synchformer.from_state(synchformer), (2, 16, 224, 224, 3)
+    yield "Synchformer", synchformer_from_state(synchformer), (2, 16, 224, 224, 3)
 
 
 def _cost(run: Runner, pictures: np.ndarray) -> float:

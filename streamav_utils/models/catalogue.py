@@ -147,63 +147,73 @@ _SIGLIP = ("google/siglip2-base-patch16-224", "75de2d55ec2d0b4efc50b3e9ad70dba96
 _WHISPER = ("openai/whisper-base", "e37978b90ca9030d5170a5c07aadb050351a65bb")
 
 
-def _file(repository: tuple[str, str], name: str, size_mb: float, sha256: str) -> Weights:
+def _apache_hub_file(repository: tuple[str, str], name: str, size_mb: float, sha256: str) -> Weights:
     model = repository[0].partition("/")[2]
     return Weights(f"{model}-{name}", (*repository, name), f"sha256:{sha256}", size_mb, "Apache-2.0")
 
 
 _SIGLIP_FILES = (
-    _file(
+    _apache_hub_file(
         _SIGLIP, "model.safetensors", 1501, "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b"
     ),
-    _file(_SIGLIP, "config.json", 0.001, "fe8b5fe6d5734360678fd71c11c21e1ea3364bd8598d34295d9206335973ffd7"),
+    _apache_hub_file(
+        _SIGLIP, "config.json", 0.001, "fe8b5fe6d5734360678fd71c11c21e1ea3364bd8598d34295d9206335973ffd7"
+    ),
 )
-_SIGLIP_TOKENIZER = _file(
+_SIGLIP_TOKENIZER = _apache_hub_file(
     _SIGLIP, "tokenizer.json", 34, "cb9140fae3ac5122c972d37adf83e1248471a38147ad76f8215c8872c6fd8322"
 )
 _WHISPER_FILES = (
-    _file(
+    _apache_hub_file(
         _WHISPER, "model.safetensors", 290, "07cadb9f25677c8d50df603e66a98fbd842cce45047139baeb16e6219a1e807b"
     ),
-    _file(_WHISPER, "config.json", 0.002, "a153c53883a6799b6f056b4a8d1a515c9926d03994682ba88a7616618d7da0c1"),
-    _file(
+    _apache_hub_file(
+        _WHISPER, "config.json", 0.002, "a153c53883a6799b6f056b4a8d1a515c9926d03994682ba88a7616618d7da0c1"
+    ),
+    _apache_hub_file(
         _WHISPER,
         "generation_config.json",
         0.004,
         "444b3f636d2fff89dd9ecf549e2a085b61f7ff0fa0246d4628bac6a3b8cc9ba4",
     ),
-    _file(
+    _apache_hub_file(
         _WHISPER, "tokenizer.json", 2.5, "27fc476bfe7f17299480be2273fc0608e4d5a99aba2ab5dec5374b4482d1a566"
     ),
-    _file(
+    _apache_hub_file(
         _WHISPER, "normalizer.json", 0.053, "bf1c507dc8724ca9cf9903640dacfb69dae2f00edee4f21ceba106a7392f26dd"
     ),
 )
 
 CLIP = {
-    "clip-vit-l-14": Model("clip-vit-l-14", (_CLIP_L,), f"{_HERE}.encoders:clip", cuda_precision="fp16"),
-    "clip-vit-b-32": Model("clip-vit-b-32", (_CLIP_B,), f"{_HERE}.encoders:clip", cuda_precision="fp16"),
+    "clip-vit-l-14": Model(
+        "clip-vit-l-14", (_CLIP_L,), f"{_HERE}.clip:load_openai_pictures", cuda_precision="fp16"
+    ),
+    "clip-vit-b-32": Model(
+        "clip-vit-b-32", (_CLIP_B,), f"{_HERE}.clip:load_openai_pictures", cuda_precision="fp16"
+    ),
 }
 AESTHETIC_HEADS = {
     name: Model("laion-head", (head,), f"{_HERE}.tables:aesthetic_head", network=False)
     for name, head in (("clip-vit-l-14", _HEAD_L), ("clip-vit-b-32", _HEAD_B))
 }
-AUDIOBOX = Model("audiobox-aesthetics", (_AUDIOBOX,), f"{_HERE}.audiobox:load", fast_in_bf16=False)
-DINO = Model("dino-vit-b-16", (_DINO,), f"{_HERE}.encoders:dino")
-DINOV2_SMALL = Model("dinov2-small", (_DINOV2_SMALL,), f"{_HERE}.encoders:dinov2")
-DINOV2_BASE = Model("dinov2-base", (_DINOV2_BASE,), f"{_HERE}.encoders:dinov2")
-DREAMSIM = Model("dreamsim", (_DINO, _DREAMSIM), f"{_HERE}.dreamsim:load")
-IMAGEBIND = Model("imagebind-huge", (_IMAGEBIND,), f"{_HERE}.imagebind:load")
-SYNCHFORMER = Model("synchformer", (_SYNCHFORMER,), f"{_HERE}.synchformer:load", cuda_precision="fp16")
-SIGLIP = Model("siglip2-base", _SIGLIP_FILES, f"{_HERE}.siglip:Pictures")
-SIGLIP_TEXT = Model("siglip2-text", (*_SIGLIP_FILES, _SIGLIP_TOKENIZER), f"{_HERE}.siglip:Texts")
+AUDIOBOX = Model("audiobox-aesthetics", (_AUDIOBOX,), f"{_HERE}.audiobox:load_audiobox", fast_in_bf16=False)
+DINO = Model("dino-vit-b-16", (_DINO,), f"{_HERE}.dino:load_dino")
+DINOV2_SMALL = Model("dinov2-small", (_DINOV2_SMALL,), f"{_HERE}.dino:load_dinov2")
+DINOV2_BASE = Model("dinov2-base", (_DINOV2_BASE,), f"{_HERE}.dino:load_dinov2")
+DREAMSIM = Model("dreamsim", (_DINO, _DREAMSIM), f"{_HERE}.dreamsim:load_dreamsim")
+IMAGEBIND = Model("imagebind-huge", (_IMAGEBIND,), f"{_HERE}.imagebind:load_imagebind")
+SYNCHFORMER = Model(
+    "synchformer", (_SYNCHFORMER,), f"{_HERE}.synchformer:load_synchformer", cuda_precision="fp16"
+)
+SIGLIP = Model("siglip2-base", _SIGLIP_FILES, f"{_HERE}.siglip:SiglipPictures")
+SIGLIP_TEXT = Model("siglip2-text", (*_SIGLIP_FILES, _SIGLIP_TOKENIZER), f"{_HERE}.siglip:SiglipText")
 WHISPER = Model("whisper-base", _WHISPER_FILES, f"{_HERE}.whisper:Whisper", fast_in_bf16=False)
 
 # LongAV-Compass's released evaluator runs CLIP in fp32 on any device.
 LONGAV_PICTURES = {
     **{name: replace(model, cuda_precision="fp32") for name, model in CLIP.items()},
     **{model.name: model for model in (DINOV2_SMALL, IMAGEBIND)},
-    _MULTILINGUAL: Model(_MULTILINGUAL, (_MULTILINGUAL_CLIP,), f"{_HERE}.clip:laion_pictures"),
+    _MULTILINGUAL: Model(_MULTILINGUAL, (_MULTILINGUAL_CLIP,), f"{_HERE}.clip:load_laion_pictures"),
 }
 LONGAV_TEXTS = {
     "clip-vit-b-32": replace(LONGAV_PICTURES["clip-vit-b-32"], build=f"{_HERE}.clip:OpenAIText"),

@@ -1,6 +1,7 @@
-"""What only LongAV-Compass needs of CLIP: text towers, and LAION's multilingual model.
+"""CLIP's picture and text encoders: OpenAI's, and LAION's multilingual one.
 
-A text tower's `tokenize` gives what its `forward` takes: (texts, 77) token ids.
+Each tower is built alone, at the sizes that its file holds. `open_clip.create_model` gives the same outputs,
+but first fills both towers with random numbers, and so loads about 30 times slower.
 """
 
 from pathlib import Path
@@ -9,31 +10,62 @@ from typing import Any
 import numpy as np
 import torch
 from open_clip.tokenizer import SimpleTokenizer, get_clean_fn
-from open_clip.transformer import QuickGELU, TextTransformer
+from open_clip.transformer import QuickGELU, TextTransformer, VisionTransformer
 from torch import nn
 
-from streamav_utils.models.checkpoints import depth, read_state
-from streamav_utils.models.encoders import Clip, clip
+from streamav_utils.models.blocks import CLIP_COLOURS, standardise
+from streamav_utils.models.checkpoints import (
+    State,
+    build_with_state,
+    count_layers,
+    load_transformers_model,
+    read_state,
+    under_prefix,
+)
 
 _CONTEXT = 77
 _HEAD_SIZE = 64
 _PAD = 1
 
 
-def laion_pictures(path: Path) -> Clip:
-    """LAION trained with the exact GELU."""
-    network = clip(path)
-    for block in network.tower.transformer.resblocks:
-        block.mlp.gelu = nn.GELU()
-    return network
+class ClipPictures(nn.Module):
+    """CLIP's image encoder: (frames, 224, 224, RGB) in 0-255 to (frames, size)."""
+
+    def __init__(self, state: State, activation: type[nn.Module] = QuickGELU) -> None:
+        super().__init__()
+        state = under_prefix(state, "visual.")
+        width, _, patch, _ = state["conv1.weight"].shape
+        layers, size = count_layers(state, "transformer.resblocks."), state["proj"].shape[1]
+        heads = max(1, width // _HEAD_SIZE)
+        self.tower = build_with_state(
+            lambda: VisionTransformer(
+                224, patch, width, layers, heads, 4.0, output_dim=size, act_layer=activation
+            ),
+            state,
+        )
+
+    def forward(self, pictures: torch.Tensor) -> torch.Tensor:
+        return self.tower(standardise(pictures, CLIP_COLOURS))
+
+
+def load_openai_pictures(path: Path) -> ClipPictures:
+    """Return the image encoder of one of OpenAI's CLIP models."""
+    return ClipPictures(read_state(path))
+
+
+def load_laion_pictures(path: Path) -> ClipPictures:
+    """Return the image encoder of one of LAION's CLIP models."""
+    return ClipPictures(read_state(path), nn.GELU)  # OpenAI trained with QuickGELU, and LAION without
 
 
 class OpenAIText(nn.Module):
+    """The text encoder of OpenAI's CLIP: (texts, 77) token ids to (texts, size)."""
+
     def __init__(self, path: Path) -> None:
         super().__init__()
         state = {k: v for k, v in read_state(path).items() if not k.startswith(("visual.", "logit_"))}
         (words, width), size = state["token_embedding.weight"].shape, state["text_projection"].shape[1]
-        heads, layers = width // _HEAD_SIZE, depth(state, "transformer.resblocks.")
+        heads, layers = width // _HEAD_SIZE, count_layers(state, "transformer.resblocks.")
         self.tower = TextTransformer(
             _CONTEXT, words, width, heads, layers, output_dim=size, act_layer=QuickGELU
         )
@@ -41,6 +73,7 @@ class OpenAIText(nn.Module):
         self._tokenizer = SimpleTokenizer()
 
     def tokenize(self, texts: list[str]) -> np.ndarray:
+        """Return (texts, 77) token ids. A longer text is cut short."""
         return self._tokenizer(texts, _CONTEXT).numpy()
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
@@ -48,41 +81,43 @@ class OpenAIText(nn.Module):
 
 
 class RobertaText(nn.Module):
-    """XLM-RoBERTa, averaged over a text's tokens and projected. Sizes come from the file, not from the hub."""
+    """The text encoder of LAION's multilingual CLIP: XLM-RoBERTa, averaged over the tokens and projected.
+
+    open_clip would fetch its configuration from the hub, so the sizes are read from the file.
+    """
 
     def __init__(self, path: Path, tokenizer_path: Path) -> None:
         from tokenizers import Tokenizer
         from transformers import XLMRobertaConfig, XLMRobertaModel
 
         super().__init__()
-        # Older releases of transformers saved the position ids, which are no weights.
-        state = {
-            name.removeprefix("text."): tensor
-            for name, tensor in read_state(path).items()
-            if name.startswith("text.") and not name.endswith("position_ids")
-        }
-        words, width = state["transformer.embeddings.word_embeddings.weight"].shape
+        whole = read_state(path)
+        state, projection = under_prefix(whole, "text.transformer."), under_prefix(whole, "text.proj.")
+        words, width = state["embeddings.word_embeddings.weight"].shape
         config: dict[str, Any] = {
             "vocab_size": words,
             "hidden_size": width,
             "intermediate_size": 4 * width,
-            "num_hidden_layers": depth(state, "transformer.encoder.layer."),
+            "num_hidden_layers": count_layers(state, "encoder.layer."),
             "num_attention_heads": width // _HEAD_SIZE,
             "max_position_embeddings": 514,
             "type_vocab_size": 1,
             "layer_norm_eps": 1e-5,
         }
-        self.transformer = XLMRobertaModel(XLMRobertaConfig(**config), add_pooling_layer=False)
-        size, middle = state["proj.2.weight"].shape
+        self.transformer = load_transformers_model(
+            XLMRobertaModel, XLMRobertaConfig(**config), state, add_pooling_layer=False
+        )
+        size, middle = projection["2.weight"].shape
         self.proj = nn.Sequential(
             nn.Linear(width, middle, bias=False), nn.GELU(), nn.Linear(middle, size, bias=False)
         )
-        self.load_state_dict(state, assign=True)
+        self.proj.load_state_dict(projection)
         self._tokenizer = Tokenizer.from_file(str(tokenizer_path))
         self._tokenizer.enable_truncation(_CONTEXT)
         self._tokenizer.enable_padding(length=_CONTEXT, pad_id=_PAD)
 
     def tokenize(self, texts: list[str]) -> np.ndarray:
+        """Return (texts, 77) token ids. A longer text is cut short."""
         return np.array([self._tokenizer.encode(text).ids for text in map(get_clean_fn("whitespace"), texts)])
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:

@@ -18,7 +18,10 @@ _OTHER_BUILD = "install torch, torchvision and torchaudio built for {} (see pyto
 
 
 def device_type(setting: str) -> str:
-    """`cuda`, `mps` or `cpu` for a profile's `device`. torch is not imported where there can be no GPU."""
+    """Return `cuda`, `mps` or `cpu` for a profile's `device`.
+
+    torch is slow to import, so it is not imported where there can be no GPU.
+    """
     if setting != "auto":
         return setting.partition(":")[0].lower()
     has_driver = shutil.which("nvidia-smi") or any(map(Path.exists, _GPU_FILES))
@@ -32,7 +35,7 @@ def device_type(setting: str) -> str:
 
 
 def device_lines(profile: "Profile") -> list[str]:
-    """Where the models will run, and a warning if that is the CPU although there is a GPU."""
+    """Return a line that names the models' device, and a warning if a GPU is present but unusable."""
     kind = device_type(profile.device)
     if advice := gpu_advice(profile.device):
         return [f"Device: {profile.device if kind == 'cuda' else kind}", f"warning: {advice}"]
@@ -48,8 +51,12 @@ def device_lines(profile: "Profile") -> list[str]:
 
 
 def gpu_advice(setting: str) -> str | None:
-    """Why torch cannot use this machine's NVIDIA GPU, and what to do. None if it can, or none is wanted."""
-    if setting.partition(":")[0].lower() not in ("auto", "cuda") or not (card := _card()) or _cuda_works():
+    """Return why torch cannot use the NVIDIA GPU and what to do, or None if it can or none is wanted."""
+    if (
+        setting.partition(":")[0].lower() not in ("auto", "cuda")
+        or not (card := _nvidia_gpu())
+        or _cuda_works()
+    ):
         return None
     import torch
 
@@ -72,8 +79,8 @@ def gpu_advice(setting: str) -> str | None:
     return f"this machine's {name} is not used: {why}"
 
 
-def _card() -> tuple[str, str] | None:
-    """The first NVIDIA GPU's name and driver version."""
+def _nvidia_gpu() -> tuple[str, str] | None:
+    """Return the first NVIDIA GPU's name and driver version, or None if there is none."""
     command = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
     try:
         listed = subprocess.run(command, capture_output=True, text=True, timeout=20, check=True).stdout
@@ -84,11 +91,12 @@ def _card() -> tuple[str, str] | None:
 
 
 def _cuda_works() -> bool:
-    """torch calls a GPU available even where it has no kernels for it, and fails at the first one."""
+    """Return whether torch has a GPU that it can run kernels on."""
     import torch
 
     if not torch.cuda.is_available():
         return False
+    # torch calls a GPU available even where it has no kernels for it, and fails at the first one.
     built_for = [
         int(name.partition("_")[2].rstrip("af")) for name in torch.cuda.get_arch_list() if "_" in name
     ]

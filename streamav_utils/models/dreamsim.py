@@ -19,7 +19,7 @@ from streamav_utils.models.checkpoints import read_state
 
 
 class DreamSim(nn.Module):
-    """(frames, 224, 224, RGB) in 0-255 to mean-centred unit embeddings."""
+    """DreamSim's encoder: (frames, 224, 224, RGB) in 0-255 to mean-centred unit embeddings."""
 
     def __init__(self, ensemble: nn.Module) -> None:
         super().__init__()
@@ -31,7 +31,9 @@ class DreamSim(nn.Module):
         return self.ensemble.embed(pictures.movedim(-1, 1) / 255)
 
 
-def load(dino: Path, archive: Path) -> DreamSim:
+def load_dreamsim(dino: Path, archive: Path) -> DreamSim:
+    """Return the ensemble, loaded by its package from DINO's checkpoint and DreamSim's archive."""
+
     def backbone(*_: object) -> nn.Module:
         network = vision_transformer.vit_base(patch_size=16)
         network.load_state_dict(read_state(dino))
@@ -41,7 +43,9 @@ def load(dino: Path, archive: Path) -> DreamSim:
     with (
         tempfile.TemporaryDirectory() as folder,
         zipfile.ZipFile(archive) as files,
-        patch.multiple(torch.hub, load=backbone, set_dir=lambda _: None, download_url_to_file=_incomplete),
+        patch.multiple(
+            torch.hub, load=backbone, set_dir=lambda _: None, download_url_to_file=_refuse_download
+        ),
         # peft would read the adapter onto the default GPU, whatever the profile's device.
         patch.object(PeftModel, "from_pretrained", partial(PeftModel.from_pretrained, torch_device="cpu")),
         contextlib.redirect_stdout(io.StringIO()),
@@ -50,5 +54,5 @@ def load(dino: Path, archive: Path) -> DreamSim:
         return DreamSim(dreamsim.dreamsim(device="cpu", cache_dir=folder)[0])
 
 
-def _incomplete(url: str, dst: str) -> None:
+def _refuse_download(url: str, dst: str) -> None:
     raise Unavailable(f"DreamSim's archive lacks some of its files; replace it with {url}")

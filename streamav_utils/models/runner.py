@@ -2,16 +2,17 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from streamav_utils.errors import OutOfMemory, Unavailable, Unscored
-from streamav_utils.models.attention import AttentionByProducts
 from streamav_utils.models.devices import device_type, gpu_advice
 
 _TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -21,6 +22,7 @@ _MEMORY_ADVICE = "free some, score fewer --metrics at a time, or choose another 
 
 
 def choose_device(setting: str) -> torch.device:
+    """Return the torch device for a profile's `device`. Raises `Unavailable` if there is no such device."""
     try:
         return torch.empty(0, device=device_type(setting) if setting == "auto" else setting.lower()).device
     except (RuntimeError, AssertionError, ImportError):
@@ -29,6 +31,7 @@ def choose_device(setting: str) -> torch.device:
 
 
 def has_native_bf16(setting: str) -> bool:
+    """Return whether a profile's `device` has instructions for bf16."""
     kind = device_type(setting)
     if kind == "cuda":
         return torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
@@ -51,13 +54,39 @@ def undisturbed() -> Iterator[None]:
 
 
 def _is_out_of_memory(error: Exception) -> bool:
-    """MPS, the CPU's allocator and CUDA's libraries raise a plain RuntimeError."""
+    # MPS, the CPU's allocator and CUDA's libraries raise a plain RuntimeError.
     said = re.search("out of memory|allocate memory|not enough memory|ALLOC_FAILED", str(error))
     return bool(said) or isinstance(error, MemoryError | torch.OutOfMemoryError)
 
 
+class _AttentionByProducts(TorchFunctionMode):
+    """A mode that computes unmasked attention as two matrix products.
+
+    Those use a CPU's bf16 instructions, whereas torch's fused attention can be as slow as in fp32.
+    """
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        chosen = _attend if func is functional.scaled_dot_product_attention else func
+        return chosen(*args, **(kwargs or {}))
+
+
+def _attend(
+    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *more: Any, **options: Any
+) -> torch.Tensor:
+    masked = options.get("attn_mask") is not None or options.get("is_causal")
+    if more or masked:
+        return functional.scaled_dot_product_attention(query, key, value, *more, **options)
+    scale = options.get("scale") or query.shape[-1] ** -0.5
+    return (query * scale @ key.mT).softmax(dim=-1) @ value
+
+
 class Runner:
-    """A lower precision means autocast: matrix products are narrow, norms and residual sums fp32."""
+    """A network on a device, called with NumPy arrays and run in batches.
+
+    A lower precision means autocast: matrix products are narrow, and norms and residual sums stay fp32.
+    """
 
     def __init__(self, network: nn.Module, device: torch.device, precision: str, batch_size: int) -> None:
         self.network: Any = network.eval().requires_grad_(False).float()
@@ -70,9 +99,9 @@ class Runner:
         network.to(device)
 
     def __call__(self, *inputs: np.ndarray, forward: Callable[..., torch.Tensor] | None = None) -> np.ndarray:
-        """The network, or `forward`, over the inputs' first axis, as float32.
+        """Return the float32 outputs of the network, or of `forward`, batched along the inputs' first axis.
 
-        A batch that finds no memory is halved, for this call only.
+        A batch that runs out of memory is halved, for this call only.
         """
         outputs: list[np.ndarray] = []
         done, count = 0, len(inputs[0])
@@ -99,6 +128,6 @@ class Runner:
         with (
             torch.inference_mode(),
             torch.autocast(self.device.type, self._type if narrow else None, narrow),
-            AttentionByProducts() if cpu_bf16 else nullcontext(),
+            _AttentionByProducts() if cpu_bf16 else nullcontext(),
         ):
             return forward(*(torch.tensor(x, device=self.device) for x in inputs)).float().cpu().numpy()

@@ -1,4 +1,7 @@
-"""Synchformer (Iashin et al., 2024), for inference: the offset between 14 segments of picture and of sound."""
+"""Synchformer (Iashin et al., 2024), for inference: the offset between 14 segments of picture and of sound.
+
+None of the libraries that this package installs has the network, so it is written out here.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -9,8 +12,8 @@ import torchaudio
 from torch import nn
 from torch.nn import functional
 
-from streamav_utils.models.blocks import Attention, Block, blocks, joined, token
-from streamav_utils.models.checkpoints import State, depth, filled, rename
+from streamav_utils.models.blocks import Attention, Block, block_stack, join_tokens, learned_tokens
+from streamav_utils.models.checkpoints import State, build_with_state, count_layers, rename_state
 
 TOWER_HEADS, FUSION_HEADS = 12, 8
 SEGMENTS = 14
@@ -38,7 +41,10 @@ _RATE = 16_000
 
 
 class DividedAttention(Attention):
-    """A patch sees the class token and the patches of its place, or of its time. The class token sees all."""
+    """Attention over time or over space alone.
+
+    A patch sees the class token, and the patches of its place or of its time. The class token sees all.
+    """
 
     def __init__(self, width: int, over_time: bool) -> None:
         super().__init__(width, TOWER_HEADS)
@@ -58,6 +64,8 @@ class DividedAttention(Attention):
 
 
 class DividedBlock(Block):
+    """A transformer block that attends over time, and then over space."""
+
     def __init__(self, width: int) -> None:
         super().__init__(width, TOWER_HEADS, 1e-6)
         self.norm3 = nn.LayerNorm(width, 1e-6)
@@ -67,85 +75,89 @@ class DividedBlock(Block):
         return super().forward(tokens + self.timeattn(self.norm3(tokens)))
 
 
-class Pool(Block):
-    """(batch, groups, tokens, width) to (batch, groups, width), through a class token of its own."""
+class AttentionPool(Block):
+    """A block that pools (batch, groups, tokens, width) to (batch, groups, width) with a class token."""
 
     def __init__(self, width: int) -> None:
         super().__init__(width, TOWER_HEADS, 1e-6)
-        self.cls_token = token(width)
+        self.cls_token = learned_tokens(width)
 
     def forward(self, tokens: torch.Tensor, keep: int | None = 1) -> torch.Tensor:
-        pooled = super().forward(joined(self.cls_token, tokens.flatten(0, 1)), keep)
+        pooled = super().forward(join_tokens(self.cls_token, tokens.flatten(0, 1)), keep)
         return pooled.reshape(*tokens.shape[:2], -1)
 
 
-class VisualTower(nn.Module):
-    """(segments, 16, RGB, 224, 224) to (segments, 8, width)."""
+class SynchformerVision(nn.Module):
+    """The picture encoder: (segments, 16, RGB, 224, 224) to (segments, 8, width)."""
 
     def __init__(self, width: int, layers: int) -> None:
         super().__init__()
         self.patches = nn.Conv3d(3, width, (2, 16, 16), (2, 16, 16))
-        self.cls_token, self.pos_embed = token(width), token(width, 1 + _PLACES)
-        self.temp_embed = token(width, _TIMES)
+        self.cls_token, self.pos_embed = learned_tokens(width), learned_tokens(width, 1 + _PLACES)
+        self.temp_embed = learned_tokens(width, _TIMES)
         self.blocks = nn.Sequential(*(DividedBlock(width) for _ in range(layers)))
-        self.norm, self.pool = nn.LayerNorm(width, 1e-6), Pool(width)
+        self.norm, self.pool = nn.LayerNorm(width, 1e-6), AttentionPool(width)
 
     def forward(self, segments: torch.Tensor) -> torch.Tensor:
         patches = self.patches(segments.transpose(1, 2)).flatten(2).transpose(1, 2)
         positions = (self.pos_embed[:, None, 1:] + self.temp_embed[:, :, None]).flatten(1, 2)
-        tokens = self.blocks(joined(self.cls_token + self.pos_embed[:, :1], patches + positions))
+        tokens = self.blocks(join_tokens(self.cls_token + self.pos_embed[:, :1], patches + positions))
         return self.pool(self.norm(tokens[:, 1:]).unflatten(1, (_TIMES, _PLACES)))
 
 
-class AudioTower(nn.Module):
-    """(segments, 1, 128, 66) to (segments, 6, width)."""
+class SynchformerAudio(nn.Module):
+    """The sound encoder: (segments, 1, 128, 66) to (segments, 6, width)."""
 
     def __init__(self, width: int, layers: int) -> None:
         super().__init__()
         self.patches = nn.Conv2d(1, width, 16, 10)
-        self.cls_token, self.distillation_token, self.pos_embed = token(width), token(width), token(width, 74)
-        self.blocks = blocks(layers, width, TOWER_HEADS, 1e-12)
-        self.norm, self.pool = nn.LayerNorm(width, 1e-12), Pool(width)
+        self.cls_token, self.distillation_token = learned_tokens(width), learned_tokens(width)
+        self.pos_embed = learned_tokens(width, 74)
+        self.blocks = block_stack(layers, width, TOWER_HEADS, 1e-12)
+        self.norm, self.pool = nn.LayerNorm(width, 1e-12), AttentionPool(width)
 
     def forward(self, mels: torch.Tensor) -> torch.Tensor:
         patches = self.patches(mels).flatten(2).transpose(1, 2)
-        tokens = self.blocks(joined(self.cls_token, self.distillation_token, patches) + self.pos_embed)
+        tokens = self.blocks(join_tokens(self.cls_token, self.distillation_token, patches) + self.pos_embed)
         return self.pool(self.norm(tokens)[:, 2:].unflatten(1, (12, 6)).transpose(1, 2))
 
 
 class Fusion(nn.Module):
-    """(windows, 14, 8, width) and (windows, 14, 6, width) to 21 logits for each window."""
+    """The offset classifier: (windows, 14, 8, width) and (windows, 14, 6, width) to (windows, 21) logits."""
 
     def __init__(self, width: int, layers: int) -> None:
         super().__init__()
         self.vproj, self.aproj = nn.Linear(width, width), nn.Linear(width, width)
         self.vis_in_lnorm, self.aud_in_lnorm = nn.LayerNorm(width, 1e-5), nn.LayerNorm(width, 1e-5)
-        self.OFF_tok, self.MOD_tok, self.pos_embed = token(width), token(width), token(width, 198)
-        self.blocks = blocks(layers, width, FUSION_HEADS, 1e-5)
+        self.OFF_tok, self.MOD_tok = learned_tokens(width), learned_tokens(width)
+        self.pos_embed = learned_tokens(width, 198)
+        self.blocks = block_stack(layers, width, FUSION_HEADS, 1e-5)
         self.norm, self.off_head = nn.LayerNorm(width, 1e-5), nn.Linear(width, 21)
 
     def forward(self, visual: torch.Tensor, audio: torch.Tensor) -> torch.Tensor:
         seen = self.vis_in_lnorm(self.vproj(visual).float()).flatten(1, 2)
         heard = self.aud_in_lnorm(self.aproj(audio).float()).flatten(1, 2)
-        tokens = self.blocks(joined(self.OFF_tok, seen, self.MOD_tok, heard) + self.pos_embed)
+        tokens = self.blocks(join_tokens(self.OFF_tok, seen, self.MOD_tok, heard) + self.pos_embed)
         return self.off_head(self.norm(tokens[:, 0]))
 
 
 class Synchformer(nn.Module):
+    """The whole network. Calling it embeds pictures; `audio` embeds sound, and `fusion` compares the two."""
+
     def __init__(self, state: State) -> None:
         super().__init__()
         width = state["fusion.OFF_tok"].shape[-1]
-        self.visual = VisualTower(width, depth(state, "visual.blocks."))
-        self.audio = AudioTower(width, depth(state, "audio.blocks."))
-        self.fusion = Fusion(width, depth(state, "fusion.blocks."))
+        self.visual = SynchformerVision(width, count_layers(state, "visual.blocks."))
+        self.audio = SynchformerAudio(width, count_layers(state, "audio.blocks."))
+        self.fusion = Fusion(width, count_layers(state, "fusion.blocks."))
 
     def forward(self, segments: torch.Tensor) -> torch.Tensor:
-        """Embed `picture_segments`."""
+        """Return the embeddings of the segments that `picture_segments` gives."""
         return self.visual(pixels(segments))
 
 
 class _Inert:
-    """Stands in for every class and function that the checkpoint names: it takes anything and does nothing."""
+    """A stand-in for each class and function that the checkpoint names. It takes anything and does nothing."""
 
     def __init__(self, *_: Any, **__: Any) -> None:
         pass
@@ -154,8 +166,11 @@ class _Inert:
         pass
 
 
-def load(path: Path) -> Synchformer:
-    """The checkpoint holds its training configuration as pickled objects, none of which is imported or run."""
+def load_synchformer(path: Path) -> Synchformer:
+    """Return Synchformer from its official checkpoint.
+
+    The file holds its training configuration as pickled objects, none of which is imported or run.
+    """
     # torch's restricted reader puts items only into a plain dictionary.
     stand_ins: list[Any] = [
         ((lambda *_: {}) if name == "collections.defaultdict" else _Inert, name)
@@ -164,27 +179,30 @@ def load(path: Path) -> Synchformer:
     with torch.serialization.safe_globals(stand_ins):
         saved = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
     # HunyuanVideo-Foley ships the tensors alone.
-    return from_state(saved.get("model", saved))
+    return synchformer_from_state(saved.get("model", saved))
 
 
-def from_state(official: State) -> Synchformer:
-    state = rename({name: tensor for name, tensor in official.items() if ".patch_embed." not in name}, NAMES)
-    return filled(lambda: Synchformer(state), state)
+def synchformer_from_state(official: State) -> Synchformer:
+    """Return Synchformer from tensors under their official names."""
+    state = rename_state(
+        {name: tensor for name, tensor in official.items() if ".patch_embed." not in name}, NAMES
+    )
+    return build_with_state(lambda: Synchformer(state), state)
 
 
 def pixels(segments: torch.Tensor) -> torch.Tensor:
-    """(..., 224, 224, RGB) uint8 as (..., RGB, 224, 224) in [-1, 1], rounded in fp16 as upstream does."""
+    """Return (..., 224, 224, RGB) uint8 frames as (..., RGB, 224, 224) in [-1, 1], rounded in fp16 as upstream."""
     return ((segments.half() / 255 - 0.5) / 0.5).float().movedim(-1, -3)
 
 
 def picture_segments(frames: np.ndarray) -> np.ndarray:
-    """At least 122 frames at 25 fps as 14 overlapping segments of 16, which start at the third frame."""
+    """Cut at least 122 frames at 25 fps into 14 overlapping segments of 16, from the third frame on."""
     segments = np.lib.stride_tricks.sliding_window_view(frames[2:], 16, axis=0)[::8]
     return np.moveaxis(segments[:SEGMENTS], -1, 1)
 
 
 def sound_segments(sound: np.ndarray) -> np.ndarray:
-    """(channels, samples) at 16 kHz as (14, 1, 128, 66) log-mel segments. Silence pads a short window."""
+    """Return (channels, samples) at 16 kHz as (14, 1, 128, 66) log-mel segments, padded with silence."""
     mono = functional.pad(torch.from_numpy(sound).mean(dim=0), (0, 5 * _RATE - sound.shape[1]))
     spectrogram = torchaudio.transforms.MelSpectrogram(_RATE, 1024, 400, 160, n_mels=128)
     mels = (spectrogram(mono[1280:].unfold(0, 10240, 5120)[:SEGMENTS]) + 1e-6).log()

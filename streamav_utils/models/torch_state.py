@@ -13,7 +13,7 @@ _callers_settings = ExitStack()
 
 @contextmanager
 def torch_defaults() -> Iterator[None]:
-    """A block without gradients, autocast or the caller's default device, type and matrix precision.
+    """Run a block without gradients, autocast or the caller's default device, type and matrix precision.
 
     The last two belong to the whole process, so they are put back when the last thread leaves.
     """
@@ -44,6 +44,7 @@ def torch_defaults() -> Iterator[None]:
 
 
 def _reset_process(undo: ExitStack) -> None:
+    """Reset torch's default type and matrix precisions, and add to `undo` what puts the caller's back."""
     import torch
 
     def reset(owner: object, name: str, default: object) -> None:

@@ -21,7 +21,7 @@ _CONNECT_S, _READ_S = 5, 60
 
 @dataclass(frozen=True)
 class Weights:
-    """One file, called `file` in a weights folder.
+    """One file of weights: its name in a weights folder, its source, hash, size and licence.
 
     `source` is a URL, or a hub (repository, revision, file). `checksum` is `algorithm:digits`, with as
     many digits as are known. `mirrors` are other sources, tried in turn, whose file must match it too.
@@ -36,17 +36,19 @@ class Weights:
 
     @property
     def copies(self) -> list["Weights"]:
-        """This file from each of its sources. Without a checksum, only its authors' can be trusted."""
+        """One record for each source of this file. Mirrors count only if a checksum can verify them."""
         return [self, *(replace(self, source=mirror) for mirror in self.mirrors if self.checksum)]
 
     @property
     def url(self) -> str:
+        """The address from which the file is downloaded."""
         if isinstance(self.source, str):
             return self.source
         return "https://huggingface.co/{}/resolve/{}/{}".format(*self.source)
 
     @property
     def terms(self) -> str:
+        """The size and licence, as shown before a download."""
         size = f"{self.size_mb:,.0f} MB" if self.size_mb >= 1 else f"{self.size_mb * 1000:.0f} kB"
         return f"{size}, {self.licence}"
 
@@ -56,11 +58,12 @@ def _text_bar(**options: Any) -> Progress:
 
 
 def download_folder() -> Path:
+    """Return the folder for weights that are downloaded from elsewhere than the hub."""
     return platformdirs.user_cache_path("streamav") / "weights"
 
 
 class Library:
-    """Where weights are sought: the user's `folder` or `$STREAMAV_WEIGHTS`, then earlier downloads."""
+    """The weights on this machine: the user's `folder` or `$STREAMAV_WEIGHTS`, then earlier downloads."""
 
     def __init__(self, folder: Path | None, cache: Cache) -> None:
         named = folder or os.environ.get("STREAMAV_WEIGHTS")
@@ -68,16 +71,16 @@ class Library:
         self._cache = cache
 
     def find(self, weights: Weights) -> Path | None:
-        """The file, if it is on this machine."""
+        """Return the file's path, or None if it is not on this machine."""
         return self._in_folders(weights) or next(filter(None, map(_in_hub_cache, weights.copies)), None)
 
     def substitute(self, weights: Weights) -> str | None:
-        """The hash of a user's file that stands where the official one should; else None."""
+        """Return the hash of an unofficial file that stands in the official one's place, or else None."""
         path = self._in_folders(weights)
         return self._hash(path, "sha256") if path and not self._is_official(weights, path) else None
 
     def fetch(self, weights: Weights) -> Path:
-        """The file, downloaded if need be. Raises `Unavailable` with what to do."""
+        """Return the file's path, after downloading it if need be. Raises `Unavailable` with what to do."""
         if found := self._in_folders(weights):
             return found
         if self.folder and not self.folder.is_dir():
@@ -88,7 +91,7 @@ class Library:
             try:
                 path = _in_hub_cache(copy) or self._download(copy)
             except Exception as error:  # each HTTP client has its own family of errors
-                causes.append(str(error) if isinstance(error, Unavailable) else failure_cause(error))
+                causes.append(str(error) if isinstance(error, Unavailable) else _failure_cause(error))
                 continue
             if not weights.checksum or self._is_official(weights, path):
                 return path
@@ -106,7 +109,7 @@ class Library:
         if target.exists() and self._hash(target, "sha256") == self._hash(path, "sha256"):
             return
         if not weights.checksum and not self.substitute(weights):
-            self._vouch(weights, path, target)
+            self._write_receipt(weights, path, target)
         with atomic(target) as scratch:
             shutil.copyfile(path, scratch)
 
@@ -138,14 +141,14 @@ class Library:
                 get = pooch.HTTPDownloader(bar, chunk_size=1 << 20, timeout=(_CONNECT_S, _READ_S))
                 get(weights.url, str(scratch), None)
                 if not weights.checksum:
-                    self._vouch(weights, scratch, path)
+                    self._write_receipt(weights, scratch, path)
                 elif not self._is_official(weights, scratch):
                     raise Unavailable("what arrived fails its checksum")
         return path
 
-    def _vouch(self, weights: Weights, content: Path, path: Path) -> None:
-        """Where no hash is published, a receipt beside the file says that it came from the source."""
-        write_json(_receipt(path), self._receipt_for(weights, content))
+    def _write_receipt(self, weights: Weights, content: Path, path: Path) -> None:
+        """Write a receipt beside a file that has no published hash, to say that it came from its source."""
+        write_json(_receipt_path(path), self._receipt_for(weights, content))
 
     def _receipt_for(self, weights: Weights, path: Path) -> dict[str, object]:
         return {"format_version": 1, "url": weights.url, "sha256": self._hash(path, "sha256")}
@@ -154,10 +157,10 @@ class Library:
         if weights.checksum:
             algorithm, digits = weights.checksum.split(":")
             return self._hash(path, algorithm).startswith(digits)
-        return read_json(_receipt(path)) == self._receipt_for(weights, path)
+        return read_json(_receipt_path(path)) == self._receipt_for(weights, path)
 
     def _hash(self, path: Path, algorithm: str) -> str:
-        """A file's hash, remembered by its change time so that gigabytes are read only once."""
+        """Return a file's hash. It is cached until the file changes, so that gigabytes are read only once."""
         stat = path.stat()
         key = digest([algorithm, str(path.resolve()), stat.st_ino, stat.st_size, stat.st_ctime_ns])
         if (known := self._cache.get(key)) is None:
@@ -177,12 +180,12 @@ def _in_hub_cache(weights: Weights) -> Path | None:
     return Path(cached) if isinstance(cached, str) else None
 
 
-def _receipt(path: Path) -> Path:
+def _receipt_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.source.json")
 
 
-def failure_cause(error: BaseException) -> str:
-    """Short, and free of the URLs of proxies, which can hold credentials."""
+def _failure_cause(error: BaseException) -> str:
+    """Return why a download failed, in a few words and without URLs, since a proxy's can hold credentials."""
     for link in (error, error.__cause__):
         if status := getattr(getattr(link, "response", None), "status_code", None):
             return f"HTTP {status}"
@@ -192,5 +195,5 @@ def failure_cause(error: BaseException) -> str:
 
 
 def is_open_clip(name: str) -> bool:
-    """Whether an encoder's name is `ARCHITECTURE:TAG` or `hf-hub:ID`, and not a folder with a colon or drive."""
+    """Return whether an encoder's name is `ARCHITECTURE:TAG` or `hf-hub:ID`, rather than a folder."""
     return ":" in name and not (PureWindowsPath(name).drive or Path(name).is_dir())

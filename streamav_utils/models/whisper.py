@@ -4,9 +4,8 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,9 +18,8 @@ from transformers import (
     WhisperForConditionalGeneration,
 )
 from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
-from transformers.utils import logging
 
-from streamav_utils.models.checkpoints import filled, read_state
+from streamav_utils.models.checkpoints import load_transformers_model, quiet_transformers, read_state
 
 _RATE = 16_000
 # Whisper takes 30 s, but judges a piece as a whole: in a long one, music or a loop hides a clear line.
@@ -36,22 +34,24 @@ _MOST_TOKENS = 128
 
 
 class Heard(NamedTuple):
-    """The words of a piece of sound. They are None where it may be speech that Whisper cannot write down."""
+    """The words in a piece of sound. They are None if it may be speech that Whisper cannot write down."""
 
     words: str | None
     english: bool = True
 
 
 class Whisper(nn.Module):
+    """Whisper with its tokenizer and its English text normaliser."""
+
     def __init__(
         self, weights: Path, config: Path, generation: Path, tokenizer: Path, spellings: Path
     ) -> None:
         super().__init__()
-        state = read_state(weights)
-        state["proj_out.weight"] = state["model.decoder.embed_tokens.weight"]
-        self.whisper: Any = filled(
-            lambda: WhisperForConditionalGeneration(WhisperConfig.from_json_file(config)), state
+        self.whisper = load_transformers_model(
+            WhisperForConditionalGeneration, WhisperConfig.from_json_file(config), read_state(weights)
         )
+        # Untied, so that the token embeddings stay fp32 when `Runner` narrows the linear layers.
+        self.whisper.proj_out.weight = nn.Parameter(self.whisper.proj_out.weight.detach())
         self.whisper.generation_config = GenerationConfig.from_dict(json.loads(generation.read_bytes()))
         self._spectrogram = WhisperFeatureExtractor(self.whisper.config.num_mel_bins)
         self._tokenizer = Tokenizer.from_file(str(tokenizer))
@@ -62,7 +62,7 @@ class Whisper(nn.Module):
         self.normalize_english = EnglishTextNormalizer(json.loads(spellings.read_bytes()))
 
     def transcribe(self, sound: np.ndarray) -> list[Heard]:
-        """Each piece of mono sound at 16 kHz, of any length. Outside English, numbers are spelt out."""
+        """Return the words in each piece of mono sound at 16 kHz. Outside English, numbers are spelt out."""
         precision = self.whisper.proj_out.weight.dtype
         narrow = precision != torch.float32
         with (
@@ -72,6 +72,7 @@ class Whisper(nn.Module):
             return [self._hear(piece) for piece in pieces(sound) if piece.any()]
 
     def _hear(self, sound: np.ndarray) -> Heard:
+        """Transcribe one piece, unless Whisper doubts that it is speech in a language that it writes well."""
         whisper, settings = self.whisper, self.whisper.generation_config
         mel = self._spectrogram(sound, sampling_rate=_RATE, return_tensors="pt").input_features
         heard = whisper.get_encoder()(mel.to(whisper.device))
@@ -85,7 +86,7 @@ class Whisper(nn.Module):
         if language not in _LANGUAGES:
             return Heard(None)
         english = language == "<|en|>"
-        with _errors_only():
+        with quiet_transformers():  # `generate` warns about arguments that it passes to itself
             said = whisper.generate(
                 encoder_outputs=heard,
                 language=language,
@@ -105,19 +106,8 @@ class Whisper(nn.Module):
         return Heard(None if repetition > _REPETITIVE_ABOVE else text, english)
 
 
-@contextmanager
-def _errors_only() -> Iterator[None]:
-    """Whisper's `generate` logs warnings about arguments that it passes to itself."""
-    before = logging.get_verbosity()
-    logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(before)
-
-
 def pieces(sound: np.ndarray) -> Iterator[np.ndarray]:
-    """The sound in pieces of up to `_LONGEST_S`, cut at a quiet tenth of a second to keep words whole."""
+    """Yield the sound in pieces of up to 10 s, each cut at a quiet tenth of a second to keep words whole."""
     step = _RATE // 10
     while len(sound) > _LONGEST_S * _RATE:
         energy = np.square(sound[_CUT_AFTER_S * _RATE : _LONGEST_S * _RATE]).reshape(-1, step).sum(axis=1)

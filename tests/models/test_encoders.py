@@ -15,9 +15,12 @@ from torchvision.transforms import InterpolationMode, functional as tv
 from streamav_utils._evaluators.aesthetics import CLIP_VIEW
 from streamav_utils._evaluators.consistency import SMALL_VIEW, VBENCH_VIEWS
 from streamav_utils.cache import Cache
-from streamav_utils.models import encoders as _encoders, synchformer
+from streamav_utils.models import synchformer
 from streamav_utils.models.blocks import CLIP_COLOURS, IMAGENET_COLOURS
 from streamav_utils.models.catalogue import DINOV2_SMALL
+from streamav_utils.models.checkpoints import load_transformers_model
+from streamav_utils.models.clip import ClipPictures
+from streamav_utils.models.dino import Dino, load_dinov2
 from streamav_utils.models.runner import Runner
 from streamav_utils.models.weights import Library
 
@@ -67,7 +70,7 @@ def test_clip_is_open_clips_model_with_quick_gelu():
         model.load_state_dict(state)
         return model.encode_image(normalised(pictures, CLIP_COLOURS)).detach().numpy()
 
-    ours = run(_encoders.Clip(state), pictures)
+    ours = run(ClipPictures(state), pictures)
     np.testing.assert_allclose(ours, upstream(True), atol=1e-4)
     assert np.abs(ours - upstream(False)).max() > 1e-3
 
@@ -85,7 +88,7 @@ def test_dino_matches_its_authors_code_on_an_uncropped_frame():
     )
     upstream.load_state_dict(state)
     expected = upstream.eval()(normalised(pictures, IMAGENET_COLOURS)).detach()
-    np.testing.assert_allclose(run(_encoders.Dino(state), pictures)[:, 0], expected, atol=1e-4)
+    np.testing.assert_allclose(run(Dino(state), pictures)[:, 0], expected, atol=1e-4)
 
 
 @pytest.mark.reference
@@ -102,7 +105,20 @@ def test_dinov2_matches_transformers_on_real_weights(shared):
     with torch.no_grad():
         tokens = upstream(normalised(picture, IMAGENET_COLOURS)).last_hidden_state[0]
     expected = torch.stack([tokens[0], tokens[1:].mean(dim=0)])
-    np.testing.assert_allclose(run(_encoders.dinov2(path), picture)[0], expected, atol=2e-3)
+    np.testing.assert_allclose(run(load_dinov2(path), picture)[0], expected, atol=2e-3)
+
+
+def test_a_transformers_model_loads_silently_and_refuses_a_file_that_lacks_a_tensor(capfd):
+    from transformers import SiglipVisionConfig, SiglipVisionModel
+
+    config = SiglipVisionConfig(hidden_size=12, intermediate_size=12, num_hidden_layers=1)
+    state = SiglipVisionModel(config).state_dict()
+    loaded = load_transformers_model(SiglipVisionModel, config, state | {"logit_scale": torch.ones(1)})
+    assert all(torch.equal(tensor, state[name]) for name, tensor in loaded.state_dict().items())
+    assert capfd.readouterr().err == ""
+    del state["post_layernorm.weight"]
+    with pytest.raises(ValueError, match="lacks post_layernorm.weight"):
+        load_transformers_model(SiglipVisionModel, config, state)
 
 
 def test_dreamsim_gives_its_packages_embeddings_with_the_adapter_applied(synthetic, dreamsim, monkeypatch):
@@ -111,7 +127,7 @@ def test_dreamsim_gives_its_packages_embeddings_with_the_adapter_applied(synthet
     pictures, hub = noise(2, 224, 224), torch.hub.get_dir()
     with monkeypatch.context() as unwrapped:
         unwrapped.setattr(_dreamsim, "DreamSim", lambda ensemble: ensemble)
-        adapted = _dreamsim.load(
+        adapted = _dreamsim.load_dreamsim(
             synthetic / "dino_vitbase16_pretrain.pth", synthetic / "dreamsim_ensemble_checkpoint.zip"
         )
     pixels = torch.tensor(pictures).permute(0, 3, 1, 2) / 255
@@ -142,6 +158,6 @@ def test_synchformers_checkpoint_is_read_without_importing_or_running_its_pickle
     with monkeypatch.context() as installed:
         installed.setitem(sys.modules, package.__name__, package)
         save_synchformer(state, tmp_path / "model.pt", config)
-    network = synchformer.load(tmp_path / "model.pt")
+    network = synchformer.load_synchformer(tmp_path / "model.pt")
     assert torch.equal(network.fusion.off_head.weight, state["transformer.off_head.weight"])
     assert not (tmp_path / "ran").exists()

@@ -15,7 +15,7 @@ from streamav_utils.media import probe, read
 from streamav_utils.media.frame import central
 from streamav_utils.models import imagebind as _imagebind, synchformer as _synchformer
 from streamav_utils.models.blocks import CLIP_COLOURS, Attention, standardise
-from streamav_utils.models.checkpoints import renamed
+from streamav_utils.models.checkpoints import rename_key
 from streamav_utils.rollouts import Rollout
 from streamav_utils.timeline import Span
 
@@ -35,7 +35,7 @@ class Reference:
             zlib.crc32(state[key].numpy().tobytes()) == crc for key, (*_, crc) in self.facts["keys"].items()
         )
         save(state, folder / file)
-        self.network = module.load(folder / file).to(DEVICE)
+        self.network = getattr(module, f"load_{name}")(folder / file).to(DEVICE)
 
     def scored(self, metric):
         """The clip's observation, and its features as the scorer cached them."""
@@ -176,7 +176,7 @@ def test_tower_parity_holds_and_fails_on_a_wrong_head_count(
 def test_parity_of_norms_and_of_the_shrunken_files_layout(request, model, shapes):
     model = request.getfixturevalue(model)
     norms = {name: x.eps for name, x in model.network.named_modules() if isinstance(x, torch.nn.LayerNorm)}
-    assert norms == {renamed(name, model.names): eps for name, eps in model.facts["norm_eps"].items()}
+    assert norms == {rename_key(name, model.names): eps for name, eps in model.facts["norm_eps"].items()}
     assert shapes == {key: tuple(shape) for key, (shape, *_) in model.facts["keys"].items()}
 
 

@@ -90,7 +90,8 @@ def test_mirrors_are_tried_in_turn_and_held_to_the_checksum(library, host):
 def test_synchformers_tensors_load_with_or_without_their_training_state(synthetic, tmp_path):
     torch.save(fill(synchformer_shapes()), tmp_path / "flat.pth")
     flat, whole = (
-        _synchformer.load(path) for path in (tmp_path / "flat.pth", synthetic / "24-01-04T16-39-21.pt")
+        _synchformer.load_synchformer(path)
+        for path in (tmp_path / "flat.pth", synthetic / "24-01-04T16-39-21.pt")
     )
     torch.testing.assert_close(flat.state_dict(), whole.state_dict())
 
