@@ -192,6 +192,7 @@ CLIP = {
         "clip-vit-b-32", (_CLIP_B,), f"{_HERE}.clip:load_openai_pictures", cuda_precision="fp16"
     ),
 }
+CLIP_TEXT = {name: replace(model, build=f"{_HERE}.clip:OpenAIText") for name, model in CLIP.items()}
 AESTHETIC_HEADS = {
     name: Model("laion-head", (head,), f"{_HERE}.tables:aesthetic_head", network=False)
     for name, head in (("clip-vit-l-14", _HEAD_L), ("clip-vit-b-32", _HEAD_B))

@@ -4,6 +4,7 @@ Each tower is built alone, at the sizes that its file holds. `open_clip.create_m
 but first fills both towers with random numbers, and so loads about 30 times slower.
 """
 
+from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,20 @@ def load_laion_pictures(path: Path) -> ClipPictures:
     return ClipPictures(read_state(path), nn.GELU)  # OpenAI trained with QuickGELU, and LAION without
 
 
-class OpenAIText(nn.Module):
+class _TextEncoder(nn.Module, ABC):
+    @abstractmethod
+    def tokenize(self, texts: list[str]) -> np.ndarray:
+        """Return (texts, 77) token ids. A longer text is cut short."""
+
+    def tokens(self, text: str) -> np.ndarray:
+        """Return all of a text's token ids as (pieces, 77). A long text is halved until each piece fits."""
+        row, half = self.tokenize([text]), len(text) // 2
+        if row[0, -1] <= _PAD:  # OpenAI pads with 0, and XLM-RoBERTa with 1
+            return row
+        return np.concatenate([self.tokens(text[:half]), self.tokens(text[half:])])
+
+
+class OpenAIText(_TextEncoder):
     """The text encoder of OpenAI's CLIP: (texts, 77) token ids to (texts, size)."""
 
     def __init__(self, path: Path) -> None:
@@ -73,14 +87,13 @@ class OpenAIText(nn.Module):
         self._tokenizer = SimpleTokenizer()
 
     def tokenize(self, texts: list[str]) -> np.ndarray:
-        """Return (texts, 77) token ids. A longer text is cut short."""
         return self._tokenizer(texts, _CONTEXT).numpy()
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
         return self.tower(tokens)
 
 
-class RobertaText(nn.Module):
+class RobertaText(_TextEncoder):
     """The text encoder of LAION's multilingual CLIP: XLM-RoBERTa, averaged over the tokens and projected.
 
     open_clip would fetch its configuration from the hub, so the sizes are read from the file.
@@ -117,7 +130,6 @@ class RobertaText(nn.Module):
         self._tokenizer.enable_padding(length=_CONTEXT, pad_id=_PAD)
 
     def tokenize(self, texts: list[str]) -> np.ndarray:
-        """Return (texts, 77) token ids. A longer text is cut short."""
         return np.array([self._tokenizer.encode(text).ids for text in map(get_clean_fn("whitespace"), texts)])
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:

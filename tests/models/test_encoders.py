@@ -19,7 +19,7 @@ from streamav_utils.models import synchformer
 from streamav_utils.models.blocks import CLIP_COLOURS, IMAGENET_COLOURS
 from streamav_utils.models.catalogue import DINOV2_SMALL
 from streamav_utils.models.checkpoints import load_transformers_model
-from streamav_utils.models.clip import ClipPictures
+from streamav_utils.models.clip import ClipPictures, OpenAIText
 from streamav_utils.models.dino import Dino, load_dinov2
 from streamav_utils.models.runner import Runner
 from streamav_utils.models.weights import Library
@@ -73,6 +73,14 @@ def test_clip_is_open_clips_model_with_quick_gelu():
     ours = run(ClipPictures(state), pictures)
     np.testing.assert_allclose(ours, upstream(True), atol=1e-4)
     assert np.abs(ours - upstream(False)).max() > 1e-3
+
+
+def test_clip_reads_a_long_text_whole_in_pieces(synthetic):
+    encoder = OpenAIText(synthetic / "clip-vit-l-14.safetensors")
+    assert np.array_equal(encoder.tokens("a red ball"), encoder.tokenize(["a red ball"]))
+    assert np.array_equal(
+        encoder.tokens("cat " * 50 + "dog " * 50), encoder.tokenize(["cat " * 50, "dog " * 50])
+    )
 
 
 def test_dino_matches_its_authors_code_on_an_uncropped_frame():
