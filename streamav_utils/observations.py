@@ -1,4 +1,4 @@
-"""What scoring one rollout gives."""
+"""The tables that scoring a rollout gives: its observations and its curves."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -43,15 +43,16 @@ UNMARKED = {
     **dict.fromkeys(["paper_protocol", "stopped", "asked", "stand_in", "sample"], False),
     **dict.fromkeys(["flag", "imported_from", "depends_on"], ""),
 }
-"""The marks of an observation that has none."""
+"""The default values of the columns that mark an observation."""
 SERIES_TYPES = {"signal": "str", "time_s": "float64", "value": "float32"}
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`media` and `timeline` are None where the video is unusable. `verdicts` are by cache key.
+    """Everything that scoring one rollout gave.
 
-    `signals` names each metric's curves, and `inputs` holds what its scores rest on beside the rollout.
+    `media` and `timeline` are None if the video is unusable. `verdicts` are by cache key. `signals` names
+    each metric's curves, and `inputs` holds what the scores depend on beside the rollout.
     """
 
     rollout: Rollout
@@ -65,11 +66,12 @@ class Evaluation:
 
 
 def typed_table(rows: Any, types: Mapping[str, str]) -> pd.DataFrame:
-    """A table with these columns and types, even when it has no rows."""
+    """Return a table with these columns and types, even if it has no rows."""
     return pd.DataFrame(rows, columns=list(types)).astype(types)
 
 
 def observation_table(rollout: Rollout, rows: Iterable[dict[str, Any]]) -> pd.DataFrame:
+    """Return a rollout's rows as a full observations table, with its names and the default marks added."""
     whose = {
         "model_id": rollout.model_id,
         "track": rollout.case.track,
@@ -80,6 +82,7 @@ def observation_table(rollout: Rollout, rows: Iterable[dict[str, Any]]) -> pd.Da
 
 
 def series_table(curves: Mapping[str, Sequence[tuple[np.ndarray, np.ndarray]]]) -> pd.DataFrame:
+    """Return curves, each given as pieces of times and values, as a table of `signal, time_s, value`."""
     pieces = [(signal, times, values) for signal, parts in curves.items() for times, values in parts]
     if not pieces:
         return typed_table([], SERIES_TYPES)

@@ -1,4 +1,4 @@
-"""Which files in an output folder are ours, so that a user's own are never replaced or deleted."""
+"""Recording which files in an output folder are ours, so that a user's own are never replaced or deleted."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,12 +22,12 @@ class OwnFiles:
         self._stamps = self.folder / ".written"
 
     def owns(self, path: Path) -> bool:
-        """Whether `path` holds just what we wrote there."""
+        """Return whether `path` holds just what we wrote there."""
         self.adopt_format_1()
         return path.is_file() and not path.is_symlink() and file_digest(path) in self._known(path)
 
     def place(self, path: Path) -> Path:
-        """Where our file of this name is, or would go."""
+        """Return the path where our file of this name is, or would go."""
         while (path.exists() or path.is_symlink()) and not self.owns(path):
             path = path.with_name(f"{path.stem}.streamav{path.suffix}")
         return path
@@ -46,6 +46,7 @@ class OwnFiles:
             warn(f"{path} is yours, so it is left alone; see {target.name}")
 
     def write(self, path: Path, content: str | bytes) -> None:
+        """Write text or bytes to `place(path)`."""
         with self.writing(path) as scratch:
             scratch.write_bytes(content.encode() if isinstance(content, str) else content)
 
@@ -54,7 +55,7 @@ class OwnFiles:
         self.place(path).unlink(missing_ok=True)
 
     def adopt_format_1(self) -> None:
-        """Format 1 kept no such record, so its outputs are recognised once, by its own index files."""
+        """Record as ours, once for each folder, the files that format 1 wrote there without a record."""
         if (self._stamps / "begun").exists():
             return
         from streamav_utils.store.migrate import format_1_outputs  # the store imports this module

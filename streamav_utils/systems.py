@@ -37,7 +37,7 @@ class System(BaseModel):
     @field_validator("chunks", mode="before")
     @classmethod
     def _chunks_as_typed(cls, chunks: Any) -> Any:
-        """`"9,12"` and `[9, 12]` mean what `--chunks 9,12` does."""
+        """Accept `"9,12"` and `[9, 12]`, with the meaning of `--chunks 9,12`."""
         if not isinstance(chunks, str | list | tuple):
             return chunks
         counts = chunks.split(",") if isinstance(chunks, str) else chunks
@@ -59,12 +59,12 @@ class System(BaseModel):
 
     @property
     def rollouts_folder(self) -> Path:
-        """Where generation writes unless told otherwise, and where scoring looks without a `source`."""
+        """The folder that generation writes by default, and that scoring reads if there is no `source`."""
         return Path("outputs/rollouts") / safe_name(self.name)
 
     @property
     def origin(self) -> Path:
-        """Where its videos are."""
+        """The file or folder that holds its videos."""
         return (self.source or self.rollouts_folder).expanduser()
 
     @property
@@ -72,39 +72,40 @@ class System(BaseModel):
         return (self.recipe or {}).get("kind") == "toy"
 
     def require_videos(self) -> None:
+        """Raise `InputError` if the system has no `source` and nothing has been generated for it."""
         if self.source is None and not self.origin.is_dir():
             raise InputError(
                 f"{self.name} has no videos yet: set `source` to their folder, or run 02_generate"
             )
 
 
-def _plain_name(name: object) -> str:
-    """A name without letter case or punctuation, so that `Self-Forcing` and `self_forcing` are the same."""
+def system_key(name: object) -> str:
+    """Return a name without letter case or punctuation, so that `Self-Forcing` and `self_forcing` match."""
     return re.sub(r"[\W_]", "", str(name)).casefold()
 
 
 def _system_files() -> dict[str, Path]:
-    """The files in `params/systems` by name: the user's, then the bundled ones."""
+    """Return the files in `params/systems` by name. The user's replace the bundled ones."""
     folders = bundled("params/systems"), Path("params/systems")
     return {path.stem: path for folder in folders for path in sorted(folder.glob("*.yaml"))}
 
 
-def _system_file(system: str | Path) -> Path | None:
-    """The YAML file that a path or a name stands for, if there is one. An exact spelling wins."""
+def system_file(system: str | Path) -> Path | None:
+    """Return the YAML file that a path or a name stands for, or None. An exact spelling wins."""
     path, files = Path(system).expanduser(), _system_files()
     if path.is_file():
         return path
-    alike = (file for name, file in files.items() if _plain_name(name) == _plain_name(system))
+    alike = (file for name, file in files.items() if system_key(name) == system_key(system))
     return files.get(str(system)) or next(alike, None)
 
 
 def load_system(system: System | dict[str, Any] | str | Path) -> System:
-    """A system from its fields, its YAML file, or the name of a file in `params/systems`."""
+    """Return a system from its fields, its YAML file, or the name of a file in `params/systems`."""
     if isinstance(system, System):
         return system
     if isinstance(system, dict):
         return validate(System, system, "system")
-    if (path := _system_file(system)) is None:
+    if (path := system_file(system)) is None:
         close = difflib.get_close_matches(str(system).lower(), _system_files(), n=1)
         hint = f"; did you mean {close[0]}?" if close else ""
         raise InputError(f"no system {str(system)!r}: name a YAML file, or one in params/systems{hint}")

@@ -6,7 +6,7 @@ from pathlib import Path
 from streamav_utils.errors import InputError
 from streamav_utils.files import read_json
 from streamav_utils.store import Store
-from streamav_utils.store.history import History, describe
+from streamav_utils.store.history import History, describe_changes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> int:
         return int(bool(args.entry))
     if args.entry is None:
         for path in entries:
-            print(path.name, *(f"  {line}" for line in describe(path)), sep="\n")
+            print(path.name, *(f"  {line}" for line in describe_changes(path)), sep="\n")
         return 0
     from streamav_utils.longav import Store as LongAVStore
 

@@ -12,25 +12,26 @@ from streamav_utils.inputs.case_records import (
 )
 from streamav_utils.inputs.folders import (
     check_out,
-    is_results,
+    is_results_folder,
     is_video,
-    listed,
+    name_list,
     sound_beside,
     step_of,
     video_entry,
 )
-from streamav_utils.inputs.json_rows import read_json_rows
 from streamav_utils.inputs.manifest import plain_seed, seed_with_sample
 from streamav_utils.inputs.matching import Matcher
-from streamav_utils.inputs.params import read_yaml, validate
 from streamav_utils.inputs.sources import Source, duplicates, load_rollouts, with_missing
-from streamav_utils.inputs.tables import (
+from streamav_utils.inputs.text_files import (
     NO_VALUE,
     TOTAL,
     has_columns,
     parse_number,
     parse_seconds,
+    read_json_rows,
     read_table,
     read_text,
+    read_yaml,
+    validate,
     write_csv,
 )

@@ -1,4 +1,4 @@
-"""Every form of `--cases`: the official layout, a table, or the prompt file that a generator was fed."""
+"""Reading every form of `--cases`: the official layout, a table, or the prompt file that a generator was fed."""
 
 import difflib
 import re
@@ -13,8 +13,14 @@ from streamav_utils.cases import Case
 from streamav_utils.errors import InputError
 from streamav_utils.files import bundled
 from streamav_utils.inputs.case_records import VIDEO_SUFFIXES, loose_id, parse_cases
-from streamav_utils.inputs.json_rows import read_json_rows
-from streamav_utils.inputs.tables import NO_VALUE, has_columns, parse_seconds, read_table, read_text
+from streamav_utils.inputs.text_files import (
+    NO_VALUE,
+    has_columns,
+    parse_seconds,
+    read_json_rows,
+    read_table,
+    read_text,
+)
 
 OFFICIAL_DATASET = "StreamAVBench/StreamAVBench"
 
@@ -23,15 +29,16 @@ _TABLE_COLUMNS = ("case_id", "prompt")
 _TIME_COLUMNS = {"start_s", "duration_seconds"}
 _UPDATE_COLUMNS = {"update_modality", "visual_prompt", "audio_prompt", "temporal_dependency", "depends_on"}
 
-Records = Iterator[tuple[str, dict[str, Any]]]
+_Records = Iterator[tuple[str, dict[str, Any]]]
 _TimedRow = tuple[float, int, dict[str, Any]]
 """A table row's start in seconds, its line, and its other cells."""
 
 
 @dataclass(frozen=True)
 class CaseSet:
-    """With `by_line`, the ids are line numbers from 0, and videos are matched by the number in their names.
+    """The cases of one `--cases`, by id, with what is needed to match videos to them.
 
+    With `by_line`, the ids are line numbers from 0, and videos are matched by the number in their names.
     `samples` gives the case id and sample number for file names that the cases list.
     """
 
@@ -81,8 +88,8 @@ def _download_official() -> Path:
 
 def _read(
     path: Path, switch_at: Sequence[float] | None, samples: dict[str, tuple[str, str]], problems: list[str]
-) -> tuple[Records, bool]:
-    """The records in a file of any form, and whether their ids are line numbers."""
+) -> tuple[_Records, bool]:
+    """Return the records in a file of any form, and whether their ids are line numbers."""
     suffix = path.suffix.lower()
     is_json = path.is_file() and (suffix in (".json", ".jsonl") or re.match(r'\s*\{\s*"', read_text(path)))
     rows = read_json_rows(path, problems, text_as="prompt") if is_json else []
@@ -105,8 +112,8 @@ def _read(
 
 def _vbench(
     path: Path, rows: list[tuple[str, dict[str, Any]]], samples: dict[str, tuple[str, str]]
-) -> tuple[Records, bool]:
-    """VBench's JSON: a list of objects with a prompt each, those objects by name, or prompts by file name."""
+) -> tuple[_Records, bool]:
+    """Return `_read`'s result for VBench's JSON: objects with a prompt each, listed or named, or prompts by file."""
     where, first = rows[0]
     if len(rows) == 1 and first and not _prompt_field(first):
         if all(isinstance(value, str | None) for value in first.values()):
@@ -135,8 +142,8 @@ def _prompt_field(row: dict[str, Any]) -> str | None:
     return next((name for name in ("prompt_en", "prompt", "caption") if name in row), None)
 
 
-def _prompts_by_file(path: Path, prompts: dict[str, str], samples: dict[str, tuple[str, str]]) -> Records:
-    """Files named NAME-0, NAME-1 that share a prompt are samples of one case, not cases of their own."""
+def _prompts_by_file(path: Path, prompts: dict[str, str], samples: dict[str, tuple[str, str]]) -> _Records:
+    """Yield a record for each case. Files NAME-0 and NAME-1 that share a prompt are `samples` of one case."""
     alike: dict[str, set[tuple[str, str]]] = defaultdict(set)
     for name, prompt in prompts.items():
         file = PureWindowsPath(unicodedata.normalize("NFC", name))  # splits at either slash
@@ -151,7 +158,8 @@ def _prompts_by_file(path: Path, prompts: dict[str, str], samples: dict[str, tup
             yield f"{path} ({stem})", {"case_id": stem, "prompt": prompt}
 
 
-def _dataset(folder: Path, problems: list[str]) -> Records:
+def _dataset(folder: Path, problems: list[str]) -> _Records:
+    """Yield the records of a folder in the official dataset's layout."""
     data = folder / "data" if (folder / "data").is_dir() else folder
     files = [data / name for name in _TRACK_FILES if (data / name).is_file()]
     if not files:
@@ -163,7 +171,8 @@ def _dataset(folder: Path, problems: list[str]) -> Records:
             yield where, record
 
 
-def _table(path: Path, problems: list[str]) -> Records:
+def _table(path: Path, problems: list[str]) -> _Records:
+    """Yield a record for each case of a table, whose later rows with the same id are its updates."""
     grouped: dict[str, list[_TimedRow]] = defaultdict(list)
     unreadable = set()
     for line, cells in read_table(path, _TABLE_COLUMNS):
@@ -216,7 +225,8 @@ def _join_spellings(grouped: dict[str, list[_TimedRow]], path: Path, problems: l
             )
 
 
-def _prompt_lines(path: Path, problems: list[str]) -> Records:
+def _prompt_lines(path: Path, problems: list[str]) -> _Records:
+    """Yield a record for each line of a file of prompts."""
     for index, line in enumerate(read_text(path).rstrip().split("\n")):
         if line.strip():
             yield f"{path} line {index + 1}", {"case_id": str(index), "prompt": line}
@@ -228,7 +238,8 @@ def _prompt_lines(path: Path, problems: list[str]) -> Records:
 
 def _prompt_lists(
     rows: list[tuple[str, dict[str, Any]]], switch_at: Sequence[float], problems: list[str]
-) -> Records:
+) -> _Records:
+    """Yield a record for each `{"prompts": [...]}`, whose later prompts start at the times in `switch_at`."""
     for index, (where, row) in enumerate(rows):
         prompts = row.get("prompts")
         if not isinstance(prompts, list) or not prompts:

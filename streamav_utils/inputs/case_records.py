@@ -1,4 +1,4 @@
-"""Cases as the official dataset's JSON records, in both directions."""
+"""Converting cases to and from the official dataset's JSON records, and comparing names as people type them."""
 
 import re
 import unicodedata
@@ -17,7 +17,7 @@ from pydantic import (
 
 from streamav_utils.cases import CHECKLIST_FIELDS, Case, Dependency, Modality, Track, Update
 from streamav_utils.errors import gathering
-from streamav_utils.inputs.params import validate
+from streamav_utils.inputs.text_files import validate
 
 VIDEO_SUFFIXES = {
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mpg", ".mpeg", ".flv", ".ogv", ".wmv"),
@@ -30,14 +30,14 @@ Seconds = Annotated[FiniteFloat, Field(gt=0)]
 
 
 def plain_name(name: str) -> str:
-    """A name without what keyboards and pasting change: letter case, width, kinds of space, dash and apostrophe."""
+    """Return a name without what keyboards and pasting change: case, width, kinds of space, dash and apostrophe."""
     text = re.sub("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]", "", name)  # these are invisible
     text = re.sub("[\u2010-\u2015\u2212]", "-", unicodedata.normalize("NFKC", text)).replace("’", "'")
     return " ".join(text.casefold().split())
 
 
 def respellings(names: Iterable[str]) -> list[str]:
-    """Each pair of names that are one `plain_name`, in words."""
+    """Return a phrase for each pair of names that have the same `plain_name`."""
     seen: dict[str, str] = {}
     return [
         f"{first!r} and {name!r} differ only in letter case or in the form of a character"
@@ -47,14 +47,14 @@ def respellings(names: Iterable[str]) -> list[str]:
 
 
 def loose_id(name: str) -> str:
-    """An id's `plain_name`, without a video's suffix or a number's leading zeros."""
+    """Return an id's `plain_name`, without a video's suffix or a number's leading zeros."""
     stem, dot, suffix = plain_name(name).rpartition(".")
     plain = stem if dot + suffix in VIDEO_SUFFIXES else stem + dot + suffix
     return str(int(plain)) if plain.isascii() and plain.isdigit() else plain
 
 
-def _loose(choices: Any, **synonyms: str) -> BeforeValidator:
-    """Accept a choice whatever its letter case and punctuation."""
+def _any_spelling(choices: Any, **synonyms: str) -> BeforeValidator:
+    """Return a validator that accepts a choice whatever its letter case and punctuation."""
 
     def letters(text: str) -> str:
         return re.sub(r"[^a-z]", "", text.lower())
@@ -65,8 +65,8 @@ def _loose(choices: Any, **synonyms: str) -> BeforeValidator:
     )
 
 
-TypedTrack = Annotated[Track | None, _loose(Track)]
-_MODALITY = _loose(Modality, video="Video-only", audio="Audio-only", joint="Joint Audio-Video")
+TypedTrack = Annotated[Track | None, _any_spelling(Track)]
+_MODALITY = _any_spelling(Modality, video="Video-only", audio="Audio-only", joint="Joint Audio-Video")
 
 
 class _Record(BaseModel):
@@ -80,7 +80,7 @@ class _UpdateRecord(_Record):
     update_modality: Annotated[Modality | None, _MODALITY] = None
     visual_prompt: str | None = None
     audio_prompt: str | None = None
-    temporal_dependency: Annotated[Dependency | None, _loose(Dependency)] = None
+    temporal_dependency: Annotated[Dependency | None, _any_spelling(Dependency)] = None
     depends_on: str | None = None
 
 
@@ -121,7 +121,7 @@ class _CaseRecord(_Record):
 
 
 def parse_case(record: Any, where: str) -> Case:
-    """A case from its record. Keys that scoring does not read become its taxonomy."""
+    """Return the case in a record. Keys that scoring does not read become its taxonomy."""
     parsed = validate(_CaseRecord, record, where)
     checklists = parsed.checklists and {
         kind: {name: parsed.checklists.get(kind, {}).get(name) or None for name in names}
@@ -148,7 +148,7 @@ def parse_case(record: Any, where: str) -> Case:
 def parse_cases(
     records: Iterable[tuple[str, dict[str, Any]]], problems: list[str]
 ) -> dict[str, tuple[Case, dict[str, Any]]]:
-    """Each valid case with its record, by id. `records` come with where they are."""
+    """Return each valid case with its record, by id. Each of `records` comes with its file and line."""
     found: dict[str, tuple[Case, dict[str, Any]]] = {}
     for where, record in records:
         with gathering(problems):
@@ -159,7 +159,7 @@ def parse_cases(
 
 
 def case_record(case: Case) -> dict[str, Any]:
-    """The record that `parse_case` reads back as this case."""
+    """Return the record that `parse_case` reads back as this case."""
 
     def stated(**fields: Any) -> dict[str, Any]:
         whole = {name: int(v) for name, v in fields.items() if isinstance(v, float) and v.is_integer()}

@@ -1,4 +1,4 @@
-"""Videos in `<system>/[<step>/][<seed>/]<case>.<ext>`, in one system's folder, or alone."""
+"""Finding videos in `<system>/[<step>/][<seed>/]<case>.<ext>`, in one system's folder, or alone."""
 
 # Unlike pathlib's tests, those of os.path are false for what cannot be read, and do not raise.
 # ruff: noqa: PTH110, PTH112
@@ -33,12 +33,12 @@ _FRAMES = "skipped, as a folder of frames"
 
 
 def sound_beside(video: Path) -> Path | None:
-    """The WAV or FLAC file with a video's name, which replaces its own sound."""
+    """Return the WAV or FLAC file that has a video's name and so replaces its own sound, or None."""
     return next(filter(os.path.isfile, map(video.with_suffix, _SOUND_SUFFIXES)), None)
 
 
 def is_video(path: Path) -> bool:
-    """By its suffix; a WebP or PNG file also has to be animated, since previews lie beside videos."""
+    """Return whether a file is a video by its suffix. A WebP or PNG file must also be animated."""
     suffix = path.suffix.lower()
     if suffix not in (".webp", ".png"):
         return suffix in VIDEO_SUFFIXES
@@ -49,23 +49,24 @@ def is_video(path: Path) -> bool:
         return suffix == ".webp"  # damaged, so it fails as its case
 
 
-def is_results(folder: Path) -> bool:
+def is_results_folder(folder: Path) -> bool:
+    """Return whether this package has written results into a folder."""
     return os.path.exists(folder / "records" / ".lock")
 
 
 def step_of(folder_name: str) -> int | None:
-    """The step in a name like `step_500`, `checkpoint-1000` or `iter_20k`."""
+    """Return the training step in a name like `step_500`, `checkpoint-1000` or `iter_20k`, or None."""
     found = _STEP_FOLDER.fullmatch(folder_name)
     return int(found[1]) * (1000 if found[2] else 1) if found else None
 
 
-def listed(names: Iterable[object], most: int = 10) -> str:
-    """The first few names. Bytes that are not UTF-8 are shown as escapes."""
+def name_list(names: Iterable[object], most: int = 10) -> str:
+    """Return the first few names for a message, with any bytes that are not UTF-8 shown as escapes."""
     return some((os.fsencode(str(name)).decode(errors="backslashreplace") for name in names), most)
 
 
 def video_entry(path: Path, root: Path) -> tuple[str, Entry]:
-    """A video's system, step and seed, from the folders that lead to it from the source's `root`."""
+    """Return a video's path as text, and its entry with the system, step and seed of its folders under `root`."""
     folders = path.relative_to(root).parts[:-1]
     steps = [step for name in (root.name, *folders) if (step := step_of(name)) is not None]
     others = [name for name in folders if step_of(name) is None]
@@ -74,7 +75,7 @@ def video_entry(path: Path, root: Path) -> tuple[str, Entry]:
         folders = (root.name if step_of(root.name) is None else root.parent.name, *folders)
     system, rest = folders[0].strip() or "system", folders[1:]
     if not _is_utf8(system + path.name):
-        raise InputError(f"{listed([path])}: its name or its folder's is not UTF-8; rename it")
+        raise InputError(f"{name_list([path])}: its name or its folder's is not UTF-8; rename it")
     seeds = [found[1] if (found := _SEED_FOLDER.fullmatch(n)) else n for n in rest if step_of(n) is None]
     return str(path), Entry(
         model_id=name_at_step(system, steps[-1]) if steps else system,
@@ -86,7 +87,7 @@ def video_entry(path: Path, root: Path) -> tuple[str, Entry]:
 
 
 def read_folder(root: Path, case_ids: Iterable[str], warnings: list[str]) -> list[tuple[str, Entry]]:
-    """Every video under a folder. What is passed over is listed in `warnings`, by its reason."""
+    """Return the `video_entry` of every video under a folder. What is passed over is listed in `warnings`."""
     skipped: dict[str, list[Path]] = defaultdict(list)
     videos = list(_walk(root, 0, skipped))
     renamed = _copies_with_sound({video.stem for video in videos}, case_ids)
@@ -99,17 +100,17 @@ def read_folder(root: Path, case_ids: Iterable[str], warnings: list[str]) -> lis
     used = {entry.audio_path for _, entry in entries}
     for reason, paths in skipped.items():
         if names := [f"{p.relative_to(root)}{'/' * os.path.isdir(p)}" for p in paths if p not in used]:
-            warnings.append(f"{reason}: {listed(names)}")
+            warnings.append(f"{reason}: {name_list(names)}")
     return entries
 
 
 def mute_name(stem: str) -> str:
-    """A file's stem without the ending that marks a copy with sound."""
+    """Return a file's stem without the ending that marks a copy with sound."""
     return _WITH_SOUND.sub("", stem)
 
 
 def _copies_with_sound(stems: set[str], case_ids: Iterable[str]) -> dict[str, str]:
-    """Each such stem, with the mute video's or case's name. One that is itself a case's id is no copy."""
+    """Map the stem of each copy with sound to its mute video's or case's name. A case's own id is no copy."""
     ids = set(map(loose_id, case_ids))
     return {
         stem: mute
@@ -125,7 +126,10 @@ def _is_utf8(name: str) -> bool:
 
 
 def _walk(folder: Path, depth: int, skipped: dict[str, list[Path]]) -> Iterator[Path]:
-    """The videos in a folder and below it. A dangling link counts: it was meant to be there, and fails as its case."""
+    """Yield the videos in a folder and below it, and add everything else to `skipped` under its reason.
+
+    A dangling link counts as a video: it was meant to be there, and fails as its case.
+    """
     try:
         paths = sorted(folder.iterdir())
     except OSError as error:
@@ -144,7 +148,7 @@ def _walk(folder: Path, depth: int, skipped: dict[str, list[Path]]) -> Iterator[
                 skipped["skipped, as a hidden folder"].append(path)
         elif not _is_utf8(name):
             skipped["skipped, as the name is not UTF-8 (rename it)"].append(path)
-        elif is_folder and depth < _MAX_DEPTH + _has_step(path, depth) and not is_results(path):
+        elif is_folder and depth < _MAX_DEPTH + _has_step(path, depth) and not is_results_folder(path):
             yield from _walk(path, depth + 1, skipped)
         elif not is_folder and is_video(path):
             yield path
@@ -153,12 +157,12 @@ def _walk(folder: Path, depth: int, skipped: dict[str, list[Path]]) -> Iterator[
 
 
 def _has_step(folder: Path, depth: int) -> bool:
-    """A step's folder allows one more level, unless it stands in the place of the system's."""
+    """Return whether a step's folder lies below the system's on this path, which allows one more level."""
     return any(step_of(name) is not None for name in folder.parts[len(folder.parts) - depth :])
 
 
 def _frames_advice(folder: Path, paths: list[Path]) -> str | None:
-    """For a folder of numbered stills and no video, how to make one. Stills state no frame rate."""
+    """Return advice on making a video from a folder of numbered stills, or None for any other folder."""
     frames = [found for path in paths if (found := _NUMBERED_PICTURE.fullmatch(path.name))]
     if len(frames) < _FEWEST_FRAMES or is_video(folder / frames[0][0]):
         return None
@@ -168,7 +172,9 @@ def _frames_advice(folder: Path, paths: list[Path]) -> str | None:
     prefix, digits, suffix = min(frames, key=lambda found: int(found[2])).groups()
     pattern = str(folder / prefix).replace("%", "%%") + "/" * (not prefix) + f"%0{len(digits)}d{suffix}"
     command = f"ffmpeg -framerate FPS -start_number {int(digits)} -i {shlex.quote(pattern)} -c:v ffv1 "
-    return f"{_FRAMES}; make a lossless video of it with `{listed([command + shlex.quote(f'{folder}.mkv')])}`"
+    return (
+        f"{_FRAMES}; make a lossless video of it with `{name_list([command + shlex.quote(f'{folder}.mkv')])}`"
+    )
 
 
 def check_out(source: str | Path, out: str | Path) -> None:
@@ -178,7 +184,7 @@ def check_out(source: str | Path, out: str | Path) -> None:
         raise InputError("the results folder must not be the source folder, which is never written to")
     for system in root.glob("*"):
         inside = os.path.isdir(system) and folder.is_relative_to(system.resolve())
-        if inside and not is_results(system) and any(_walk(system, 1, defaultdict(list))):
+        if inside and not is_results_folder(system) and any(_walk(system, 1, defaultdict(list))):
             raise InputError(
                 f"the results folder {out} is within {system.name}/, which holds videos to score; "
                 "choose one outside it"

@@ -1,4 +1,4 @@
-"""The official JSONL manifest, and the same columns as CSV."""
+"""Reading the official JSONL manifest, and the same columns as CSV."""
 
 import json
 import math
@@ -19,9 +19,15 @@ from pydantic import (
 
 from streamav_utils.errors import InputError, gathering
 from streamav_utils.inputs.case_records import Seconds, Text, TypedTrack
-from streamav_utils.inputs.json_rows import read_json_rows
-from streamav_utils.inputs.params import validate
-from streamav_utils.inputs.tables import NO_VALUE, column_name, parse_number, parse_seconds, read_table
+from streamav_utils.inputs.text_files import (
+    NO_VALUE,
+    column_name,
+    parse_number,
+    parse_seconds,
+    read_json_rows,
+    read_table,
+    validate,
+)
 from streamav_utils.rollouts import ChunkLayout, Runtime
 
 _REQUIRED = ("model_id", "case_id", "video_path")
@@ -53,7 +59,7 @@ def seed_with_sample(seed: str | None, sample: str | None) -> str:
 
 
 def _split_list(value: Any) -> Any:
-    """A cell's numbers, as `[1.5, 3]`, `1.5,3` or, with decimal commas, `1,5; 3`."""
+    """Return the numbers in a cell like `[1.5, 3]`, `1.5,3` or, with decimal commas, `1,5; 3`."""
     if not isinstance(value, str):
         return value
     text = value.strip("[] ")
@@ -74,7 +80,7 @@ class _Runtime(BaseModel):
 
 
 class Entry(BaseModel):
-    """One video, before it is matched with its case. Folders give these too."""
+    """One video of a manifest or folder, before it is matched with its case."""
 
     model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True, str_strip_whitespace=True)
 
@@ -109,7 +115,7 @@ class Entry(BaseModel):
 
 
 def read_manifest(path: Path, problems: list[str], warnings: list[str]) -> list[tuple[str, Entry]]:
-    """Each valid row, with where it is. Relative media paths start at the manifest's folder."""
+    """Return each valid row's place and entry. Relative media paths start at the manifest's folder."""
     rows: list[tuple[str, dict[str, Any]]]
     if path.suffix.lower() in (".jsonl", ".json"):
         rows = read_json_rows(path, problems)
@@ -148,6 +154,7 @@ def _given(name: str, value: Any) -> bool:
 
 
 def _fields(row: dict[str, Any], folder: Path, where: str) -> dict[str, Any]:
+    """Return a row's non-empty fields as `Entry` takes them, with its timing nested and its paths absolute."""
     fields = {re.sub(r"^runtime[._]", "", column_name(name)): value for name, value in row.items()}
     fields = {name: value for name, value in fields.items() if _given(name, value)}
     if isinstance(fields.get("runtime"), str):

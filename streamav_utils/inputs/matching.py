@@ -1,4 +1,4 @@
-"""Which case a video belongs to: by its id, its line in a prompt file, or its prompt."""
+"""Matching a video with its case: by its id, its line in a prompt file, or its prompt."""
 
 import re
 import sys
@@ -13,7 +13,7 @@ from streamav_utils.cases import Case
 from streamav_utils.errors import InputError
 from streamav_utils.inputs.case_files import CaseSet
 from streamav_utils.inputs.case_records import loose_id, plain_name
-from streamav_utils.inputs.folders import listed, mute_name
+from streamav_utils.inputs.folders import mute_name, name_list
 
 # How the generators name their outputs: 3.mp4, 0003.mp4, sample_003.mp4, 3-0_ema.mp4, rank0-3-0_lora.mp4.
 _NUMBERED = re.compile(r"(?:sample_|rank\d+-)?(?P<line>\d+)(?:-(?P<sample>\d+)(?:_[a-z]\w*)?)?")
@@ -29,7 +29,7 @@ _SPELLINGS: tuple[Callable[[str], str], ...] = (
 )
 """From the exact spelling to the loosest. The first under which a name matches decides."""
 
-Match = tuple[Case | None, str | None]
+_Match = tuple[Case | None, str | None]
 
 
 class Matcher:
@@ -44,7 +44,7 @@ class Matcher:
 
     @cached_property
     def _prompts(self) -> list[tuple[Callable[[str], str], list[str], list[Case]]]:
-        """For each spelling, the prompts in order and their cases."""
+        """For each of `_SPELLINGS`, its function, the sorted prompts in that spelling, and their cases."""
         distinct: dict[tuple[str, str], Case] = {}
         for case in self._set.cases.values():
             # A prompt that a list repeats is saved under one name, which stands for its first line.
@@ -62,8 +62,8 @@ class Matcher:
     def _named_by_prompt(self) -> bool:
         return any(self._by_prompt(name)[0] for name in self._names)
 
-    def match(self, name: str) -> Match:
-        """The case for a file's stem or a manifest's case id, and the sample number if the name has one."""
+    def match(self, name: str) -> _Match:
+        """Return the case for a file's stem or a manifest's case id, and any sample number in the name."""
         cases, name = self._set.cases, unicodedata.normalize("NFC", name)
         if name in cases:
             return cases[name], None
@@ -81,11 +81,11 @@ class Matcher:
             return cases[line], numbered["sample"]
         return self._match_prompt(name)
 
-    def _match_prompt(self, name: str) -> Match:
+    def _match_prompt(self, name: str) -> _Match:
         found, number, is_cut = self._by_prompt(name)
         if len(found) > 1 and (is_cut or not self._set.by_line):
             # VBench's own list has prompts that differ only after the cut, and overwrite each other's files.
-            ids = listed(case.case_id for case in found)
+            ids = name_list(case.case_id for case in found)
             self._warnings.append(
                 f"{name} could be any of the cases {ids}, so it is given none; name it by one"
             )
@@ -101,12 +101,12 @@ class Matcher:
         return None, None
 
     def _is_only_video(self, name: str) -> bool:
-        """Hidden files beside a video do not count."""
+        """Return whether this is the source's only video, not counting hidden files beside it."""
         visible = [other for other in self._names if not other.startswith(".")]
         return (visible or self._names) == [name]
 
     def _by_prompt(self, name: str) -> tuple[list[Case], str | None, bool]:
-        """The cases whose prompt the name holds, its sample number, and whether the prompt was cut."""
+        """Return the cases whose prompt the name holds, its sample number, and whether the prompt was cut."""
         readings: list[tuple[str, str | None]] = [(name, None), (mute_name(name), None)]
         if parts := _PROMPTED.fullmatch(mute_name(name)):
             readings.append((parts["prompt"], parts["sample"]))
@@ -124,5 +124,5 @@ class Matcher:
 
 def _single(found: list[Case]) -> Case:
     if len(found) > 1:
-        raise InputError(f"it matches more than one case ({listed(case.case_id for case in found)})")
+        raise InputError(f"it matches more than one case ({name_list(case.case_id for case in found)})")
     return found[0]

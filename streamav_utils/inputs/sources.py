@@ -1,4 +1,4 @@
-"""Every form of SOURCE, joined with its cases into rollouts."""
+"""Reading every form of SOURCE, and joining its videos with their cases into rollouts."""
 
 import difflib
 import os
@@ -11,7 +11,14 @@ from streamav_utils.cases import Case
 from streamav_utils.errors import InputError, gathering
 from streamav_utils.inputs.case_files import CaseSet, load_cases
 from streamav_utils.inputs.case_records import VIDEO_SUFFIXES, loose_id, respellings
-from streamav_utils.inputs.folders import is_results, is_video, listed, read_folder, step_of, video_entry
+from streamav_utils.inputs.folders import (
+    is_results_folder,
+    is_video,
+    name_list,
+    read_folder,
+    step_of,
+    video_entry,
+)
 from streamav_utils.inputs.manifest import Entry, read_manifest, seed_with_sample
 from streamav_utils.inputs.matching import Matcher
 from streamav_utils.rollouts import ChunkLayout, Rollout, name_at_step, split_step
@@ -19,11 +26,13 @@ from streamav_utils.rollouts import ChunkLayout, Rollout, name_at_step, split_st
 _MANIFEST = "manifest.jsonl"
 _MANIFEST_SUFFIXES = (".jsonl", ".json", ".csv", ".tsv", ".txt")
 
-Entries = list[tuple[str, Entry]]
+_Entries = list[tuple[str, Entry]]
 
 
 @dataclass(frozen=True)
 class Source:
+    """A source's rollouts, and the warnings from reading it."""
+
     rollouts: list[Rollout]
     warnings: list[str]
 
@@ -51,28 +60,32 @@ def load_rollouts(
     if switch_at and not cases:
         problems.append('--switch-at needs --cases, a file with {"prompts": [...]} on each line')
     rollouts = []
-    given = _load(cases, switch_at, problems)
+    given = _load_cases(cases, switch_at, problems)
     for manifest in manifests:
         default = manifest.parent / "cases" if (manifest.parent / "cases/data").is_dir() else None
         case_set = (
-            given if cases else _load(default or os.environ.get("STREAMAV_DATASET_ROOT"), None, problems)
+            given
+            if cases
+            else _load_cases(default or os.environ.get("STREAMAV_DATASET_ROOT"), None, problems)
         )
         with gathering(problems):
             entries = read_manifest(manifest, problems, warnings)
             warnings += _misspelt_columns(entries)
-            found = _join(entries, case_set, problems, warnings)
+            found = _join_with_cases(entries, case_set, problems, warnings)
             step = step_of(manifest.parent.name)
             rollouts += [r if step is None or r.step is not None else _at_step(r, step) for r in found]
     if not manifests:
         entries = _videos(path, given, problems, warnings)
-        rollouts = with_missing(_join(entries, given, problems, warnings, skip_hidden=path.is_dir()))
+        rollouts = with_missing(
+            _join_with_cases(entries, given, problems, warnings, skip_hidden=path.is_dir())
+        )
     warnings += _respelt_cases(with_missing(rollouts))
     rollouts = _with_steps(rollouts)
     problems += duplicates(rollouts)
     for pair in respellings(rollout.model_id for rollout in rollouts):
         problems.append(f"the systems {pair}; spell one system one way, or rename one")
     if problems or not rollouts:
-        raise InputError(*dict.fromkeys(problems or [f"{listed([path])} holds no videos", *warnings]))
+        raise InputError(*dict.fromkeys(problems or [f"{name_list([path])} holds no videos", *warnings]))
     if chunks:
         rollouts = [r if r.chunks or r.boundaries_s else replace(r, chunks=chunks) for r in rollouts]
     rollouts.sort(key=lambda rollout: (split_step(rollout.model_id)[0], rollout.step or 0))
@@ -84,7 +97,7 @@ def _at_step(rollout: Rollout, step: int) -> Rollout:
 
 
 def _with_steps(rollouts: list[Rollout]) -> list[Rollout]:
-    """A name like `mine@500` gives its step, and a model with several steps becomes a system for each."""
+    """Return the rollouts with steps from names like `mine@500`. Each step of one model becomes a system."""
     rollouts = [r if r.step is not None else replace(r, step=split_step(r.model_id)[1]) for r in rollouts]
     steps = defaultdict(set)
     for rollout in (rollout for rollout in rollouts if rollout.step is not None):
@@ -97,30 +110,34 @@ def _with_steps(rollouts: list[Rollout]) -> list[Rollout]:
 
 
 def _manifests(path: Path, warnings: list[str]) -> list[Path]:
-    """The file itself, or the manifests that generation left in a folder or in each of its subfolders."""
+    """Return the manifest that `path` names, or those that generation left in it or in each of its subfolders."""
     if not path.is_dir():
         return [path] if path.suffix.lower() in _MANIFEST_SUFFIXES else []
     if not os.access(path, os.R_OK | os.X_OK):
         raise InputError(f"{path} cannot be read")
     if (path / _MANIFEST).is_file():
         return [path / _MANIFEST]
-    folders = [folder for folder in sorted(path.glob("[!.]*")) if folder.is_dir() and not is_results(folder)]
+    folders = [
+        folder for folder in sorted(path.glob("[!.]*")) if folder.is_dir() and not is_results_folder(folder)
+    ]
     closed = [folder for folder in folders if not os.access(folder, os.R_OK | os.X_OK)]
     inside = [folder / _MANIFEST for folder in folders if folder not in closed]
     if not all(manifest.is_file() for manifest in inside):
         return []
     if inside and closed:
-        warnings.append(f"skipped, as it cannot be read: {listed(f'{folder.name}/' for folder in closed)}")
+        warnings.append(f"skipped, as it cannot be read: {name_list(f'{folder.name}/' for folder in closed)}")
     return inside
 
 
-def _load(cases: str | Path | None, switch_at: Sequence[float] | None, problems: list[str]) -> CaseSet | None:
+def _load_cases(
+    cases: str | Path | None, switch_at: Sequence[float] | None, problems: list[str]
+) -> CaseSet | None:
     with gathering(problems):
         return load_cases(cases, switch_at) if cases else None
     return None
 
 
-def _videos(path: Path, case_set: CaseSet | None, problems: list[str], warnings: list[str]) -> Entries:
+def _videos(path: Path, case_set: CaseSet | None, problems: list[str], warnings: list[str]) -> _Entries:
     if path.is_dir():
         return read_folder(path, case_set.cases if case_set else (), warnings)
     if not path.exists():
@@ -134,13 +151,14 @@ def _videos(path: Path, case_set: CaseSet | None, problems: list[str], warnings:
     return []
 
 
-def _join(
-    entries: Entries,
+def _join_with_cases(
+    entries: _Entries,
     case_set: CaseSet | None,
     problems: list[str],
     warnings: list[str],
     skip_hidden: bool = False,
 ) -> list[Rollout]:
+    """Return a rollout for each entry, with the case that it matches or else a case of its own."""
     by_line = case_set and case_set.by_line
     names = [e.video_path.stem if by_line and not e.case_id.isdigit() else e.case_id for _, e in entries]
     matcher = case_set and Matcher(case_set, names, warnings)
@@ -186,16 +204,19 @@ def _join(
             )
         )
     if hidden:
-        warnings.append(f"skipped, as the name starts with a dot and matches no case: {listed(hidden)}")
+        warnings.append(f"skipped, as the name starts with a dot and matches no case: {name_list(hidden)}")
     if case_set and unmatched:
         warnings.append(
-            f"no case matches {listed(dict.fromkeys(unmatched))}: scored as progressive, with no prompt"
+            f"no case matches {name_list(dict.fromkeys(unmatched))}: scored as progressive, with no prompt"
         )
     return rollouts
 
 
 def with_missing(rollouts: list[Rollout], by_track: bool = False) -> list[Rollout]:
-    """Each system is expected to have each case that any has; with `by_track`, only of the tracks it attempts."""
+    """Return the rollouts, and one with no video for each case that a system lacks and another has.
+
+    With `by_track`, a system is only expected to have the cases of the tracks that it attempts.
+    """
     cases = {rollout.case.case_id: rollout.case for rollout in rollouts}
     present = {(rollout.model_id, rollout.case.case_id) for rollout in rollouts}
     attempted = dict.fromkeys((rollout.model_id, by_track and rollout.case.track) for rollout in rollouts)
@@ -208,6 +229,7 @@ def with_missing(rollouts: list[Rollout], by_track: bool = False) -> list[Rollou
 
 
 def duplicates(rollouts: list[Rollout]) -> list[str]:
+    """Return a problem for each rollout that repeats the system, case and seed of another."""
     seen: dict[tuple[str, str, str], Rollout] = {}
     return [
         f"{rollout.model_id} has the case {rollout.case.case_id} twice with seed {rollout.seed}, which is ambiguous: "
@@ -219,7 +241,7 @@ def duplicates(rollouts: list[Rollout]) -> list[str]:
 
 
 def _respelt_cases(rollouts: list[Rollout]) -> list[str]:
-    """A video that seems missing because the system spells its case another way."""
+    """Return a warning for each video that seems missing because its system spells the case another way."""
     present = {(r.model_id, loose_id(r.case.case_id)): r.case.case_id for r in rollouts if r.video_path}
     return [
         f"{r.model_id} has {other!r} where another system has {r.case.case_id!r}; rename it if they are one case"
@@ -228,7 +250,7 @@ def _respelt_cases(rollouts: list[Rollout]) -> list[str]:
     ]
 
 
-def _misspelt_columns(entries: Entries) -> list[str]:
+def _misspelt_columns(entries: _Entries) -> list[str]:
     extras = sorted({name for _, entry in entries for name in entry.model_extra or ()})
     return [
         f"the manifest's column {name!r} is not read; did you mean {close[0]}?"

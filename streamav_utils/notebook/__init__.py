@@ -11,7 +11,7 @@ from streamav_utils.cases import Track
 from streamav_utils.errors import InputError
 from streamav_utils.messages import for_notebook, no_judge, suggestion, warn
 from streamav_utils.notebook.stale import assigned, forget_after_error
-from streamav_utils.systems import System, _plain_name, _system_file, load_system
+from streamav_utils.systems import System, load_system, system_file, system_key
 from streamav_utils.timeline import PAPER_INTERVAL_S, Span
 
 if TYPE_CHECKING:
@@ -121,7 +121,7 @@ def _system(system: dict[str, Any] | str | Path | None, given: dict[str, Any]) -
     """With a `source`, a system needs no YAML file, and no name: an empty one stands for the source's own."""
     if isinstance(system, dict):
         return load_system(({"name": ""} if "source" in system | given else {}) | system | given)
-    if "source" in given and not (system and _system_file(system)):
+    if "source" in given and not (system and system_file(system)):
         return load_system({"name": str(system or "")} | given)
     chosen = load_system(system or _DEFAULT_SYSTEM)
     if "source" in given:  # the file's cases and recipe belong to the videos that it generates
@@ -146,7 +146,7 @@ def _rollouts(system: System, every_system: bool) -> dict[str, list["Rollout"]]:
         found = system_rollouts(system)
     warn(*map(for_notebook, found.warnings))
     systems = found.by_system()
-    alike = [name for name in systems if _plain_name(name) == _plain_name(system.name) or not system.name]
+    alike = [name for name in systems if system_key(name) == system_key(system.name) or not system.name]
     if not alike:
         raise InputError(
             f"{system.source} holds the systems {', '.join(systems)}; none is named {system.name}"

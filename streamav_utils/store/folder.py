@@ -19,19 +19,20 @@ from streamav_utils.metrics import case_scores
 from streamav_utils.metrics.aggregate import leaderboard
 from streamav_utils.metrics.shared_picture import mark_shared, shared_pictures
 from streamav_utils.metrics.table import METRICS, Metric
-from streamav_utils.observations import ROLLOUT, Evaluation, observation_table, typed_table
+from streamav_utils.observations import ROLLOUT, Evaluation, typed_table
 from streamav_utils.rollouts import Rollout
 from streamav_utils.store import migrate, staleness, tables
-from streamav_utils.store.history import History, changes
+from streamav_utils.store.history import History, read_changes
 from streamav_utils.store.pooling import comparable
 from streamav_utils.store.records import (
     CASE_TYPES,
     EVENT_COLUMNS,
+    UNPUBLISHED,
     Record,
     Row,
     as_rows,
     case_row,
-    cited,
+    cited_verdicts,
     observations_of,
     read_series,
     rollout_file,
@@ -65,7 +66,7 @@ def write_tables(
     """Write a results folder's tables. `events` is None where no rollout was searched for them."""
     folder = Path(folder)
     tables.refuse_foreign_files(folder)
-    tables.write_facts(folder, tables.read_facts(folder, Store.benchmark))
+    tables.write_run_file(folder, tables.read_run_file(folder, Store.benchmark))
     coverage = comparable(cases, observations).means()
     # The leaderboard has no room for a mark, so it holds only the means that need none.
     full = coverage["value"].where(coverage["compared"] & ~coverage["sample"])
@@ -87,29 +88,35 @@ class Store:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).expanduser()
         tables.refuse_foreign_files(self.folder)
-        self._opened = self._facts()
+        self._facts_at_opening = self._facts()
         (self.folder / "records").mkdir(parents=True, exist_ok=True)
         self.lock = FileLock(self.folder / "records" / ".lock")
-        self._unpublished = self.folder / "records" / ".unpublished"
+        self._unpublished = self.folder / UNPUBLISHED
         self.history = History(self.folder)
-        self._earlier = self.history.entries()
+        self._history_at_opening = self.history.entries()
         self.leaving: list[Record] = []
 
     def _facts(self) -> Row:
-        return tables.read_facts(self.folder, self.benchmark)
+        return tables.read_run_file(self.folder, self.benchmark)
 
     def file(self, kind: str, rollout: Rollout) -> Path:
+        """Return the path of a rollout's `records`, `series` or `verdicts` file."""
         return rollout_file(self.folder, kind, rollout.model_id, rollout.case.case_id, rollout.seed)
 
     def record(self, rollout: Rollout) -> Record | None:
+        """Return a rollout's stored record, or None if it has none that can be read."""
         return read_record(self.file("records", rollout))
 
     def systems(self) -> dict[str, dict[str, Any]]:
-        """The parameters that each system was last scored with."""
+        """Return the parameters that each system was last scored with."""
         return self._facts()["systems"]
 
     def begin(self, rollouts: list[Rollout], parameters: dict[str, Any]) -> None:
-        """Record one system's parameters. Retire what is `leaving`, and its rollouts under another `protocol`."""
+        """Record the parameters that one system is about to be scored with.
+
+        The records in `leaving` move to the history. So do the system's rollouts that were scored under
+        another `protocol` and are not in this run.
+        """
         name, present = rollouts[0].model_id, {self.file("records", rollout) for rollout in rollouts}
         with self.lock:
             facts = self._facts()
@@ -132,11 +139,12 @@ class Store:
                 "scored_at": datetime.now().astimezone().isoformat(timespec="seconds"),
                 "libraries": _library_versions(),
             }
-            tables.write_facts(self.folder, facts)
+            tables.write_run_file(self.folder, facts)
 
     def _retire(self, record: Record, why: str) -> None:
+        """Remove a rollout from the results, keeping any scores that it has in the history."""
         if scored := record.scored():
-            self.history.keep(record, dict.fromkeys(scored, why), self._opened)
+            self.history.keep(record, dict.fromkeys(scored, why), self._facts_at_opening)
         self._unpublished.touch()
         for kind in ("records", "series", "verdicts") if scored else ("records", "series"):
             record.file(self.folder, kind).unlink(missing_ok=True)
@@ -152,6 +160,7 @@ class Store:
     def _merge(
         self, old: Record | None, new: Record, curves: pd.DataFrame | None, verdicts: Row
     ) -> list[Row]:
+        """Write a new record merged with the stored one. Return the failures that a stored score outlived."""
         merged = staleness.merge(old, new)
         record, order = merged.record, {name: place for place, name in enumerate(METRICS)}
         record.rows.sort(key=lambda row: order.get(row["metric"], len(order)))
@@ -161,11 +170,11 @@ class Store:
             series = _merged_series(stored, curves, old, merged)
             record.find_events(series)
         known = read_json(record.file(self.folder, "verdicts"))
-        keys = cited(record.rows)
+        keys = cited_verdicts(record.rows)
         # A paid verdict whose score did not come about is kept too, for the next run.
         verdicts = {k: v for k, v in (known | verdicts).items() if k in keys or not merged.lost}
         if old and merged.lost:
-            self.history.keep(old, merged.lost, self._opened)
+            self.history.keep(old, merged.lost, self._facts_at_opening)
         if record != old or verdicts != known or not (series is None or series.equals(stored)):
             self._unpublished.touch()
             record.write(self.folder, series, verdicts)
@@ -176,19 +185,17 @@ class Store:
     ) -> None:
         """Store another tool's scores, named in their `imported_from`, and publish. `cases` gives prompts."""
         known = {case.case_id: case for case in cases}
-        groups: dict[tuple[str, ...], list[Row]] = {}
-        for row in as_rows(observations):
-            groups.setdefault(tuple(row[name] for name in (*ROLLOUT, "imported_from")), []).append(row)
+        rows = as_rows(observations)
         with self.lock:
             facts = self._facts()
             self._unpublished.touch()
             facts["metrics"] |= {name: asdict(m) for name, m in definitions.items() if name not in METRICS}
-            tables.write_facts(self.folder, facts)
-            for (model_id, case_id, seed, tool), rows in groups.items():
-                rollout = Rollout(model_id, known.get(case_id, Case(case_id)), None, seed=seed)
-                nothing = observation_table(rollout, [])
-                case = case_row(Evaluation(rollout, None, None, nothing, nothing, {}), {}, False)
-                new = Record(case | {"track": rows[0]["track"], "profile": tool}, rows, imported_from=tool)
+            tables.write_run_file(self.folder, facts)
+            groups = observations.groupby([*ROLLOUT, "imported_from"]).indices
+            for (model_id, case_id, seed, tool), places in groups.items():
+                own = [rows[place] for place in places]
+                case = case_row(Rollout(model_id, known.get(case_id, Case(case_id)), None, seed=seed), {})
+                new = Record(case | {"track": own[0]["track"], "profile": tool}, own, imported_from=tool)
                 self._merge(read_record(new.file(self.folder)), new, None, {})
         self.publish()
 
@@ -197,7 +204,7 @@ class Store:
         kept = self.folder / "history" / Path(entry).name
         if kept not in self.history.entries():
             raise InputError(f"{self.folder} has no {Path(entry).name!r} in its history")
-        then = tables.read_facts(kept, self.benchmark)
+        then = tables.read_run_file(kept, self.benchmark)
         with self.lock:
             facts, records = self._facts(), list(read_records(kept))
             protocols = {r.case["model_id"]: r.case["protocol"] for r in records if not r.imported_from}
@@ -215,23 +222,27 @@ class Store:
                 facts["systems"] |= {name: then["systems"][name]} if name in then["systems"] else {}
             restored = {name for record in records for name in record.scored()}
             facts["metrics"] |= {name: m for name, m in then["metrics"].items() if name in restored}
-            tables.write_facts(self.folder, facts)
+            tables.write_run_file(self.folder, facts)
         self.publish()
 
     def observations(self, rollouts: Iterable[Rollout]) -> pd.DataFrame:
+        """Return the stored observations of these rollouts."""
         return observations_of(map(self.record, rollouts))
 
     def series(self, rollout: Rollout) -> pd.DataFrame:
+        """Return a rollout's stored curves, as `signal, time_s, value`."""
         return read_series(self.file("series", rollout))
 
     def verdicts(self, rollout: Rollout) -> dict[str, Any]:
+        """Return a rollout's stored judge requests and replies, by cache key."""
         return read_json(self.file("verdicts", rollout))
 
     def every_verdict(self, rollout: Rollout) -> Row:
+        """Return a rollout's `verdicts`, with those that earlier runs moved to the history."""
         file = self.file("verdicts", rollout)
         return {
             key: v
-            for entry in self._earlier
+            for entry in self._history_at_opening
             for key, v in read_json(entry / file.relative_to(self.folder)).items()
         } | read_json(file)
 
@@ -245,24 +256,18 @@ class Store:
                 cases, observations = tables.join_imported(
                     typed_table([record.case for record in records], CASE_TYPES),
                     observations_of(record for record in records if not record.imported_from),
-                    [imported],
+                    imported,
                 )
                 migrate.complete_events(records, self.folder)
-                looked = [record for record in records if record.events is not None]
-                events = [
-                    {name: r.case[name] for name in ROLLOUT} | e for r in looked for e in r.events or ()
-                ]
-                found = pd.DataFrame(events) if events else pd.DataFrame(columns=EVENT_COLUMNS)
-                found = mark_shared(found, shared_pictures(cases, observations, found))
-                self.writer(self.folder, cases, observations, found if looked else None)
+                self.writer(self.folder, cases, observations, _events_table(records, cases, observations))
                 if len(imported):
                     tables.write_files(self.folder, {"imported": imported}, {})
                 self._unpublished.unlink(missing_ok=True)
             self.history.announce()
 
     def _keep_orphans(self, records: list[Record]) -> None:
-        """Scores whose record was deleted or damaged live on only in the tables that are about to be replaced."""
-        retired = [change for entry in self.history.unannounced() for change in changes(entry)]
+        """Copy to the history the scores that only the old tables hold, as their record is gone or damaged."""
+        retired = [change for entry in self.history.unannounced() for change in read_changes(entry)]
         known = {tuple(row[name] for name in ROLLOUT) for row in [*retired, *(r.case for r in records)]}
         with suppress(FileNotFoundError, ValueError):
             cases = as_rows(pd.read_parquet(self.folder / "cases.parquet"))
@@ -272,7 +277,20 @@ class Store:
                     whose = tuple(case[name] for name in ROLLOUT)
                     record = Record(case, as_rows(rows.get_group(whose)) if whose in rows.groups else [])
                     if scored := record.scored():
-                        self.history.keep(record, dict.fromkeys(scored, "its record is gone"), self._opened)
+                        self.history.keep(
+                            record, dict.fromkeys(scored, "its record is gone"), self._facts_at_opening
+                        )
+
+
+def _events_table(
+    records: list[Record], cases: pd.DataFrame, observations: pd.DataFrame
+) -> pd.DataFrame | None:
+    """Return the events of all the records, or None if no event detector ran on any."""
+    if all(record.events is None for record in records):
+        return None
+    rows = [{name: r.case[name] for name in ROLLOUT} | event for r in records for event in r.events or ()]
+    events = pd.DataFrame(rows) if rows else pd.DataFrame(columns=EVENT_COLUMNS)
+    return mark_shared(events, shared_pictures(cases, observations, events))
 
 
 @cache

@@ -1,4 +1,4 @@
-"""What may be pooled or ranked. Every table, figure and sentence that sets systems side by side starts here."""
+"""Deciding which scores may be pooled or ranked. Everything that sets systems side by side starts here."""
 
 import json
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ _SAME_SCHEDULE = 1.2
 
 @dataclass(frozen=True)
 class Comparable:
-    """What `comparable` found.
+    """Results cut down to what their systems share, as `comparable` returns them.
 
     `observations` are for means: each metric's systems have the same cases there. `paired` also keeps the
     cases that only some have, for tests of two systems. A (system, metric) in `apart` keeps all its own
@@ -55,12 +55,12 @@ class Comparable:
         return on_track(case_scores(self.observations))
 
     def within(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Those of some events or observations that start in the shared cases and time, with its `until_s`."""
+        """Return the events or observations that start in the shared cases and time, with `until_s` added."""
         ends_s = self.cases.dropna(subset="scored_s").set_index(ROLLOUT)["until_s"]
         return rows.join(ends_s, on=ROLLOUT).query("start_s < until_s")
 
     def noted(self, table: pd.DataFrame) -> pd.DataFrame:
-        """A table of `model_id` and `metric`, with whether each row may be `compared`, and a `note` on it."""
+        """Return a table of `model_id` and `metric` with two more columns: `compared`, and a `note` on why not."""
         notes = dict.fromkeys(self.reduced, _REDUCED) | dict.fromkeys(self.apart, APART)
         keys = list(zip(table["model_id"], table["metric"], strict=True))
         return table.assign(
@@ -69,15 +69,16 @@ class Comparable:
         )
 
     def means(self) -> pd.DataFrame:
-        """The rows of `coverage.csv`. One system's sample limits the cases of all, so it marks them all."""
+        """Return each system's mean of each metric, as the rows of `coverage.csv`."""
         rows = self.observations
         flagged = (rows["flag"] != "").groupby([rows["model_id"], rows["metric"]]).any().rename("flagged")
         table = system_scores(self.scores).join(flagged, on=_KEY)
+        # One system's sample limits the cases of all, so it marks them all.
         return self.noted(table.assign(sample=table["metric"].isin(rows.loc[rows["sample"], "metric"])))
 
 
 def comparable(cases: pd.DataFrame, observations: pd.DataFrame, *, timed: bool = True) -> Comparable:
-    """Results cut down to what their systems share: evaluators, settings, prompts, time and cases.
+    """Return results cut down to what their systems share: evaluators, settings, prompts, time and cases.
 
     Where systems differ, the version that most of them have is kept. Without `timed`, lengths do not
     matter, as where a script's events are scaled to fit each video.
@@ -116,7 +117,7 @@ def comparable(cases: pd.DataFrame, observations: pd.DataFrame, *, timed: bool =
 
 
 def _measured(rows: pd.DataFrame, unit: pd.Series) -> pd.Series:
-    """Whether each row's unit has a result that counts towards its system's mean."""
+    """Return, for each row, whether its rollout has a result on its metric that counts towards the mean."""
     computed = rows["status"] == Status.COMPUTED
     unmet = (rows["status"] == Status.NOT_APPLICABLE) & rows["metric"].isin(_CONDITIONAL)
     has_mean = computed.groupby([rows["model_id"], rows["metric"]]).transform("any")
@@ -126,10 +127,10 @@ def _measured(rows: pd.DataFrame, unit: pd.Series) -> pd.Series:
 
 
 def _shared_cases(rows: pd.DataFrame, usable: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """Whether each row's system is among those compared on its metric, and whether they all have its case."""
+    """Return, for each row, whether its system is compared on its metric, and whether all such have its case."""
     member, common = pd.Series(False, rows.index), pd.Series(False, rows.index)
     for _, own in rows.groupby("metric"):
-        systems, shared = _sharing(own[usable[own.index]].drop_duplicates("unit"))
+        systems, shared = _systems_to_compare(own[usable[own.index]].drop_duplicates("unit"))
         member[own.index], common[own.index] = own["model_id"].isin(systems), own["case_id"].isin(shared)
     return member, common
 
@@ -141,13 +142,14 @@ def _keys(rows: pd.DataFrame) -> set[tuple[str, str]]:
 def _unscored(
     rows: pd.DataFrame, which: pd.Series, reason: str, status: Status = Status.NOT_APPLICABLE
 ) -> pd.DataFrame:
+    """Return the observations with the computed rows among `which` given this status and reason, and no value."""
     rows, outcome = rows.copy(), ["value", "status", "reason", "flag"]
     rows.loc[which & (rows["status"] == Status.COMPUTED), outcome] = np.nan, status.value, reason, ""
     return rows
 
 
 def _conflicts(cases: pd.DataFrame, rows: pd.DataFrame) -> dict[str, str]:
-    """The `protocol` covers the profile, interval and rubrics, and the `evaluator` a metric's model or code."""
+    """Return a message for each metric that was scored under different settings, models or code."""
     if len(groups := [own for name, own in cases.groupby("protocol") if name]) > 1:
         described = "; ".join(f"{some(own['model_id'])} ({setting(own)})" for own in groups)
         problem = (
@@ -168,7 +170,7 @@ def _conflicts(cases: pd.DataFrame, rows: pd.DataFrame) -> dict[str, str]:
 
 
 def _other_inputs(rows: pd.DataFrame) -> dict[str, str]:
-    """The users' metrics that found different content under one name. They may read a file for each case."""
+    """Return a message for each user's metric that read different content under one name, such as a file's."""
     rows = rows[(rows["status"] == Status.COMPUTED) & rows["depends_on"].str.contains('"code":', regex=False)]
     systems: dict[tuple[str, str], dict[str, set[str]]] = {}
     for system, metric, depends_on in rows[[*_KEY, "depends_on"]].drop_duplicates().itertuples(index=False):
@@ -185,7 +187,7 @@ def _other_inputs(rows: pd.DataFrame) -> dict[str, str]:
 
 
 def setting(cases: pd.DataFrame) -> str:
-    """The profile, length and interval of some rollouts, in words."""
+    """Return the profile, length and interval of some rollouts, in words."""
     intervals = some(f"{seconds:g}" for seconds in cases["interval_s"].dropna().unique())
     length = f"{seconds_text(cases['scored_s'].round())} of video in " if cases["scored_s"].count() else ""
     if not intervals:
@@ -194,12 +196,12 @@ def setting(cases: pd.DataFrame) -> str:
 
 
 def seconds_text(lengths_s: pd.Series) -> str:
-    """`20 s`, or `10–20 s` where they differ."""
+    """Return lengths as `20 s`, or as `10–20 s` if they differ."""
     return "–".join(dict.fromkeys(f"{round(end, 1):g}" for end in (lengths_s.min(), lengths_s.max()))) + " s"
 
 
 def _same_prompts(cases: pd.DataFrame, timed: bool) -> pd.Series:
-    """Whether each rollout has its case's usual prompts and schedule. Prompts that are not known may be those."""
+    """Return whether each rollout has its case's usual prompts and schedule. Unknown prompts count as those."""
     updates = [json.loads(text) for text in cases["updates"]]
     known = cases[["model_id", "case_id"]].assign(
         words=[
@@ -210,14 +212,16 @@ def _same_prompts(cases: pd.DataFrame, timed: bool) -> pd.Series:
     )
     known["times"] = _clustered(known["times"], known["case_id"], np.log(_SAME_SCHEDULE))
     known = known[cases["prompt"].notna() | (known["times"] > 0)]
-    same_words = _usual(known, ["case_id"], ["words", "times"]).reindex(cases.index, fill_value=True)
-    return same_words & _usual(cases[same_words], ["case_id"], ["track"]).reindex(
+    same_words = _has_usual_version(known, ["case_id"], ["words", "times"]).reindex(
+        cases.index, fill_value=True
+    )
+    return same_words & _has_usual_version(cases[same_words], ["case_id"], ["track"]).reindex(
         cases.index, fill_value=False
     )
 
 
 def _unshared_time(rows: pd.DataFrame) -> tuple[pd.Index, pd.Index]:
-    """The rows of rollouts that share no span of a metric with the others, and the later spans of the rest."""
+    """Return the rows of rollouts that share no span of a metric with the others, and the later spans of the rest."""
     lengths = rows.groupby(["metric", "case_id"])["length_s"]
     uneven = lengths.transform("max") - lengths.transform("min") > TOLERANCE_S
     rows = rows[uneven & (rows["metric"] != "TTFC")]  # the first chunk comes before any difference in length
@@ -225,7 +229,9 @@ def _unshared_time(rows: pd.DataFrame) -> tuple[pd.Index, pd.Index]:
     parts = rows.groupby(["metric", "case_id", "part"]).ngroup()
     rows = rows.assign(end_s=_clustered(ends, parts, TOLERANCE_S))
     first = rows.sort_values("end_s", kind="stable").drop_duplicates("unit")
-    sharing = rows["unit"].isin(first.loc[_usual(first, ["metric", "case_id"], ["part", "end_s"]), "unit"])
+    sharing = rows["unit"].isin(
+        first.loc[_has_usual_version(first, ["metric", "case_id"], ["part", "end_s"]), "unit"]
+    )
     having, everyone = (
         rows[sharing].groupby(["metric", "case_id", *span])["unit"].transform("nunique")
         for span in (["part", "end_s"], [])
@@ -234,7 +240,7 @@ def _unshared_time(rows: pd.DataFrame) -> tuple[pd.Index, pd.Index]:
 
 
 def _clustered(values: pd.Series, groups: pd.Series, tolerance: float) -> pd.Series:
-    """Each value as the least of its cluster. Within a group, a cluster spans at most `tolerance`."""
+    """Return each value as the least of its cluster. Within a group, a cluster spans at most `tolerance`."""
     least = pd.Series(np.nan, values.index)
     while least.isna().any():
         start = values.where(least.isna()).groupby(groups).transform("min")
@@ -242,16 +248,16 @@ def _clustered(values: pd.Series, groups: pd.Series, tolerance: float) -> pd.Ser
     return least
 
 
-def _usual(rows: pd.DataFrame, within: list[str], version: list[str]) -> pd.Series:
-    """Whether each row has the version that most systems have. A tie goes to the first system by name."""
+def _has_usual_version(rows: pd.DataFrame, within: list[str], version: list[str]) -> pd.Series:
+    """Return whether each row has the version that most systems have. A tie goes to the first system by name."""
     systems = rows.groupby([*within, *version])["model_id"].transform("nunique")
     ranked = rows.assign(systems=systems).sort_values(["systems", "model_id"], ascending=[False, True])
     usual = ranked.groupby(within)[version].transform("first").reindex(rows.index)
     return (rows[version] == usual).all(axis=1)
 
 
-def _sharing(rows: pd.DataFrame) -> tuple[list[str], set[str]]:
-    """The systems to compare and their common cases, starting from the two that share the most.
+def _systems_to_compare(rows: pd.DataFrame) -> tuple[list[str], set[str]]:
+    """Return the systems to compare and their common cases, starting from the two that share the most.
 
     A system that would leave under half of those cases stays out, so that it cannot empty the comparison.
     """
@@ -266,8 +272,9 @@ def _sharing(rows: pd.DataFrame) -> tuple[list[str], set[str]]:
 
 
 def _shared_stretch(cases: pd.DataFrame, alike: pd.Series) -> pd.DataFrame:
+    """Return the cases with `scored_s` cut to the time that the compared systems share, and `until_s` added."""
     usable = cases[alike & cases["scored_s"].notna()]
-    systems, shared = _sharing(usable)
+    systems, shared = _systems_to_compare(usable)
     rivalled = usable[usable.groupby("case_id")["model_id"].transform("nunique") > 1]
     shortest_s = rivalled.groupby("case_id")["scored_s"].transform("min").reindex(cases.index)
     cut = cases["scored_s"] > shortest_s + TOLERANCE_S

@@ -1,10 +1,10 @@
-"""A rollout's record, and the files that hold it."""
+"""The record of one rollout's scores, and the files that hold it."""
 
 import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -14,9 +14,13 @@ from streamav_utils.observations import (
     OBSERVATION_TYPES,
     ROLLOUT,
     SERIES_TYPES,
-    Evaluation,
     typed_table,
 )
+from streamav_utils.rollouts import Rollout
+from streamav_utils.timeline import Timeline
+
+if TYPE_CHECKING:
+    from streamav_utils.media import MediaInfo
 
 CASE_TYPES = {
     **dict.fromkeys(["model_id", "track", "case_id", "seed"], "str"),
@@ -31,15 +35,17 @@ CASE_TYPES = {
     "content_hash": "str",
 }
 EVENT_COLUMNS = [*ROLLOUT, "kind", "start_s", "end_s", "severity"]
+UNPUBLISHED = Path("records/.unpublished")
+"""A file that a results folder has while its records are newer than its tables."""
 
 Row = dict[str, Any]
 
 
 @dataclass
 class Record:
-    """One rollout's scores.
+    """One rollout's stored scores: its row of the cases table, and its observations.
 
-    `inputs` holds a digest of each thing that a score can depend on, and `signals` each metric's
+    `inputs` holds a digest of each thing that a score can depend on, and `signals` names each metric's
     curves. `given` keeps what `case` rounds or omits. Another tool's scores are a record of their own.
     """
 
@@ -53,9 +59,11 @@ class Record:
     imported_from: str = ""
 
     def scored(self) -> list[str]:
+        """Return the metrics that have a value."""
         return list(dict.fromkeys(row["metric"] for row in self.rows if row["status"] == "computed"))
 
     def file(self, folder: Path, kind: str = "records") -> Path:
+        """Return the path of the rollout's `records`, `series` or `verdicts` file in a results folder."""
         model_id, case_id, seed = (self.case[name] for name in ROLLOUT)
         return rollout_file(folder, kind, model_id, case_id, f"{seed} {self.imported_from}".removesuffix(" "))
 
@@ -67,11 +75,12 @@ class Record:
         self.events = json.loads(events.to_json(orient="records")) if looked else None
 
     def write(self, folder: Path, series: pd.DataFrame | None = None, verdicts: Row | None = None) -> None:
-        """The record goes last, so that it never cites a curve or verdict that is not there."""
+        """Write the record into a results folder, with its curves and verdicts if given."""
         if series is not None and (len(series) or self.file(folder, "series").exists()):
             write_parquet(series, self.file(folder, "series"))
         if verdicts:
             write_json(self.file(folder, "verdicts"), verdicts)
+        # The record goes last, so that it never cites a curve or verdict that is not there.
         fields = {name: value for name, value in vars(self).items() if name != "rows"}
         fields["observations"] = {name: [row[name] for row in self.rows] for name in OBSERVATION_TYPES}
         write_text(self.file(folder), json.dumps(fields, ensure_ascii=False))
@@ -83,6 +92,7 @@ def rollout_file(folder: Path, kind: str, model_id: str, case_id: str, seed: str
 
 
 def read_series(path: Path) -> pd.DataFrame:
+    """Return the curves in a file, or none if it is missing or damaged."""
     try:
         return pd.read_parquet(path)
     except (FileNotFoundError, ValueError):
@@ -95,20 +105,27 @@ def write_parquet(table: pd.DataFrame, path: Path) -> None:
 
 
 def as_rows(table: pd.DataFrame) -> list[Row]:
+    """Return a table's rows as dictionaries, with None for each missing value."""
     return table.astype(object).where(table.notna(), None).to_dict("records")
 
 
 def observations_of(records: Iterable[Record | None]) -> pd.DataFrame:
+    """Return the records' observations as one table."""
     return typed_table([row for record in records if record for row in record.rows], OBSERVATION_TYPES)
 
 
-def cited(rows: Iterable[Row]) -> set[str]:
-    """The keys of the verdicts that observations rest on."""
+def cited_verdicts(rows: Iterable[Row]) -> set[str]:
+    """Return the keys of the verdicts that these observations rest on."""
     return {key for row in rows if row["asked"] for key in json.loads(row["detail"])["verdicts"]}
 
 
-def case_row(evaluation: Evaluation, parameters: dict[str, Any], paper_protocol: bool) -> Row:
-    rollout, media, timeline = evaluation.rollout, evaluation.media, evaluation.timeline
+def case_row(
+    rollout: Rollout,
+    parameters: dict[str, Any],
+    media: "MediaInfo | None" = None,
+    timeline: Timeline | None = None,
+) -> Row:
+    """Return a rollout's row of the cases table. Its `paper_protocol` is set when its scores are merged."""
     case = rollout.case
     boundaries = rollout.boundaries(media.fps, media.duration_s) if media else None
     return {
@@ -133,6 +150,6 @@ def case_row(evaluation: Evaluation, parameters: dict[str, Any], paper_protocol:
         "profile": parameters.get("profile", {}).get("name"),
         "protocol": parameters.get("protocol"),
         "interval_s": parameters.get("interval"),
-        "paper_protocol": paper_protocol,
+        "paper_protocol": False,
         "content_hash": media and media.content_hash,
     }

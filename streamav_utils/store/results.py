@@ -1,4 +1,4 @@
-"""Results on disk. `load_results` reads a folder, and `Store` writes one."""
+"""Reading results folders."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,14 +9,21 @@ import pandas as pd
 
 from streamav_utils.errors import InputError
 from streamav_utils.files import read_json
-from streamav_utils.inputs import listed, respellings
+from streamav_utils.inputs import name_list, respellings
 from streamav_utils.messages import warn
 from streamav_utils.metrics.shared_picture import SHARED_PICTURE, mark_shared, shared_pictures
 from streamav_utils.metrics.table import METRICS, Metric
 from streamav_utils.observations import ROLLOUT
-from streamav_utils.store import Store, migrate
-from streamav_utils.store.records import EVENT_COLUMNS, observations_of, read_series, rollout_file
-from streamav_utils.store.tables import definitions, join_imported, read_facts, read_observations
+from streamav_utils.store import migrate
+from streamav_utils.store.folder import Store
+from streamav_utils.store.records import (
+    EVENT_COLUMNS,
+    UNPUBLISHED,
+    observations_of,
+    read_series,
+    rollout_file,
+)
+from streamav_utils.store.tables import join_imported, read_observations, read_run_file, stored_metrics
 
 
 @dataclass(frozen=True)
@@ -54,11 +61,11 @@ class Results:
         return rollout_file(Path(row["folder"].iloc[0]), kind, model_id, case_id, seed)
 
     def series(self, model_id: str, case_id: str, seed: str = "0") -> pd.DataFrame:
-        """A rollout's curves, as `signal, time_s, value`."""
+        """Return a rollout's curves, as `signal, time_s, value`."""
         return read_series(self._file("series", model_id, case_id, seed))
 
     def verdicts(self, model_id: str, case_id: str, seed: str = "0") -> dict[str, Any]:
-        """A rollout's judge requests and replies, by the keys in its observations' `detail`."""
+        """Return a rollout's judge requests and replies, by the keys in its observations' `detail`."""
         return read_json(self._file("verdicts", model_id, case_id, seed))
 
 
@@ -87,26 +94,26 @@ def load_results(*folders: str | Path, kind: type[Store] = Store) -> Results:
             )
     for column, kind_of_name in (("model_id", "systems"), ("case_id", "cases")):
         if pairs := respellings(cases[column].unique()):
-            warn(f"these count as two {kind_of_name}: {listed(pairs, 3)}")
+            warn(f"these count as two {kind_of_name}: {name_list(pairs, 3)}")
     table: dict[str, Metric] = {}
     for name, metric in (item for part in parts for item in part.table.items()):
         if table.setdefault(name, metric).direction != metric.direction:
             raise InputError(
                 f"these folders disagree on which end of {name} is better; rename one of the two"
             )
-    return Results(
-        *join_imported(cases, joined("observations"), [imported]), joined("events"), table, imported
-    )
+    return Results(*join_imported(cases, joined("observations"), imported), joined("events"), table, imported)
 
 
 def _load(folder: Path, kind: type[Store]) -> Results:
+    """Return one folder's results, first bringing its tables up to date if a run left them behind."""
+
     def optional(name: str, otherwise: pd.DataFrame) -> pd.DataFrame:
         return pd.read_parquet(folder / name) if (folder / name).exists() else otherwise
 
     if folder.is_file():
         raise InputError(f"{folder} is a file; a results folder is wanted, as `streamav score --out` writes")
-    facts = read_facts(folder, kind.benchmark)
-    if (folder / "records" / ".unpublished").exists():
+    facts = read_run_file(folder, kind.benchmark)
+    if (folder / UNPUBLISHED).exists():
         kind(folder).publish()
     try:
         cases = pd.read_parquet(folder / "cases.parquet").assign(folder=str(folder))
@@ -123,4 +130,4 @@ def _load(folder: Path, kind: type[Store]) -> Results:
     events = optional("events.parquet", pd.DataFrame(columns=EVENT_COLUMNS))
     events = migrate.events_table(folder, facts, observations, events)
     imported = optional("imported.parquet", observations_of([]))
-    return Results(cases, observations, events, METRICS | definitions(facts), imported)
+    return Results(cases, observations, events, METRICS | stored_metrics(facts), imported)

@@ -14,13 +14,17 @@ from streamav_utils.store.records import Record, Row, as_rows, case_row
 
 
 def new_record(evaluation: Evaluation, parameters: dict[str, Any]) -> Record:
-    """`parameters` gives the run's `settings` by name, and for each metric the inputs that it `reads`."""
-    rollout, case = evaluation.rollout, case_row(evaluation, parameters, False)
+    """Return an evaluation as a record, in which each row says what it depends on.
+
+    `parameters` gives the run's `settings` by name, and for each metric the inputs that it `reads`.
+    """
+    rollout = evaluation.rollout
+    case = case_row(rollout, parameters, evaluation.media, evaluation.timeline)
     inputs = setting_digests(parameters)
     if evaluation.media:
         inputs |= case_digests(case) | {name: digest(value)[:8] for name, value in evaluation.inputs.items()}
     rows = [
-        row | {"depends_on": depends_on(row["metric"], inputs, parameters, _rests_on([row]))}
+        row | {"depends_on": depends_on(row["metric"], inputs, parameters, _dependencies([row]))}
         for row in as_rows(evaluation.observations[list(OBSERVATION_TYPES)])
     ]
     given = {
@@ -32,11 +36,13 @@ def new_record(evaluation: Evaluation, parameters: dict[str, Any]) -> Record:
 
 
 def setting_digests(parameters: dict[str, Any]) -> dict[str, str]:
+    """Return a digest of each of a run's settings, by name."""
     settings = parameters.get("settings", {"settings": parameters["protocol"]})
     return {name: digest(value)[:8] for name, value in settings.items()}
 
 
 def case_digests(case: Row) -> dict[str, str]:
+    """Return a digest of each fact about a rollout that a score can depend on, by name."""
     updates = [update | {"taxonomy": None} for update in json.loads(case["updates"])]
     values = {
         "video": case["content_hash"],
@@ -53,19 +59,20 @@ def case_digests(case: Row) -> dict[str, str]:
 def depends_on(
     metric: str, inputs: dict[str, str], parameters: dict[str, Any], read: dict[str, str] | None = None
 ) -> str:
-    """`read` is what a user's code read to make the row."""
+    """Return the `depends_on` JSON of a metric's row. `read` is what a user's code read to make it."""
     names = parameters.get("reads", {}).get(metric, inputs)
     return json.dumps(
         {name: inputs[name] for name in names if name in inputs} | (read or {}), separators=(",", ":")
     )
 
 
-def _rests_on(rows: list[Row]) -> dict[str, str]:
+def _dependencies(rows: list[Row]) -> dict[str, str]:
+    """Return the digests of all that these rows depend on, by name."""
     return {name: value for row in rows for name, value in json.loads(row["depends_on"] or "{}").items()}
 
 
 def with_stored_inputs(rollout: Rollout, record: Record) -> Rollout:
-    """A rollout with the prompts, chunk layout and timing that it was stored with, where it now has none."""
+    """Return the rollout with its stored prompts, chunk layout and timing wherever it is given none."""
     stored, case = record.case, rollout.case
     if case.prompt is None and not case.updates and not case.checklists:
         updates = tuple(Update(**update) for update in json.loads(stored["updates"]))
@@ -83,7 +90,11 @@ def with_stored_inputs(rollout: Rollout, record: Record) -> Rollout:
 
 @dataclass
 class Merged:
-    """`lost` says why each metric's stored score went, and `setbacks` holds the failures that it outlived."""
+    """A merged record, and what the merge changed.
+
+    `lost` says why each metric's stored score went, `setbacks` holds the new failures that a stored score
+    outlived, and `fresh` names the metrics that have new rows.
+    """
 
     record: Record
     lost: dict[str, str] = field(default_factory=dict)
@@ -92,12 +103,15 @@ class Merged:
 
 
 def merge(old: Record | None, new: Record) -> Merged:
-    """New rows replace stored ones, unless they are failures. Other stored rows stay while their inputs do."""
+    """Merge a rollout's new scores with its stored ones.
+
+    New rows replace stored ones, unless they are failures. Other stored rows stay while their inputs do.
+    """
     stored, scored = _by_metric(old.rows if old else []), old.scored() if old else []
     merged, rows = Merged(new), {}
     for metric, own in stored.items():
-        before = _rests_on(own)
-        now = new.inputs | _rests_on([row for row in new.rows if row["metric"] == metric])
+        before = _dependencies(own)
+        now = new.inputs | _dependencies([row for row in new.rows if row["metric"] == metric])
         if changed := [name for name, value in before.items() if now.get(name, value) != value]:
             merged.lost |= {metric: f"its {' and '.join(changed)} changed"} if metric in scored else {}
         else:
@@ -105,7 +119,7 @@ def merge(old: Record | None, new: Record) -> Merged:
     survivors = bool(set(rows) & set(scored))
     for metric, own in _by_metric(new.rows).items():
         kept = rows.get(metric, [])
-        rows[metric] = _better(kept, own)
+        rows[metric] = _rows_to_keep(kept, own)
         if rows[metric] is not kept:
             merged.fresh.add(metric)
         merged.setbacks += [row for row in own if row["status"] in FAULTS and row not in rows[metric]]
@@ -141,8 +155,8 @@ def _values(rows: list[Row]) -> set[tuple[str, float]]:
     return {(row["part"], row["value"]) for row in rows if row["status"] == Status.COMPUTED}
 
 
-def _better(stored: list[Row], new: list[Row]) -> list[Row]:
-    """One metric's rows. Where some of its parts failed each time, those that succeeded add up."""
+def _rows_to_keep(stored: list[Row], new: list[Row]) -> list[Row]:
+    """Return the rows to keep of one metric. If some parts failed each time, those that succeeded add up."""
 
     def failed(rows: list[Row]) -> bool:
         return any(row["status"] in FAULTS for row in rows)

@@ -1,6 +1,6 @@
-"""The tables of a results folder, and its run.json."""
+"""Reading and writing the tables of a results folder, and its run.json."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
 
@@ -19,7 +19,8 @@ FORMAT_VERSION = 2
 _STORED = ("cases", "observations", "events", "imported")
 
 
-def read_facts(folder: Path, benchmark: str) -> Row:
+def read_run_file(folder: Path, benchmark: str) -> Row:
+    """Return a folder's run.json, or an empty one. A newer format or another benchmark raises `InputError`."""
     facts = read_json(folder / "run.json")
     if facts.get("format_version", 0) > FORMAT_VERSION:
         raise InputError(
@@ -32,21 +33,22 @@ def read_facts(folder: Path, benchmark: str) -> Row:
     return {"format_version": FORMAT_VERSION, "benchmark": benchmark, "systems": {}, "metrics": {}} | facts
 
 
-def write_facts(folder: Path, facts: Row) -> None:
+def write_run_file(folder: Path, facts: Row) -> None:
+    """Write a folder's run.json, marked with today's format."""
     OwnFiles(folder).adopt_format_1()
     write_json(folder / "run.json", facts | {"format_version": FORMAT_VERSION})
 
 
 def refuse_foreign_files(folder: Path) -> None:
-    """These are read back by name, so ours cannot go beside a user's."""
+    """Raise `InputError` if a user's file has a name that we read back, since ours cannot go beside it."""
     if "format_version" not in read_json(folder / "run.json"):
         for name in ("run.json", *(f"{table}.parquet" for table in _STORED)):
             if (folder / name).exists():
                 raise InputError(f"{folder / name} is not ours to replace; move it, or choose another folder")
 
 
-def definitions(facts: Row) -> dict[str, Metric]:
-    """The users' own and imported metrics that a folder has stored."""
+def stored_metrics(facts: Row) -> dict[str, Metric]:
+    """Return the users' own and imported metrics that a run.json defines."""
     known = {field.name for field in fields(Metric)}
     return {
         name: Metric(**{k: tuple(v) if isinstance(v, list) else v for k, v in stored.items() if k in known})  # type: ignore[arg-type]
@@ -55,10 +57,12 @@ def definitions(facts: Row) -> dict[str, Metric]:
 
 
 def read_observations(folder: Path) -> pd.DataFrame:
+    """Return a folder's observations table, in today's format."""
     return migrate.with_all_columns(pd.read_parquet(folder / "observations.parquet"))
 
 
 def write_own_csv(table: pd.DataFrame, path: Path, folder: Path) -> None:
+    """Write a CSV file within `folder`, beside any file of the user's that has its name."""
     with OwnFiles(folder).writing(path) as scratch:
         write_csv(table, scratch)
 
@@ -72,6 +76,7 @@ def write_files(folder: Path, stored: Mapping[str, pd.DataFrame], shown: Mapping
 
 
 def write_events(folder: Path, events: pd.DataFrame | None) -> None:
+    """Write the events as Parquet and CSV, or delete both if `events` is None."""
     if events is None:
         (folder / "events.parquet").unlink(missing_ok=True)
         OwnFiles(folder).remove(folder / "events.csv")
@@ -81,17 +86,20 @@ def write_events(folder: Path, events: pd.DataFrame | None) -> None:
 
 
 def join_imported(
-    cases: pd.DataFrame, observations: pd.DataFrame, imported: Iterable[pd.DataFrame]
+    cases: pd.DataFrame, observations: pd.DataFrame, imported: pd.DataFrame
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Add other tools' scores for each system and metric that we did not score. Our row of a case wins."""
-    if not (tables := [table for table in imported if len(table)]):
+    """Return the cases and observations with other tools' scores for each system and metric that we lack.
+
+    Where a rollout has both our row of the cases table and an imported one, ours is kept.
+    """
+    if imported.empty:
         return cases, observations
 
     def pairs(rows: pd.DataFrame) -> pd.MultiIndex:
         return pd.MultiIndex.from_frame(rows[["model_id", "metric"]])
 
-    ours, theirs = observations[observations["imported_from"] == ""], pd.concat(tables)
-    theirs = theirs[~pairs(theirs).isin(pairs(ours[ours["status"] == Status.COMPUTED]))]
+    ours = observations[observations["imported_from"] == ""]
+    theirs = imported[~pairs(imported).isin(pairs(ours[ours["status"] == Status.COMPUTED]))]
     cases = cases.sort_values("protocol", key=pd.Series.isna, kind="stable").drop_duplicates(ROLLOUT)
     tracks = cases.drop_duplicates("case_id").set_index("case_id")["track"]
     cases = cases.assign(track=cases["track"].where(cases["protocol"].notna(), cases["case_id"].map(tracks)))

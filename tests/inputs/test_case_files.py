@@ -7,7 +7,7 @@ from hypothesis import given, strategies as st
 from streamav_utils.cases import Case, Update
 from streamav_utils.errors import InputError
 from streamav_utils.files import safe_name
-from streamav_utils.inputs import case_record, load_cases, parse_case, read_yaml, tables
+from streamav_utils.inputs import case_record, load_cases, parse_case, read_yaml, text_files
 from streamav_utils.profiles import load_profile
 from streamav_utils.systems import load_system
 
@@ -132,7 +132,7 @@ def test_unclear_tables_name_the_cause(tmp_path, content, cause):
 
 
 def test_too_many_rows_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_ROWS", 2)
+    monkeypatch.setattr(text_files, "MAX_ROWS", 2)
     (tmp_path / "c.csv").write_text("case_id,prompt\na,a\nb,b\nc,c\n")
     with pytest.raises(InputError, match="more than 2 rows"):
         load_cases(tmp_path / "c.csv")
@@ -173,7 +173,7 @@ def test_only_settings_that_change_scores_change_a_profiles_identity():
 
 
 def test_text_stays_text_in_a_spreadsheet(tmp_path):
-    tables.write_csv(
+    text_files.write_csv(
         pd.DataFrame({"name": ["=1+1", "@x", "plain"], "value": [-1.5, 2, None]}), tmp_path / "t.csv"
     )
     assert (tmp_path / "t.csv").read_text() == "name,value\n'=1+1,-1.5\n'@x,2.0\nplain,\n"

@@ -3,7 +3,6 @@
 import csv
 import json
 from dataclasses import asdict, replace
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -41,10 +40,7 @@ def complete(tmp_path_factory):
         (folder / f"data/{track}.json").write_text(json.dumps(records))
     parameters = {"profile": {"name": "paper"}, "protocol": "p", "interval": 30}
     rollouts = [Rollout("Ours, é", case, video, runtime=Runtime(**TIMING)) for case in CASES]
-    rows = [
-        case_row(SimpleNamespace(rollout=one, media=None, timeline=None), parameters, True)
-        for one in rollouts
-    ]
+    rows = [case_row(one, parameters) | {"paper_protocol": True} for one in rollouts]
     cases = typed_table(rows, CASE_TYPES).assign(scored_s=180.0)
     shared = {"part": "1", "status": "computed", "reason": "", "evaluator": "model fp32", "detail": "{}"}
     observations = [

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from streamav_utils.errors import InputError
-from streamav_utils.inputs import has_columns, is_results, listed, read_text
+from streamav_utils.inputs import has_columns, is_results_folder, name_list, read_text
 from streamav_utils.observations import OBSERVATION_TYPES, UNMARKED, typed_table
 from streamav_utils.store.folder import Store
 from streamav_utils.store.importers import official, table, vbench
@@ -74,14 +74,16 @@ def read_results(paths: Sequence[Path], options: ImportOptions) -> tuple[pd.Data
             passed_over.append(path.name)
     theirs = official.read_scores(chain(*records), found.problems)
     if options.system and len(systems := {value.model_id for value in theirs}) > 1:
-        found.problems.append(f"--system names one system, and these results hold {listed(sorted(systems))}")
+        found.problems.append(
+            f"--system names one system, and these results hold {name_list(sorted(systems))}"
+        )
     found.values += [replace(value, model_id=options.system or value.model_id) for value in theirs]
     table.read_tables(tables, options, found)
     if passed_over:
-        found.warnings.append(f"passed over, as holding no per-case results: {listed(passed_over)}")
+        found.warnings.append(f"passed over, as holding no per-case results: {name_list(passed_over)}")
     values = _distinct(found)
     if found.problems or not values:
-        raise InputError(*dict.fromkeys(found.problems or [f"{listed(paths)} holds no {_WANTED}"]))
+        raise InputError(*dict.fromkeys(found.problems or [f"{name_list(paths)} holds no {_WANTED}"]))
     return _observations(values, options), found
 
 
@@ -98,7 +100,7 @@ def _files(paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
 
 def _search(folder: Path) -> Iterator[Path]:
     """Yield the files that may hold results, passing over hidden folders and our own results folders."""
-    if is_results(folder):
+    if is_results_folder(folder):
         return
     for path in sorted(folder.glob("[!.~]*")):
         if path.is_dir() and not path.is_symlink():

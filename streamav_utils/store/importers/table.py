@@ -9,8 +9,8 @@ from streamav_utils.errors import Status
 from streamav_utils.inputs import (
     NO_VALUE,
     TOTAL,
-    listed,
     loose_id,
+    name_list,
     parse_number,
     plain_name,
     plain_seed,
@@ -79,7 +79,7 @@ def read_tables(paths: list[Path], options: ImportOptions, found: Gathered) -> N
                 )
             )
     if len(systems := sorted(renamed - {""})) > 1:
-        found.problems.append(f"--system names one system, and these tables hold {listed(systems)}")
+        found.problems.append(f"--system names one system, and these tables hold {name_list(systems)}")
     for name, direction in options.directions.items():
         if (metric := spelt("metric", name)) not in directions:
             found.problems.append(f"--{direction} names {name}, which is in no table")

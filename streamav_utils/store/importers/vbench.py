@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from streamav_utils.errors import InputError, Status
-from streamav_utils.inputs import Matcher, listed, seed_with_sample, step_of, video_entry
+from streamav_utils.inputs import Matcher, name_list, seed_with_sample, step_of, video_entry
 from streamav_utils.metrics.table import Metric
 from streamav_utils.store.importers.values import Gathered, ImportedValue, ImportOptions
 
@@ -151,7 +151,7 @@ def _identify(
             case_id, sample = samples[video.stem].groups()
         owners[video] = system, case_id, seed_with_sample(seed, sample)
     if unmatched:
-        found.warnings.append(f"videos with no case in --cases keep their own names: {listed(unmatched)}")
+        found.warnings.append(f"videos with no case in --cases keep their own names: {name_list(unmatched)}")
     return owners
 
 
