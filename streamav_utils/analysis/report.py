@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import jinja2
 from filelock import FileLock
 
 from streamav_utils.files import read_json, safe_name
@@ -139,6 +138,8 @@ def _arranged(record: Record, said: set[str]) -> Record:
 
 def render_page(template: str, **values: object) -> str:
     """Return the HTML of a bundled template, with all text escaped."""
+    import jinja2  # Only a page needs it, and whatever loads a study imports this module.
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("streamav_utils.analysis", "templates"),
         autoescape=True,

@@ -58,7 +58,7 @@ def frames():
 
 
 def darkened(seconds):
-    frames = moving_frames(6, size=(64, 48))
+    frames = moving_frames(4, size=(64, 48))
     frames[16 : 16 + 16 * seconds] = 0
     return frames
 
@@ -83,19 +83,19 @@ def test_your_own_metrics(frames):
 
 
 def test_inputs():
-    video = torch.from_numpy(darkened(3)).permute(3, 0, 1, 2) / 127.5 - 1
-    wave = tone(6, rate=48000)
+    video = torch.from_numpy(darkened(2)).permute(3, 0, 1, 2) / 127.5 - 1
+    wave = tone(4, rate=48000)
     wave[48000:96000] = 0
     scorer = Scorer("laptop", ["Black", "Dropouts"])
     (observations,) = run_page("inputs", scorer=scorer, video=video, wave=wave).shown
-    assert means(observations) == pytest.approx({"Black": 3 / 6, "Dropouts": 1 / 6}, abs=0.01)
+    assert means(observations) == pytest.approx({"Black": 2 / 4, "Dropouts": 1 / 4}, abs=0.01)
 
 
 def test_training():
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
     made = run_page("training")
-    for step, seconds in ((500, 3), (1000, 0)):
+    for step, seconds in ((500, 2), (1000, 0)):
         clips = {"night": darkened(seconds), "day": darkened(0)}
         tensors = {
             prompt: torch.from_numpy(frames).permute(0, 3, 1, 2) / 127.5 - 1
