@@ -7,7 +7,8 @@ from benchmarks._measure import bare_decode, cpu_seconds, ffmpeg
 from streamav_utils import Scorer
 from streamav_utils.cases import Case
 from streamav_utils.media import decode, mux
-from streamav_utils.metrics.table import MEASURES
+from streamav_utils.metrics.definition import FOLLOWING
+from streamav_utils.metrics.table import family
 from streamav_utils.rollouts import Rollout
 
 _H264 = ("-c:v", "libx264", "-pix_fmt", "yuv420p")
@@ -17,8 +18,8 @@ _CHECKLISTS = {"video": {"scene": "Is it outdoors?"}, "audio": {"sound_source": 
 def ours(video: Path, cache: Path, profile: str = "paper") -> None:
     """Hash, probe and decode; resize for every encoder; run the detector and diagnostics; make the judge's clips."""
     case = Case("case", 'A storm. A man shouts "Run!"', duration_s=180, checklists=_CHECKLISTS)  # type: ignore[arg-type]
-    scorer = Scorer({"extends": profile, "device": "cpu", "metrics": list(MEASURES)}, cache=cache)
-    job, planned = scorer._plan(Rollout("LongLive", case, video))
+    scorer = Scorer({"extends": profile, "device": "cpu", "metrics": family(FOLLOWING)}, cache=cache)
+    job, planned = scorer.plan(Rollout("LongLive", case, video))
     features = {feature.key(job.media): feature for item in planned for feature in item.features}.values()
     modelless = [feature for feature in features if not feature.prepare and "model" not in feature.identity]
     with_sound = [feature.taps for feature in features if feature.verdict and len(feature.taps) == 2]

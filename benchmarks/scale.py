@@ -42,7 +42,7 @@ def _copy_records(scorer: Scorer, rollouts: list[Rollout], folder: Path) -> Stor
     # With no weights and no key, the records hold every row of a real run, most of them unscored.
     with mock.patch.object(Library, "fetch", side_effect=Unavailable("the benchmark loads no model")):
         run.score()
-    records = {track: run._store.file("records", rollout).read_text() for track, rollout in samples.items()}
+    records = {track: run.store.file("records", rollout).read_text() for track, rollout in samples.items()}
     store = Store(folder / "results")
     for rollout in rollouts:
         sample, text = samples[rollout.case.track], records[rollout.case.track]
@@ -57,7 +57,7 @@ def _stages(scorer: Scorer, video: Path, folder: Path, systems: int) -> dict[str
     rollouts: list[Rollout] = []
     return {
         "reading": cpu_seconds(lambda: rollouts.extend(load_rollouts(*study).rollouts)),
-        "planning and pricing": cpu_seconds(lambda: estimate(scorer._tools, map(scorer._plan, rollouts))),
+        "planning and pricing": cpu_seconds(lambda: estimate(scorer.tools, map(scorer.plan, rollouts))),
         "merging": cpu_seconds(_copy_records(scorer, rollouts, folder).publish),
     }
 

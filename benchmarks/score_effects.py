@@ -14,11 +14,12 @@ import numpy as np
 
 from benchmarks._measure import ffmpeg
 from streamav_utils import Scorer
-from streamav_utils._evaluators.consistency import SMALL_VIEW
 from streamav_utils.cache import Cache
 from streamav_utils.features import Tools
 from streamav_utils.media import Frames, probe, read
-from streamav_utils.metrics.consistency import CLIP_FRAMES, FPS, slow_fast
+from streamav_utils.metrics.continuity import FPS
+from streamav_utils.metrics.extractors import DINOV2_VIEW
+from streamav_utils.metrics.stability import CLIP_FRAMES, slow_fast
 from streamav_utils.models.catalogue import DINOV2_SMALL
 from streamav_utils.models.handles import handle
 from streamav_utils.profiles import load_profile
@@ -49,7 +50,7 @@ def _consistency(
 ) -> np.ndarray:
     """SC and BC, from DINOv2-small's class token and mean patch token."""
     run = handle(Tools(load_profile(_profile(precision)), Cache()), DINOV2_SMALL).load()
-    tokens = run(np.stack([SMALL_VIEW(picture) for picture in (*frames, *firsts)]))
+    tokens = run(np.stack([DINOV2_VIEW(picture) for picture in (*frames, *firsts)]))
     within, across = tokens[: len(frames)], tokens[len(frames) :] if firsts else tokens[::CLIP_FRAMES]
     return np.array([slow_fast(within[:, kind], across[:, kind]).score for kind in (0, 1)])
 

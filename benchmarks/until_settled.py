@@ -14,7 +14,8 @@ from scipy import special, stats
 
 from streamav_utils.analysis import sequential
 from streamav_utils.analysis.published import published_scores
-from streamav_utils.metrics.table import OFFICIAL, Metric
+from streamav_utils.metrics.definition import Metric
+from streamav_utils.metrics.table import OFFICIAL
 
 STUDIES = 2000
 SPREAD = 0.2

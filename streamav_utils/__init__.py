@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 import lazy_loader
 
 if TYPE_CHECKING:
-    from streamav_utils._evaluators.own.clip import Clip, Result
-    from streamav_utils._evaluators.own.definition import metric
     from streamav_utils.metrics import means
+    from streamav_utils.metrics.clip import Clip, Result
+    from streamav_utils.metrics.definition import metric
     from streamav_utils.scoring.scorer import Scorer
 
 # Imported at first use, so that a generator's environment, which imports `generation`, loads no more.
@@ -15,8 +15,8 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
     __name__,
     submod_attrs={
         "metrics": ["means"],
-        "_evaluators.own.clip": ["Clip", "Result"],
-        "_evaluators.own.definition": ["metric"],
+        "metrics.clip": ["Clip", "Result"],
+        "metrics.definition": ["metric"],
         "scoring.scorer": ["Scorer"],
     },
 )

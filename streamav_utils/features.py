@@ -1,18 +1,11 @@
-"""How an evaluator tells the scorer what it needs.
-
-An evaluator is a function from a `Job` to `Planned` observations. Each names the `Feature`s that it
-is computed from, and each feature names the taps that it reads. Planning is cheap: it decodes
-nothing and loads no model. The scorer then decodes once, for the features that the cache lacks.
-"""
+"""Features, the cached work that metrics are computed from, and the plans and jobs that they belong to."""
 
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
-
-import numpy as np
 
 from streamav_utils.cache import Cache, Value
 from streamav_utils.errors import NotApplicable, OutOfMemory, Unscored
@@ -22,6 +15,7 @@ from streamav_utils.rollouts import Rollout
 from streamav_utils.timeline import Span, Timeline
 
 if TYPE_CHECKING:
+    from streamav_utils.metrics.clip import Result
     from streamav_utils.profiles import Profile
 
 T = TypeVar("T")
@@ -64,54 +58,50 @@ class Feature:
         return feature_key(media, self.taps, identity or self.identity)
 
     def cached_identity(self, media: MediaInfo, cache: Cache) -> dict[str, Any]:
-        """The identity that the value is cached under, or will be."""
+        """Return the identity that the value is cached under, or will be."""
         identities = (self.identity, *self.earlier) if self.earlier else ()
         return next((one for one in identities if cache.has(self.key(media, one))), self.identity)
 
     def cached_key(self, media: MediaInfo, cache: Cache) -> str:
-        """The key that the value is cached under, or will be."""
+        """Return the key that the value is cached under, or will be."""
         return self.key(media, self.cached_identity(media, cache))
 
 
-@dataclass(frozen=True)
-class Score:
-    """A value with a `reason`, JSON details and (times, values) curves.
-
-    `flag` is a code, such as `silent`, for a value that must be marked wherever it is shown.
-    """
-
-    value: float
-    reason: str = ""
-    detail: dict[str, Any] = field(default_factory=dict)
-    series: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
-    flag: str = ""
+Values = Callable[[Feature], Value]
+"""Looks up the value of a feature that has been computed."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Planned:
-    """One observation to come: `score` takes each feature's value, and may raise `Unscored`.
+    """One observation to come. `part` is an interval's number from 1, a prompt's id, `whole`, or another name.
 
-    `part` is an interval's number from 1, a prompt id, `whole`, or another name unique in the metric.
-    A case's score is the mean of its computed parts. A `stand_in` falls short of the paper's protocol.
+    `result` takes the values of `features` and the number of one of the judge's `repeats`, and runs the metric. For
+    a part that is known to have no value, it is the reason instead. `note` says that a model wrote the case's
+    labels, and `partial_sound` that the sound covers only part of the video. A `stand_in` falls short of the
+    paper's protocol. `depends_on` gives a digest of each thing that a user's code has read.
     """
 
     metric: str
     part: str
     span: Span
     evaluator: str
-    features: tuple[Feature, ...]
-    score: Callable[..., Score | float]
-    refusal: Unscored | None = None
+    result: "Callable[[Values, int], Result] | Unscored"
+    features: tuple[Feature, ...] = ()
+    repeats: int = 1
+    note: str = ""
+    partial_sound: str = ""
     stand_in: bool = False
+    depends_on: Callable[[], dict[str, str]] = dict
 
+    @property
+    def refusal(self) -> Unscored | None:
+        return self.result if isinstance(self.result, Unscored) else None
 
-def unscored(metric: str, span: Span, evaluator: str, why: Unscored, part: str = "whole") -> Planned:
-    """An observation that is known, at planning, to have no value."""
-
-    def refuse() -> Score:
-        raise type(why)(str(why))
-
-    return Planned(metric, part, span, evaluator, (), refuse, why)
+    def result_for(self, values: Values, repeat: int) -> "Result":
+        """Return the metric's result for one repeat, or raise the reason that there is none."""
+        if isinstance(self.result, Unscored):
+            raise type(self.result)(str(self.result))
+        return self.result(values, repeat)
 
 
 class Tools:
@@ -135,13 +125,13 @@ class Tools:
         return Tools, (self.profile, self.cache, self.withheld)
 
     def finish(self) -> None:
-        """Called whenever the scorer has been through all the rollouts that it was given."""
+        """Call the `at_finish` hooks. The scorer does so once it has been through the rollouts that it was given."""
         for hook in self.at_finish:
             hook()
 
     @contextmanager
     def run(self) -> Iterator[None]:
-        """One pass of the scorer over some rollouts, for `once_a_run`."""
+        """Mark one pass of the scorer over some rollouts, for `once_a_run`."""
         with ExitStack() as endings:
             self._run = {}, endings
             try:
@@ -182,7 +172,7 @@ class Tools:
 class Job:
     """One rollout to plan for. `metrics` holds those asked for that belong to its track.
 
-    `dry` is set by `streamav check`: planning must then make no paid call.
+    A `dry` job is only being checked or priced, so planning it must make no paid call.
     """
 
     rollout: Rollout
@@ -191,9 +181,6 @@ class Job:
     metrics: frozenset[str]
     tools: Tools
     dry: bool = False
-
-    def wants(self, *metrics: str) -> bool:
-        return not self.metrics.isdisjoint(metrics)
 
 
 def require_sound(job: Job, span: Span, shortest_s: float = _SHORTEST_SOUND_S) -> None:

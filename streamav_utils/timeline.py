@@ -1,7 +1,7 @@
 """How a rollout divides into intervals and update windows."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from streamav_utils.cases import Case
@@ -25,22 +25,35 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class Timeline:
-    """`windows` maps each prompt id, P0 included, to the time during which it is active.
+    """How one video divides. `windows` maps each prompt id, P0 included, to the time during which it is active.
 
     An update that starts after the video ends has no window. The last interval and window end within
-    0.5 s of the video.
+    0.5 s of the video. A LongAV-Compass case has a window for each of its `events`, whose texts those are.
     """
 
     intervals: tuple[Span, ...]
     windows: dict[str, Span]
+    events: dict[str, str] = field(default_factory=dict)
 
     @property
     def whole(self) -> Span:
         return Span(0.0, self.intervals[-1].end_s)
 
+    @property
+    def parts(self) -> dict[str, Span]:
+        """The intervals by their numbers from 1, or the events by their ids."""
+        return (
+            self.windows if self.events else {str(n): span for n, span in enumerate(self.intervals, start=1)}
+        )
+
+    @property
+    def updates(self) -> dict[str, Span]:
+        """The windows after the first."""
+        return dict(list(self.windows.items())[1:])
+
 
 def split(length_s: float, interval_s: float) -> tuple[Span, ...]:
-    """The intervals of a video. A tail of half an interval or more is one, and a shorter tail joins the last.
+    """Return the intervals of a video. A tail of half an interval or more is one, and a shorter tail joins the last.
 
     A length within 0.5 s of a whole number of intervals counts as that number, as in the paper's protocol.
     """
@@ -52,7 +65,7 @@ def split(length_s: float, interval_s: float) -> tuple[Span, ...]:
 
 
 def build_timeline(case: Case, video_s: float, interval_s: float = PAPER_INTERVAL_S) -> Timeline:
-    """A whole video's timeline. Raises `MediaError` if it does not last as long as its case states."""
+    """Return a video's timeline. Raises `MediaError` if it does not last as long as its case states."""
     if case.duration_s is not None and abs(video_s - case.duration_s) > TOLERANCE_S + 1e-6:
         raise MediaError(
             f"duration_mismatch: the video lasts {video_s:.2f} s, and its case states {case.duration_s:g} s"
@@ -72,7 +85,7 @@ def build_timeline(case: Case, video_s: float, interval_s: float = PAPER_INTERVA
 
 
 def late_switches(case: Case, timeline: Timeline) -> str:
-    """A warning that names the switches which come after the video ends, or "" if there are none."""
+    """Return a warning that names the switches which come after the video ends, or "" if there are none."""
     late = [f"{u.prompt_id} at {u.start_s:g} s" for u in case.updates if u.prompt_id not in timeline.windows]
     if not late:
         return ""

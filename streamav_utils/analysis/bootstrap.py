@@ -13,7 +13,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
-from streamav_utils.metrics.table import METRICS, Metric
+from streamav_utils.metrics.definition import Metric
+from streamav_utils.metrics.table import METRICS
 
 DRAWS = 2000
 _TAILS = (0.025, 0.975)

@@ -15,7 +15,8 @@ from streamav_utils.analysis.bootstrap import mean_intervals, score_limits, with
 from streamav_utils.analysis.comparison import holm
 from streamav_utils.errors import InputError, Status
 from streamav_utils.messages import some
-from streamav_utils.metrics.table import METRICS, Metric
+from streamav_utils.metrics.definition import Metric
+from streamav_utils.metrics.table import METRICS
 
 _UPDATE_FIELDS = ["start_s", "prompt", "depends_on", "modality", "dependency"]
 _NOT_LABELS = ["case_id", "part", "start_s", "window_end_s", "prompt", "depends_on"]

@@ -17,10 +17,10 @@ from streamav_utils.analysis.study import Study
 from streamav_utils.analysis.wording import FLAGGED, cell_text, counted, flag_note, listed, on_scale, spelt
 from streamav_utils.errors import Status
 from streamav_utils.metrics import system_scores
+from streamav_utils.metrics.definition import DIAGNOSTICS
 from streamav_utils.metrics.events import LASTING_S, describe, searching_metrics
 from streamav_utils.metrics.following import UNSEEN
-from streamav_utils.metrics.shared_picture import PICTURE_METRICS
-from streamav_utils.metrics.table import DIAGNOSTICS, OFFICIAL, SUPPLEMENTARY, family
+from streamav_utils.metrics.table import OFFICIAL, PICTURE_METRICS, SUPPLEMENTARY, family
 from streamav_utils.store.pooling import seconds_text
 from streamav_utils.timeline import TOLERANCE_S
 

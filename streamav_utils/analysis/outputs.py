@@ -24,7 +24,7 @@ from streamav_utils.analysis.report import (
 from streamav_utils.analysis.wording import FLAGGED, cell_text, column_title, flag_note, p_text, titled
 from streamav_utils.files import digest, file_digest, safe_name, write_json
 from streamav_utils.inputs import write_csv
-from streamav_utils.metrics.table import Metric
+from streamav_utils.metrics.definition import Metric
 from streamav_utils.own_files import OwnFiles
 
 if TYPE_CHECKING:

@@ -13,7 +13,8 @@ from streamav_utils.analysis.temporal import trajectories
 from streamav_utils.analysis.wording import listed
 from streamav_utils.errors import Status
 from streamav_utils.messages import some
-from streamav_utils.metrics.table import METRICS, Metric
+from streamav_utils.metrics.definition import Metric
+from streamav_utils.metrics.table import METRICS
 from streamav_utils.observations import ROLLOUT
 
 _STEPS = 30

@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from streamav_utils.analysis.wording import short_key
-from streamav_utils.metrics.table import Metric
+from streamav_utils.metrics.definition import Metric
 
 Colours = Mapping[str, str]
 _Arguments = ParamSpec("_Arguments")
@@ -28,13 +28,13 @@ _TITLE_HEIGHT = 0.5
 _TICK_STEPS = [1, 2, 4, 5, 10]
 # Names in Chinese, Japanese or Korean need a font that matplotlib does not bring.
 _CJK_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "PingFang SC", "Arial Unicode MS", "Microsoft YaHei")
-_FONTS = ["DejaVu Sans", *sorted(set(_CJK_FONTS) & set(fontManager.get_font_names()))]
+FONTS = ["DejaVu Sans", *sorted(set(_CJK_FONTS) & set(fontManager.get_font_names()))]
 _STYLE: Any = {
     **plt.style.library["seaborn-v0_8-whitegrid"],
     **plt.style.library["seaborn-v0_8-paper"],
     "font.size": 9,
     "axes.titlesize": 8.5,
-    "font.family": _FONTS,
+    "font.family": FONTS,
     "text.parse_math": False,
     "grid.color": "#e6e9ed",
     "axes.formatter.useoffset": False,

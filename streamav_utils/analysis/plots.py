@@ -28,7 +28,8 @@ from streamav_utils.analysis.panels import (
     styled,
 )
 from streamav_utils.analysis.wording import spelt
-from streamav_utils.metrics.table import METRICS, Metric
+from streamav_utils.metrics.definition import Metric
+from streamav_utils.metrics.table import METRICS
 
 _PALE = "#c9ced6"
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from streamav_utils.analysis.study import Study
-from streamav_utils.metrics.table import METRICS, Metric
+from streamav_utils.metrics.definition import Metric
+from streamav_utils.metrics.table import METRICS
 
 _TABLES = Path(__file__).parent / "paper"
 CREDIT = "Published values are StreamAV-Bench's, from Liu et al., arXiv 2608.26336."

@@ -9,7 +9,7 @@ import pandas as pd
 from streamav_utils.analysis import sequential
 from streamav_utils.errors import InputError, Status
 from streamav_utils.messages import some, warn
-from streamav_utils.metrics.table import Metric
+from streamav_utils.metrics.definition import Metric
 from streamav_utils.own_files import OwnFiles
 from streamav_utils.rollouts import Rollout
 

@@ -18,7 +18,8 @@ from streamav_utils.errors import InputError, Status
 from streamav_utils.messages import some
 from streamav_utils.metrics import rollout_scores, system_scores
 from streamav_utils.metrics.aggregate import on_track
-from streamav_utils.metrics.table import METRICS, OFFICIAL, SUPPLEMENTARY, Metric, select_metrics
+from streamav_utils.metrics.definition import Metric
+from streamav_utils.metrics.table import METRICS, OFFICIAL, SUPPLEMENTARY, select_metrics
 from streamav_utils.store.pooling import UNSHARED
 
 _KEY = ["model_id", "metric"]

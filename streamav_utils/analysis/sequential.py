@@ -19,7 +19,7 @@ from gsdesign import h1, hupdate
 from scipy import special
 
 from streamav_utils.metrics import case_scores
-from streamav_utils.metrics.table import Metric
+from streamav_utils.metrics.definition import Metric
 from streamav_utils.own_files import OwnFiles
 
 if TYPE_CHECKING:

@@ -17,9 +17,9 @@ from streamav_utils.errors import InputError, Status
 from streamav_utils.messages import some
 from streamav_utils.metrics import case_scores
 from streamav_utils.metrics.aggregate import on_track
+from streamav_utils.metrics.definition import Metric
 from streamav_utils.metrics.events import LASTING_S, searched
-from streamav_utils.metrics.shared_picture import PICTURE_METRICS
-from streamav_utils.metrics.table import METRICS, Metric, select_metrics
+from streamav_utils.metrics.table import METRICS, PICTURE_METRICS, select_metrics
 from streamav_utils.observations import SIMULATED
 from streamav_utils.store import Results, load_results, migrate
 from streamav_utils.store.pooling import Comparable, comparable, setting

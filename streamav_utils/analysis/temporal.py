@@ -12,7 +12,8 @@ from streamav_utils.analysis.bootstrap import mean_intervals, within_range, with
 from streamav_utils.analysis.breakdowns import check_track, update_table
 from streamav_utils.errors import InputError, Status
 from streamav_utils.metrics import case_scores
-from streamav_utils.metrics.table import METRICS, Metric
+from streamav_utils.metrics.definition import Metric
+from streamav_utils.metrics.table import METRICS
 from streamav_utils.timeline import TOLERANCE_S
 
 INTERVAL_METRICS = [metric.drift_of for metric in METRICS.values() if metric.drift_of]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from streamav_utils.metrics.table import Metric
+from streamav_utils.metrics.definition import Metric
 from streamav_utils.store.pooling import APART
 
 OFF_PROTOCOL, FLAGGED = "†", "‡"

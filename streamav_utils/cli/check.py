@@ -13,22 +13,19 @@ from streamav_utils.cli.options import (
     chosen_profile,
 )
 from streamav_utils.errors import MediaError
-from streamav_utils.features import Job, Planned
+from streamav_utils.features import Job
 from streamav_utils.inputs import Source, check_out, load_rollouts
 from streamav_utils.judge.estimate import readiness
 from streamav_utils.metrics.table import OFFICIAL, SUPPLEMENTARY
 from streamav_utils.models.devices import device_lines
 from streamav_utils.models.status import status_lines
-from streamav_utils.models.timing import local_time
 from streamav_utils.models.weights import Library
 from streamav_utils.rollouts import Rollout
-from streamav_utils.scoring.run import open_store, resume
-from streamav_utils.scoring.scorer import Scorer
+from streamav_utils.scoring.run import Run, open_store
+from streamav_utils.scoring.scorer import Plans, Scorer
 from streamav_utils.timeline import PAPER_DURATION_S, TOLERANCE_S, late_switches
 
 _OFFICIAL_CASES = {"progressive": 160, "interactive": 160}
-
-Plans = list[tuple[Job, list[Planned]]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,7 +44,8 @@ def run(args: argparse.Namespace) -> int:
     source = load_rollouts(args.source, args.cases, args.switch_at, args.chunks)
     if args.out:
         check_out(args.source, args.out)
-    plans = survey(scorer, source, args.source, args.out)
+    with scorer.tools.run():
+        plans = survey(scorer, source, args.source, args.out)
     verdicts = []
     for name, rollouts in source.by_system().items():
         found = _obstacles(scorer, rollouts, [job for job, _ in plans if job.rollout.model_id == name])
@@ -63,12 +61,14 @@ def survey(scorer: Scorer, source: Source, origin: Path, out: Path | None) -> Pl
     """Print each file's case, what would fail or go unscored, the judge's cost and the models, for either benchmark."""
     rollouts, plans, problems, warnings = source.rollouts, [], [], list(source.warnings)
     if out and (out / "run.json").exists():
-        rollouts = resume(open_store(scorer, out, origin, source.by_system()), scorer, rollouts)
+        rollouts = Run(
+            None, rollouts, scorer, out, open_store(scorer, out, origin, source.by_system())
+        ).rollouts
     unscored: dict[str, dict[str, None]] = {}
     for rollout in rollouts:
         whose = f"{rollout.model_id} {rollout.case.case_id}"
         try:
-            job, planned = scorer._plan(rollout)
+            job, planned = scorer.plan(rollout)
         except MediaError as error:
             print(_line(rollout, "unusable"))
             problems.append(f"{whose}: {error}")
@@ -92,17 +92,17 @@ def survey(scorer: Scorer, source: Source, origin: Path, out: Path | None) -> Pl
         "Will not be scored, for some or all videos",
         [f"{', '.join(names)}: {why}" for why, names in unscored.items()],
     )
-    if scorer._judged(scorer.metrics):
-        due = scorer._price(plans)
-        refusal = scorer._tools.withheld if due.calls else None
+    if scorer.judged(scorer.metrics):
+        due = scorer.price(plans)
+        refusal = scorer.tools.withheld if due.calls else None
         section(
             "Judge",
-            [*readiness(scorer._tools), str(due), *([f"As asked, it is {refusal}"] if refusal else [])],
+            [*readiness(scorer.tools), str(due), *([f"As asked, it is {refusal}"] if refusal else [])],
         )
     used = {item.metric for _, planned in plans for item in planned if item.features}
-    needed = scorer._weights([name for name in scorer.metrics if name in used])
-    weights = status_lines(needed, Library(scorer.profile.weights, scorer._tools.cache))
-    section("Models", weights and [*weights, *device_lines(scorer.profile), *local_time(plans)])
+    needed = scorer.weights([name for name in scorer.metrics if name in used])
+    weights = status_lines(needed, Library(scorer.profile.weights, scorer.tools.cache))
+    section("Models", weights and [*weights, *device_lines(scorer.profile)])
     return plans
 
 
@@ -131,12 +131,12 @@ def _line(rollout: Rollout, facts: str) -> str:
 
 
 def _obstacles(scorer: Scorer, rollouts: list[Rollout], jobs: list[Job]) -> list[str]:
-    """What would keep a system from being exported."""
+    """Return what would keep a system from being exported."""
     whole = [job for job in jobs if job.timeline.whole.end_s == PAPER_DURATION_S]
     tracks = Counter({rollout.case.case_id: rollout.case.track for rollout in rollouts}.values())
     counts = f"{tracks['progressive']} + {tracks['interactive']}"
     checks = {
-        "not the unmodified paper profile with 30 s intervals": not scorer._benchmark.is_paper,
+        "not the unmodified paper profile with 30 s intervals": not scorer.benchmark.is_paper,
         "not all 32 metrics are selected": not set(OFFICIAL) <= set(scorer.metrics),
         f"{counts} cases, not 160 a track": tracks != _OFFICIAL_CASES,
         "a case has more than one seed": len(rollouts) > tracks.total(),

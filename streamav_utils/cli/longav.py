@@ -10,19 +10,13 @@ from streamav_utils.cli.scoring import agree_on_cost, conclude, score_all
 from streamav_utils.cli.summary import print_summary
 from streamav_utils.errors import InputError, Unscored
 from streamav_utils.inputs import Source
-from streamav_utils.longav import (
-    MODES,
-    OURS,
-    LongAVScorer,
-    Run,
-    build_case,
-    export_prompts,
-    human,
-    load_source,
-    results,
-)
+from streamav_utils.longav import LongAVScorer, build_case, export_prompts, human, results
+from streamav_utils.longav.run import LongAVRun
+from streamav_utils.longav.sources import load_source
+from streamav_utils.longav.table import MODES
 from streamav_utils.messages import warn
-from streamav_utils.metrics.table import OWN
+from streamav_utils.metrics.definition import OWN
+from streamav_utils.metrics.longav_parts import OURS
 from streamav_utils.models.devices import device_lines
 from streamav_utils.notebook.running import Call, run_all
 from streamav_utils.scoring.run import STORED_ONLY
@@ -82,16 +76,16 @@ def _build_case(args: argparse.Namespace) -> int:
 
 def _score(args: argparse.Namespace, scorer: LongAVScorer, source: Source) -> int:
     # Bad input is refused here, before a call is paid for.
-    checked = Run(source, args.source.expanduser(), scorer, args.out.expanduser())
-    videos = checked._videos()
+    checked = LongAVRun(source, args.source.expanduser(), scorer, args.out.expanduser())
+    videos = checked.videos()
     if args.ratings:
         human.read_ratings(args.ratings, videos)
     if args.baseline not in (None, *videos["model_id"]):
         raise InputError(f"no system {args.baseline!r}: choose from {', '.join(videos['model_id'].unique())}")
     warn(*checked.warnings)
     print(*device_lines(scorer.profile), sep="\n", file=sys.stderr)
-    agree_on_cost(checked._runs)
-    incomplete, errors = score_all(checked._runs, args)
+    agree_on_cost(checked)
+    incomplete, errors = score_all(checked, args)
     warn(*results.cautions(results.load_results(args.out).cases))
     if not args.no_report:
         names = ("source", "cases", "mode", "metrics", "out", "cache", "baseline", "ratings")
@@ -101,6 +95,6 @@ def _score(args: argparse.Namespace, scorer: LongAVScorer, source: Source) -> in
             args.out / f"notebooks/{_NOTEBOOK}.ipynb",
         )
         errors += run_all("report", [call], {STORED_ONLY: "1"})
-    incomplete |= print_summary(checked._runs, (OURS, OWN))
+    incomplete |= print_summary(checked, (OURS, OWN))
     print(f"\nLongAV-Compass, {scorer.mode} mode.")
     return conclude(args, incomplete, errors)

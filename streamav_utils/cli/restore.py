@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
         for path in entries:
             print(path.name, *(f"  {line}" for line in describe_changes(path)), sep="\n")
         return 0
-    from streamav_utils.longav import Store as LongAVStore
+    from streamav_utils.store import Store as LongAVStore
 
     kind = LongAVStore if facts.get("benchmark") == LongAVStore.benchmark else Store
     entry = entries[-1].name if args.entry == "last" else args.entry

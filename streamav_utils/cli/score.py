@@ -1,7 +1,6 @@
 """Score videos, run the notebooks on them, and write the leaderboard and report."""
 
 import argparse
-from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -28,7 +27,7 @@ from streamav_utils.inputs import check_out, load_rollouts
 from streamav_utils.messages import warn
 from streamav_utils.rollouts import Rollout
 from streamav_utils.scoring.order import case_order
-from streamav_utils.scoring.run import Run, Work, open_store, publish, score_runs
+from streamav_utils.scoring.run import Run, Work, open_store
 from streamav_utils.scoring.scorer import Scorer
 from streamav_utils.systems import System
 
@@ -52,14 +51,14 @@ def run(args: argparse.Namespace, simulate_raters: bool = False) -> int:
         raise InputError(f"no system {args.baseline!r}: choose from {', '.join(systems | store.systems())}")
     warn(*source.warnings)
     inputs = {name: getattr(args, name) for name in ("source", "cases", "switch_at", "chunks")}
-    runs = [Run(System(name=name, **inputs), own, scorer, args.out, store) for name, own in systems.items()]
-    warn_of_late_switches(runs)
+    scoring = Run(System(name="", **inputs), source.rollouts, scorer, args.out, store)
+    warn_of_late_switches(scoring)
     announce_device(scorer)
-    agree_on_cost(runs)
-    incomplete, errors = (_score_in_rounds(runs, plan), []) if plan else score_all(runs, args)
+    agree_on_cost(scoring)
+    incomplete, errors = (_score_in_rounds(scoring, plan), []) if plan else score_all(scoring, args)
     if not args.no_report:
-        errors += _run_notebooks(runs, args, simulate_raters)
-    incomplete |= print_summary(runs)
+        errors += _run_notebooks(scoring, args, simulate_raters)
+    incomplete |= print_summary(scoring)
     errors += _print_findings(args.out, args.baseline, scorer.metrics if args.metrics else None)
     return conclude(args, incomplete, errors)
 
@@ -76,21 +75,21 @@ def _rounds(args: argparse.Namespace, scorer: Scorer, rollouts: list[Rollout]) -
     )
 
 
-def _score_in_rounds(runs: Sequence[Run], plan: Plan) -> bool:
-    """The unjudged metrics in full, and the judged ones on a sample. True if that is left incomplete."""
-    scorer, rollouts = runs[0].scorer, [rollout for run in runs for rollout in run.rollouts]
-    unjudged = [name for name in scorer.metrics if not scorer.table[name].judged]
-    setbacks = score_runs(runs, [(rollout, unjudged) for rollout in rollouts])
+def _score_in_rounds(run: Run, plan: Plan) -> bool:
+    """Score the unjudged metrics in full, and the judged ones on a sample. Return whether that is left incomplete."""
+    scorer = run.scorer
+    run.begin()
+    run.score_work(run.work([name for name in scorer.metrics if not scorer.table[name].judged]))
 
     def score(work: Work) -> pd.DataFrame:
-        setbacks.extend(score_runs(runs, work, sample=True, begin=False))
-        return runs[0]._store.observations(rollout for rollout, _ in work)
+        run.score_work(work, sample=True)
+        return run.store.observations(rollout for rollout, _ in work)
 
-    finished = judge_until_settled(plan, rollouts, scorer.metrics, scorer.table, runs[0].out, score)
-    return publish(runs, setbacks) or not finished
+    finished = judge_until_settled(plan, run.rollouts, scorer.metrics, scorer.table, run.out, score)
+    return run.publish() or not finished
 
 
-def _run_notebooks(runs: Sequence[Run], args: argparse.Namespace, simulate_raters: bool) -> list[Exception]:
+def _run_notebooks(run: Run, args: argparse.Namespace, simulate_raters: bool) -> list[Exception]:
     from streamav_utils.notebook import batch
     from streamav_utils.notebook.running import warm_kernels
 
@@ -99,7 +98,7 @@ def _run_notebooks(runs: Sequence[Run], args: argparse.Namespace, simulate_rater
         "13_failure_explorer": {"cache": args.cache},
     }
     with warm_kernels():
-        errors = batch.explain(runs, args.profile or "paper", args.cache)
+        errors = batch.explain(run, args.profile or "paper", args.cache)
         try:
             return errors + batch.analyze([args.out], args.out, {"baseline": args.baseline}, own)
         except InputError as error:  # the scores are stored, and are still worth printing

@@ -2,16 +2,14 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 from streamav_utils.errors import MediaError
 from streamav_utils.judge.consent import UNBUDGETED_USD
 from streamav_utils.messages import warn
 from streamav_utils.models.devices import device_lines
 from streamav_utils.own_files import OwnFiles
-from streamav_utils.scoring.run import Run, publish, score_runs
+from streamav_utils.scoring.run import Run
 from streamav_utils.scoring.scorer import Scorer
 from streamav_utils.timeline import late_switches
 
@@ -19,47 +17,49 @@ _WARNINGS_SHOWN = 20
 
 
 def announce_device(scorer: Scorer) -> None:
-    functions = scorer._selection.models
-    if scorer._weights(scorer.metrics) or functions.keys() & set(scorer.metrics):
+    """Print the device, if any metric may run a model."""
+    if scorer.weights(scorer.metrics) or any(
+        scorer.selection.definitions[name].is_own for name in scorer.metrics
+    ):
         print(*device_lines(scorer.profile), sep="\n", file=sys.stderr)
 
 
-def agree_on_cost(runs: Sequence[Run]) -> None:
+def agree_on_cost(run: Run) -> None:
     """Say what will be downloaded and what the judge will cost. At a terminal, offer a judge that was not asked for."""
-    scorer = runs[0].scorer
-    work = [(rollout, scorer.metrics) for run in runs for rollout in run.rollouts]
-    due, judge = scorer._prepare(work), scorer.profile.judge
+    scorer = run.scorer
+    due, judge = scorer.prepare(run.work()), scorer.profile.judge
     if not (judge and (due.calls or due.pending or due.earlier)):
         return
     print(f"Judge: {due}", file=sys.stderr)
-    if due.calls and scorer._tools.withheld and due.cost_usd <= UNBUDGETED_USD and sys.stdin.isatty():
+    if due.calls and scorer.tools.withheld and due.cost_usd <= UNBUDGETED_USD and sys.stdin.isatty():
         print(f"Send the videos and prompts to {judge.model}? [y/N] ", end="", file=sys.stderr, flush=True)
-        scorer._consent.asked = sys.stdin.readline().strip().lower() in ("y", "yes")
-        scorer._prepare(work)
-    if due.calls and scorer._tools.withheld:
-        warn(f"the judged metrics are {scorer._tools.withheld}")
+        scorer.consent.asked = sys.stdin.readline().strip().lower() in ("y", "yes")
+        scorer.tools.withheld = scorer.consent.refusal(due.cost_usd)
+    if due.calls and scorer.tools.withheld:
+        warn(f"the judged metrics are {scorer.tools.withheld}")
 
 
-def warn_of_late_switches(runs: Sequence[Run]) -> None:
+def warn_of_late_switches(run: Run) -> None:
     late: dict[str, str] = {}
-    for run in runs:
-        for rollout in (rollout for rollout in run.rollouts if rollout.case.updates):
-            with suppress(MediaError):
-                late.setdefault(rollout.case.case_id, late_switches(rollout.case, run.timeline(rollout)))
+    for rollout in (rollout for rollout in run.rollouts if rollout.case.updates):
+        with suppress(MediaError):
+            late.setdefault(
+                rollout.case.case_id, late_switches(rollout.case, run.scorer.job(rollout).timeline)
+            )
     warn(*[f"{case_id}: {text}" for case_id, text in late.items() if text][:_WARNINGS_SHOWN])
 
 
-def score_all(runs: Sequence[Run], args: argparse.Namespace) -> tuple[bool, list[Exception]]:
-    """Score and write the tables. Returns whether a stored score outlived a failure, and any lost shards."""
+def score_all(run: Run, args: argparse.Namespace) -> tuple[bool, list[Exception]]:
+    """Score and write the tables. Return whether a stored score outlived a failure, and any lost shards."""
     errors: list[Exception] = []
-    setbacks: list[dict[str, Any]]
     if args.cluster:
         from streamav_utils.scoring.shards import load_cluster, score_in_shards
 
-        setbacks, errors = score_in_shards(runs, load_cluster(args.cluster))
+        errors = score_in_shards(run, load_cluster(args.cluster))
     else:
-        setbacks = score_runs(runs)
-    return publish(runs, setbacks), errors
+        run.begin()
+        run.score_work(run.work())
+    return run.publish(), errors
 
 
 def conclude(args: argparse.Namespace, incomplete: bool, errors: list[Exception]) -> int:

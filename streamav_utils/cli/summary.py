@@ -7,28 +7,28 @@ import pandas as pd
 from streamav_utils.cli.check import section
 from streamav_utils.errors import FAILURES, Status
 from streamav_utils.messages import some, warn
-from streamav_utils.metrics.table import DIAGNOSTICS, FOLLOWING, OWN, SUPPLEMENTARY, Metric
+from streamav_utils.metrics.definition import DIAGNOSTICS, FOLLOWING, OWN, Metric
+from streamav_utils.metrics.table import SUPPLEMENTARY
 from streamav_utils.scoring.run import Run
 from streamav_utils.store import load_results
 
 _LINES_SHOWN = 20
 
 
-def print_summary(runs: Sequence[Run], ours: Sequence[str] = (DIAGNOSTICS, FOLLOWING, OWN)) -> bool:
-    """True if a case failed, the judge stopped, or a metric that the user named was unavailable.
+def print_summary(run: Run, ours: Sequence[str] = (DIAGNOSTICS, FOLLOWING, OWN)) -> bool:
+    """Print the summary. Return whether a case failed, the judge stopped, or a named metric was unavailable.
 
     `ours` are the families of metrics from outside the benchmark.
     """
-    scorer = runs[0].scorer
-    named, only_for = scorer._selection.named, scorer._benchmark.only_for
-    observations = pd.concat([run.observations() for run in runs], ignore_index=True)
+    scorer, named = run.scorer, run.scorer.selection.named
+    observations = run.observations(rollout for own in run.by_system().values() for rollout in own)
     computed = observations[observations["status"] == Status.COMPUTED]
     # UpdateSeen is 1 wherever it is scored, so its mean says nothing. The findings count the updates.
     hidden = {"UpdateSeen", *(() if named else SUPPLEMENTARY)}
     flagged = computed[(computed["flag"] != "") & ~computed["metric"].isin(hidden)]
     # The folder's other systems limit what is shared, here as in its tables and findings.
-    stored = load_results(runs[0].out, kind=scorer._benchmark.store)
-    means = scorer._benchmark.means(stored.cases, stored.observations)
+    stored = load_results(run.out, kind=scorer.benchmark.store)
+    means = scorer.benchmark.means(stored.cases, stored.observations)
     asked = means["model_id"].isin(observations["model_id"]) & means["metric"].isin(observations["metric"])
     means = means[asked & ~means["metric"].isin(hidden)]
     _print_means(means, flagged, scorer.table, ours)
@@ -39,7 +39,7 @@ def print_summary(runs: Sequence[Run], ours: Sequence[str] = (DIAGNOSTICS, FOLLO
         print(f"\nJudged on a sample of the cases, which may differ by system: {', '.join(sampled)}.")
     inside = observations["metric"].map(lambda name: scorer.table[name].family not in ours).astype(bool)
     if not (inside.any() and observations.loc[inside, "paper_protocol"].all()):
-        print(f"\nNot {runs[0]._store.benchmark}'s protocol, so not comparable with its published values.")
+        print(f"\nNot {run.store.benchmark}'s protocol, so not comparable with its published values.")
     shown = observations[~observations["metric"].isin(SUPPLEMENTARY)]
     unavailable = shown[shown["status"] == Status.UNAVAILABLE]
     idle = shown[(shown["status"] == Status.NOT_APPLICABLE) & ~shown["metric"].isin(computed["metric"])]
@@ -49,7 +49,7 @@ def print_summary(runs: Sequence[Run], ours: Sequence[str] = (DIAGNOSTICS, FOLLO
         groups = rows.groupby("reason", sort=False)["metric"]
         _print_lines(title, [f"{', '.join(metrics.unique())}: {reason}" for reason, metrics in groups])
     for name in sorted(named - set(observations["metric"])):
-        if (track := only_for.get(name, scorer.table[name].track)) != "both":
+        if (track := scorer.table[name].track) != "both":
             warn(f"{name} is only for {track} cases, and there are none")
     missed = (observations["status"] == Status.UNAVAILABLE) & observations["metric"].isin(named)
     return _print_failures(observations) or bool((missed | observations["stopped"]).any())
@@ -83,7 +83,7 @@ def _print_notes(means: pd.DataFrame) -> None:
 
 
 def _print_flags(flagged: pd.DataFrame) -> None:
-    """A line for each kind of flag, with its first instance."""
+    """Print a line for each kind of flag, with its first instance."""
     lines = []
     for _, rows in flagged.groupby("flag", sort=False):
         first, videos = rows.iloc[0], len(rows.drop_duplicates(["model_id", "case_id", "seed"]))

@@ -3,16 +3,14 @@
 import argparse
 from pathlib import Path
 
-from streamav_utils import longav
-from streamav_utils._evaluators.published_examples import EXAMPLES, self_check
-from streamav_utils._evaluators.selection import select
-from streamav_utils.cache import Cache
 from streamav_utils.errors import InputError, Unscored
-from streamav_utils.features import Tools
-from streamav_utils.models.catalogue import models_for
-from streamav_utils.models.status import describe, needed_weights, status_lines
+from streamav_utils.longav import LongAVScorer
+from streamav_utils.longav.table import MODES
+from streamav_utils.models.status import describe, status_lines
 from streamav_utils.models.weights import Library, Weights
-from streamav_utils.profiles import load_profile
+from streamav_utils.scoring.planning import models_of
+from streamav_utils.scoring.scorer import Scorer
+from streamav_utils.validity.self_check import EXAMPLES, self_check
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,15 +29,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    profile, cache = load_profile(args.profile), Cache()
-    selection = select(args.metrics or None, profile)
-    metrics = selection.names
-    library, needed = Library(profile.weights, cache), needed_weights(profile, metrics, selection.models)
-    for mode in longav.MODES if args.longav else ():
-        for weights, names in longav.needed_weights(profile, None, mode).items():
+    scorer = Scorer(args.profile, args.metrics or None)
+    profile, needed = scorer.profile, scorer.weights(scorer.metrics)
+    library = Library(profile.weights, scorer.tools.cache)
+    for mode in MODES if args.longav else ():
+        other = LongAVScorer(profile, mode=mode)
+        for weights, names in other.weights(other.benchmark.metrics).items():
             needed[weights] = list(dict.fromkeys([*needed.get(weights, ()), *names]))
     files = list(needed)
-    used = {model for metric in metrics for model in models_for(profile, metric)}
+    used = {
+        model for name in scorer.metrics for model in models_of(scorer.selection.definitions[name], profile)
+    }
     checked = [model for model in EXAMPLES if model in used]
     if args.self_check and not checked:
         raise InputError(
@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
     passed = [_fetch(library, weights, folder) for weights in files]
     for model in checked if args.self_check else ():
         try:
-            outcome = self_check(Tools(profile, cache), model)
+            outcome = self_check(scorer.tools, model)
             print(f"{model.name} {'passes' if outcome.passed else 'FAILS'} its self-check: {outcome.found}")
             passed.append(outcome.passed)
         except Unscored as why:

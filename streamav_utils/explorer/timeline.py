@@ -16,13 +16,13 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from streamav_utils.analysis.panels import _FONTS
+from streamav_utils.analysis.panels import FONTS
 from streamav_utils.errors import MediaError
 from streamav_utils.explorer import footage
 from streamav_utils.explorer.view import RolloutView, whole_span
 from streamav_utils.metrics.curves import CURVES, Curve, curve_of
+from streamav_utils.metrics.definition import Metric
 from streamav_utils.metrics.events import FAILURE_MODES
-from streamav_utils.metrics.table import Metric
 from streamav_utils.timeline import Span
 
 LEFT, RIGHT = 0.115, 0.955
@@ -46,7 +46,7 @@ _DEFAULT_CURVES = 4
 STYLE: Any = {
     "text.parse_math": False,
     "font.size": 8.5,
-    "font.family": _FONTS,
+    "font.family": FONTS,
     "axes.grid": False,
     "figure.autolayout": False,
     "figure.constrained_layout.use": False,

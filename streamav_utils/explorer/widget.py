@@ -15,8 +15,9 @@ from streamav_utils.explorer.ranking import failed_seconds, taxonomy_index, wors
 from streamav_utils.explorer.view import RolloutView, find_media, whole_span
 from streamav_utils.messages import some
 from streamav_utils.metrics import rollout_scores
+from streamav_utils.metrics.definition import Metric
 from streamav_utils.metrics.events import FAILURE_MODES, searched
-from streamav_utils.metrics.table import METRICS, Metric
+from streamav_utils.metrics.table import METRICS
 from streamav_utils.observations import ROLLOUT
 from streamav_utils.rollouts import split_step
 from streamav_utils.store import Results, load_results

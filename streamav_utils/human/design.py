@@ -15,7 +15,8 @@ from streamav_utils.analysis.study import Study
 from streamav_utils.errors import InputError
 from streamav_utils.files import digest
 from streamav_utils.inputs import read_text
-from streamav_utils.metrics.table import METRICS, Metric
+from streamav_utils.metrics.definition import Metric
+from streamav_utils.metrics.table import METRICS
 from streamav_utils.own_files import OwnFiles
 
 PAPER_METRICS = 17

@@ -18,7 +18,8 @@ from streamav_utils.errors import InputError
 from streamav_utils.human.design import tasks_within
 from streamav_utils.inputs import plain_name, read_table
 from streamav_utils.metrics import system_scores
-from streamav_utils.metrics.table import METRICS, Metric
+from streamav_utils.metrics.definition import Metric
+from streamav_utils.metrics.table import METRICS
 
 _COLUMNS = ["rater", "task", "choice"]
 _SPELLINGS = {choice: choice for choice in agreement.CHOICES} | {"a": "left", "b": "right"}

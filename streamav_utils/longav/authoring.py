@@ -18,11 +18,14 @@ from streamav_utils.judge.asking import ask, settings_of, write
 from streamav_utils.judge.attachments import open_image
 from streamav_utils.judge.questions import WORDS, Excerpt, Image, Question, Verdict, array, fields
 from streamav_utils.longav.cases import parse_script
-from streamav_utils.longav.questions import QUESTION_KINDS, question
 from streamav_utils.media import MediaInfo, probe
+from streamav_utils.metrics.clip import Result
+from streamav_utils.metrics.longav_parts import question
+from streamav_utils.metrics.longav_video import QUESTION_KINDS
 from streamav_utils.profiles import Profile, load_profile
 from streamav_utils.rollouts import Rollout
-from streamav_utils.scoring.execution import execute
+from streamav_utils.scoring.execution import Execution
+from streamav_utils.scoring.workers import Workers
 from streamav_utils.timeline import TOLERANCE_S, Span, Timeline
 
 _LEVELS = {
@@ -177,7 +180,10 @@ def _watch(tools: Tools, media: MediaInfo, asked: Question) -> Verdict:
     job = Job(Rollout("", Case(""), media.video_path), media, Timeline((whole,), {}), frozenset(), tools)
     heard = media.audio and settings_of(tools).can("hears")
     feature = ask(job, replace(asked, media=(Excerpt(whole, "AV" if heard else "V", max_width=512),)))
-    done = execute(job, [Planned("script", "whole", whole, "judge", (feature,), lambda _: 0)])
+    with Workers(1) as workers:
+        done = Execution(
+            job, [Planned("script", "whole", whole, "judge", lambda *_: Result(0), (feature,))], workers
+        ).finish()
     if not done.verdicts:
         raise Unscored(done.observations["reason"].iloc[0])
     return done.verdicts[feature.cached_key(media, tools.cache)]["verdict"]

@@ -5,15 +5,13 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from streamav_utils.cases import Case
+from streamav_utils.cases import TASKS, EventQuestion, Script, ScriptEvent
 from streamav_utils.errors import InputError, gathering
 from streamav_utils.inputs import parse_seconds, read_json_rows
-from streamav_utils.longav.table import TASKS
 from streamav_utils.rollouts import Rollout
 from streamav_utils.timeline import Span
 
@@ -26,74 +24,20 @@ _CLOCK = r"\s*(\d+(?:[:：]\d+){0,2}(?:[.,]\d+)?)\s*(?:s|secs?|seconds?|秒)?\s*
 _RANGE = re.compile(rf"{_CLOCK}(?:[-–—−~]|to){_CLOCK}", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class EventQuestion:
-    id: str
-    question: str
-    expected_answer: str = "yes"
-    weight: float = 1.0
-
-
-@dataclass(frozen=True)
-class Event:
-    """`span` is the script's time, before it is scaled to a video."""
-
-    event_id: str
-    span: Span
-    text: str
-    audio_expectation: str = ""
-    questions: tuple[EventQuestion, ...] = ()
-
-
-@dataclass(frozen=True)
-class Script(Case):
-    """A case whose `prompt` is its global description, and whose track is its task.
-
-    `reference` is the path of an I2AV case's image or a V2AV case's video. `case_id` is `source_id`
-    unless several cases share that, and is then `sample_id`.
-    """
-
-    task: str = "T2AV"
-    category: str = "uncategorised"
-    level: str = ""
-    source_id: str = ""
-    events: tuple[Event, ...] = ()
-    reference: str | None = None
-    questions_from: str = "case"
-
-    @property
-    def track(self) -> Any:
-        return self.task
-
-    @property
-    def sample_id(self) -> str:
-        """The official name of the case's prepared folder."""
-        return f"{self.task.lower()}__{self.category}__{self.source_id}"
-
-    def overlap(self) -> str:
-        """Which event first starts before the one before it ends, or "". The official reader allows that."""
-        for before, event in pairwise(self.events):
-            if event.span.start_s < before.span.end_s - 1e-6:
-                return (
-                    f"event {event.event_id} starts at {event.span.start_s:g} s, and so overlaps "
-                    f"event {before.event_id}, which ends at {before.span.end_s:g} s"
-                )
-        return ""
-
-    def _record(self) -> _Record:
-        """The official raw form, which `parse_script` reads back."""
-        events = [
-            {
-                "event_id": event.event_id,
-                "time_range": f"{event.span.start_s:.10g}-{event.span.end_s:.10g}s",
-                "visual_description": event.text,
-                "audio_expectation": event.audio_expectation,
-                "questions": [vars(question) for question in event.questions],
-            }
-            for event in self.events
-        ]
-        about = {"task": self.task, "category": self.category, "sample_id": self.source_id}
-        return about | {"level": self.level, "global_description": self.prompt, "events": events}
+def script_record(script: Script) -> _Record:
+    """Return a case in the official raw form, which `parse_script` reads back."""
+    events = [
+        {
+            "event_id": event.event_id,
+            "time_range": f"{event.span.start_s:.10g}-{event.span.end_s:.10g}s",
+            "visual_description": event.text,
+            "audio_expectation": event.audio_expectation,
+            "questions": [vars(question) for question in event.questions],
+        }
+        for event in script.events
+    ]
+    about = {"task": script.task, "category": script.category, "sample_id": script.source_id}
+    return about | {"level": script.level, "global_description": script.prompt, "events": events}
 
 
 def script_of(rollout: Rollout) -> Script:
@@ -143,7 +87,7 @@ def with_questions_of(original: Script, prepared: Script, folder: Path) -> Scrip
     """A prepared case that has no questions of its own takes those of the dataset's case."""
     if any(event.questions for event in prepared.events):
         return prepared
-    return _with_questions(prepared, original._record(), folder)
+    return _with_questions(prepared, script_record(original), folder)
 
 
 def named_apart(scripts: Iterable[Script]) -> list[Script]:
@@ -206,11 +150,11 @@ def _text(record: _Record, *names: str) -> str:
     return ""
 
 
-def _events(records: Any, where: str, problems: list[str]) -> tuple[Event, ...]:
+def _events(records: Any, where: str, problems: list[str]) -> tuple[ScriptEvent, ...]:
     if not (isinstance(records, list) and records and all(isinstance(item, dict) for item in records)):
         problems.append(f"{where}: events must be a list of objects, with at least one")
         return ()
-    events: list[Event] = []
+    events: list[ScriptEvent] = []
     for number, record in enumerate(records, start=1):
         name = _text(record, "event_id") or f"e{number}"
         here = f"{where}, event {name}"
@@ -224,7 +168,7 @@ def _events(records: Any, where: str, problems: list[str]) -> tuple[Event, ...]:
             problems.append(f"{here}: {error}")
             continue
         questions = _questions(record, name, here, problems)
-        events.append(Event(name, span, text, _text(record, "audio_expectation"), questions))
+        events.append(ScriptEvent(name, span, text, _text(record, "audio_expectation"), questions))
     return tuple(events)
 
 

@@ -7,23 +7,21 @@ from typing import Any
 import pandas as pd
 
 from streamav_utils import metrics
+from streamav_utils.cases import TASKS
 from streamav_utils.errors import UNSCORED, Status
-from streamav_utils.longav.formulas import audio_score, balanced_score
-from streamav_utils.longav.table import BY_DURATION, TASKS, TOTAL_OF, metric_table
+from streamav_utils.longav.table import definitions, metric_table
+from streamav_utils.metrics.definition import Definition
 from streamav_utils.observations import UNMARKED
 from streamav_utils.store.pooling import comparable
 
 _ROLLOUT = ["model_id", "track", "case_id", "seed"]
-_TOTALS = {"Balanced": balanced_score, "Audio": audio_score}
 
 
 def rollout_scores(observations: pd.DataFrame) -> pd.DataFrame:
-    """Each rollout's metrics to 4 places, with events weighted by their length, and then its two totals."""
+    """Return each rollout's metrics to 4 places, with events weighted by their length, and then its two totals."""
     length_s = observations["end_s"] - observations["start_s"]
-    by_duration = observations["metric"].isin(BY_DURATION) | ~observations["metric"].isin(
-        list(metric_table())
-    )
-    weight = length_s.where(by_duration, 1).where(observations["value"].notna())
+    evenly = [name for name, definition in definitions().items() if not definition.options.by_duration]
+    weight = length_s.mask(observations["metric"].isin(evenly), 1).where(observations["value"].notna())
     usual = weight.groupby([observations[name] for name in [*_ROLLOUT, "metric"]]).transform("mean")
     scores = metrics.rollout_scores(observations.assign(value=observations["value"] * weight / usual))
     scores["value"] = rounded(scores["value"])
@@ -31,23 +29,26 @@ def rollout_scores(observations: pd.DataFrame) -> pd.DataFrame:
     for row in scores.to_dict("records"):
         rollouts[tuple(row[name] for name in _ROLLOUT)][row["metric"]] = row
     totals = [
-        dict(zip(_ROLLOUT, whose, strict=True)) | _total(name, [rows[part] for part in parts])
+        dict(zip(_ROLLOUT, whose, strict=True))
+        | _total(total, [rows[part] for part in total.options.total_of])
         for whose, rows in rollouts.items()
-        for name, parts in TOTAL_OF.items()
-        if rows.keys() >= set(parts)
+        for total in definitions().values()
+        if total.options.total_of and rows.keys() >= set(total.options.total_of)
     ]
     return pd.concat([scores, pd.DataFrame(totals)], ignore_index=True) if totals else scores
 
 
 def rounded(values: pd.Series) -> pd.Series:
-    """To 4 places by Python's rule, as officially; NumPy's can differ in the last."""
+    """Return values rounded to 4 places by Python's rule, as officially; NumPy's can differ in the last."""
     return values.map(lambda value: round(float(value), 4)).astype(float)
 
 
-def _total(name: str, parts: list[dict[str, Any]]) -> dict[str, Any]:
+def _total(total: Definition, parts: list[dict[str, Any]]) -> dict[str, Any]:
+    """Return a total's row for one rollout, which has a value only if all its parts do."""
+    name = total.name
     unscored = {part["metric"]: part["status"] for part in parts if part["status"] != Status.COMPUTED}
     if not unscored:
-        value = _TOTALS[name]({part["metric"]: part["value"] for part in parts})
+        value = total({part["metric"]: part["value"] for part in parts})
         return {"metric": name, "value": value, "status": Status.COMPUTED.value, "reason": ""}
     status = next(status for status in UNSCORED if status in unscored.values())
     return {
@@ -59,13 +60,13 @@ def _total(name: str, parts: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def case_scores(observations: pd.DataFrame) -> pd.DataFrame:
-    """`rollout_scores`, averaged over each case's seeds. `track` is the task."""
+    """Return `rollout_scores`, averaged over each case's seeds. `track` is the task."""
     rows = rollout_scores(observations).assign(**UNMARKED)
     return in_order(metrics.case_scores(rows), "model_id", "track", "case_id")
 
 
 def shared_scores(cases: pd.DataFrame, observations: pd.DataFrame) -> pd.DataFrame:
-    """`case_scores` with a value only where a task's systems all have one, and `compared` and a `note`.
+    """Return `case_scores` with a value only where a task's systems all have one, and `compared` and a `note`.
 
     Lengths do not matter, since the script's events are scaled to fit each video.
     """
@@ -82,7 +83,7 @@ def shared_scores(cases: pd.DataFrame, observations: pd.DataFrame) -> pd.DataFra
 
 
 def task_scores(scores: pd.DataFrame) -> pd.DataFrame:
-    """Each system's mean of `case_scores` within a task, with the cases `scored` and `expected`."""
+    """Return each system's mean of `case_scores` within a task, with the cases `scored` and `expected`."""
     grouped = scores.groupby(["track", "model_id", "metric"], sort=False)
     means = grouped["value"].agg(value="mean", scored="count", expected="size")
     notes = grouped[list(scores.columns.intersection(["compared", "note"]))].first()
@@ -90,7 +91,7 @@ def task_scores(scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def in_order(table: pd.DataFrame, *first: str) -> pd.DataFrame:
-    """Sorted by the columns `first`, and then by metric. Tasks and metrics keep the paper's order."""
+    """Return a table sorted by the columns `first`, and then by metric. Tasks and metrics keep the paper's order."""
     places = {name: place for place, name in enumerate([*TASKS, *metric_table()])}
 
     def key(column: pd.Series) -> pd.Series:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from streamav_utils.cases import Case, Update
+from streamav_utils.cases import Case, Script, ScriptEvent, Update
 from streamav_utils.errors import InputError
 from streamav_utils.files import safe_name
 from streamav_utils.inputs import case_record
-from streamav_utils.longav.cases import Event, Script, load_scripts
+from streamav_utils.longav.cases import load_scripts, script_record
 from streamav_utils.own_files import OwnFiles
 from streamav_utils.store.tables import write_own_csv
 from streamav_utils.timeline import Span
@@ -51,7 +51,7 @@ def agent_prompt(script: Script) -> str:
 
 def to_case(script: Script, kind: str = "end-to-end", timed: bool = True) -> Case:
     """A case for `generation.generate`. It carries the script, so that its rollouts need no `--cases`."""
-    taxonomy, sound = script._record(), audio_prompt(script)
+    taxonomy, sound = script_record(script), audio_prompt(script)
     if script.reference:
         taxonomy["reference_image" if script.task == "I2AV" else "reference_video"] = script.reference
     prompt = video_prompt(script, timed)
@@ -105,7 +105,7 @@ def export_prompts(cases: str | Path, out: str | Path, timed: bool = True) -> pd
     return sheet
 
 
-def _own_times(script: Script) -> list[tuple[Event, Span]]:
+def _own_times(script: Script) -> list[tuple[ScriptEvent, Span]]:
     """Each event on the system's own clock, which in V2AV starts where the reference ends."""
     lead_s = _lead_s(script)
     return [(event, Span(*(round(time_s - lead_s, 6) for time_s in event.span))) for event in script.events]
@@ -119,7 +119,7 @@ def _description(script: Script) -> str:
     return f"{_LEADS.get(script.task, ('', ''))[0]} {script.prompt}".strip()
 
 
-def _spoken(event: Event) -> str:
+def _spoken(event: ScriptEvent) -> str:
     return f"{event.text} {event.audio_expectation}".strip()
 
 

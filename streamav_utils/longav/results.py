@@ -10,16 +10,17 @@ import pandas as pd
 from streamav_utils import store
 from streamav_utils.analysis.bootstrap import mean_intervals, within_range
 from streamav_utils.errors import InputError
+from streamav_utils.longav.export import LongAVStore
 from streamav_utils.longav.means import case_scores, in_order, rollout_scores, shared_scores, task_scores  # noqa: F401
-from streamav_utils.longav.table import OURS, metric_table
-from streamav_utils.longav.tables import Store
+from streamav_utils.longav.table import metric_table
 from streamav_utils.messages import some
+from streamav_utils.metrics.longav_parts import OURS
 from streamav_utils.metrics.table import METRICS
 
 
 def load_results(*folders: str | Path) -> store.Results:
     """Read and join results folders, all scored in one mode and by the same evaluators."""
-    results = store.load_results(*folders, kind=Store)
+    results = store.load_results(*folders, kind=LongAVStore)
     if results.cases["protocol"].nunique() > 1:
         raise InputError("these results were scored in different modes or under different profiles")
     own = {name: metric for name, metric in results.table.items() if name not in METRICS}
@@ -27,13 +28,13 @@ def load_results(*folders: str | Path) -> store.Results:
 
 
 def title(metric: str) -> str:
-    """A metric's name, marked if its formula is ours."""
+    """Return a metric's name, marked if its formula is ours."""
     known = metric_table().get(metric)
     return f"{metric} (ours)" if known and known.family == OURS else metric
 
 
 def leaderboard(scores: pd.DataFrame, decimals: int = 2) -> pd.DataFrame:
-    """`case_scores` for reading: each system's `mean (scored/expected)`, for each task and metric that has any."""
+    """Return each system's `mean (scored/expected)` of `case_scores`, for each task and metric that has any."""
     means = task_scores(scores)
     means = in_order(means[means.groupby(["track", "metric"])["scored"].transform("sum") > 0], "track")
     cells = [
@@ -48,7 +49,7 @@ def leaderboard(scores: pd.DataFrame, decimals: int = 2) -> pd.DataFrame:
 
 
 def breakdown(scores: pd.DataFrame, cases: pd.DataFrame) -> pd.DataFrame:
-    """Each system's mean of `case_scores` with its 95% interval, for each task and, within it, each `group`.
+    """Return each system's mean of `case_scores` with its 95% interval, for each task and, within it, each `group`.
 
     `factor` is `task`, `scenario` or `level`. Tasks are never pooled, since systems attempt different ones.
     """
@@ -65,7 +66,7 @@ def breakdown(scores: pd.DataFrame, cases: pd.DataFrame) -> pd.DataFrame:
 
 
 def by_event(results: store.Results, metrics: Sequence[str]) -> pd.DataFrame:
-    """Each system's mean at the first, second, ... `event`, with its interval over the cases that have one."""
+    """Return each system's mean at the first, second, ... `event`, with its interval over the cases that have one."""
     numbers = {
         (case_id, event["prompt_id"]): number
         for case_id, events in zip(results.cases["case_id"], results.cases["updates"], strict=True)
@@ -80,7 +81,7 @@ def by_event(results: store.Results, metrics: Sequence[str]) -> pd.DataFrame:
 
 
 def cautions(cases: pd.DataFrame) -> list[str]:
-    """Where the official scaling of event times probably put events in the wrong places."""
+    """Return warnings where the official scaling of event times probably put events in the wrong places."""
     short, bare = [], []
     for case in cases.dropna(subset="duration_s").itertuples():
         start_s, end_s = (json.loads(case.taxonomy)[f"script_{edge}_s"] for edge in ("start", "end"))

@@ -9,53 +9,50 @@ from typing import Any
 
 import pandas as pd
 
-from streamav_utils import scoring
+from streamav_utils.cases import TASKS
 from streamav_utils.errors import MediaError
 from streamav_utils.inputs import Source, check_out
 from streamav_utils.longav.cases import dataset_files, script_of
 from streamav_utils.longav.results import load_results
 from streamav_utils.longav.scorer import LongAVScorer
 from streamav_utils.longav.sources import NoCases, load_source
-from streamav_utils.longav.table import TASKS
 from streamav_utils.rollouts import Rollout
+from streamav_utils.scoring.run import Run, open_store, own_share
 from streamav_utils.store import Results
 from streamav_utils.systems import System, load_system
 
 _TOY_FOLDER = Path("outputs/longav-toy")
 
 
-class Run:
-    """Making one checks the input and the results folder, and scores nothing."""
+class LongAVRun(Run):
+    """A run of LongAV-Compass. Making one checks the input and the results folder, and scores nothing."""
+
+    scorer: LongAVScorer
 
     def __init__(
         self, source: Source, origin: Path, scorer: LongAVScorer, out: Path, toy: bool = False
     ) -> None:
         check_out(origin, out)
-        self.rollouts, self.warnings = source.rollouts, source.warnings
-        self.scorer, self.out, self.toy = scorer, out, toy
-        systems = source.by_system()
-        store = scoring.open_store(scorer, out, origin, systems)
-        self._runs = [
-            scoring.Run(System(name=name, source=origin), own, scorer, out, store)
-            for name, own in systems.items()
-        ]
+        store = open_store(scorer, out, origin, source.by_system())
+        super().__init__(System(name="", source=origin), source.rollouts, scorer, out, store)
+        self.warnings, self.toy = source.warnings, toy
 
-    def score(self) -> Results:
+    def score(self) -> Results:  # type: ignore[override]
         """Score every rollout, and return all that the folder then holds."""
-        scoring.score_together(self._runs)
+        super().score()
         return load_results(self.out)
 
-    def _videos(self) -> pd.DataFrame:
-        """The `model_id` and `case_id` of all that the folder will hold once this run is scored."""
+    def videos(self) -> pd.DataFrame:
+        """Return the `model_id` and `case_id` of all that the folder will hold once this run is scored."""
         own = pd.DataFrame([{"model_id": r.model_id, "case_id": r.case.case_id} for r in self.rollouts])
         earlier = [load_results(self.out).cases[own.columns]] if (self.out / "cases.parquet").exists() else []
         return pd.concat([own, *earlier]).drop_duplicates(ignore_index=True)
 
     def example(self) -> tuple[Rollout, pd.DataFrame] | None:
-        """The usable rollout of the earliest task, with its events' times in the script and in the video."""
+        """Return the usable rollout of the earliest task, with its events' times in the script and in the video."""
         for rollout in sorted(self.rollouts, key=lambda rollout: TASKS.index(rollout.case.track)):
             with suppress(MediaError):
-                windows = self.scorer._job(rollout, []).timeline.windows
+                windows = self.scorer.job(rollout).timeline.windows
                 rows = [
                     (e.event_id, *e.span, *windows[e.event_id], e.text) for e in script_of(rollout).events
                 ]
@@ -67,7 +64,7 @@ class Run:
     def label(self) -> str:
         """What every figure and table says of how it was scored."""
         remarks = [f"LongAV-Compass, {self.scorer.mode} mode."]
-        if not self.scorer._benchmark.is_paper:
+        if not self.scorer.benchmark.is_paper:
             remarks.append("Not the paper's protocol, so not comparable with its values.")
         return " ".join([*remarks, *["Procedural toy systems on model-written cases."] * self.toy])
 
@@ -82,7 +79,7 @@ def start(
     metrics: Sequence[Any] | str | None = None,
     out: str | Path | None = None,
     cache: str | None = None,
-) -> Run:
+) -> LongAVRun:
     """Load a `source` of any number of systems, else one `system`'s videos, else the toy systems'."""
     chosen = None if system is None else load_system(system)
     origin, found, toys, warnings = None, None, [], []
@@ -103,19 +100,19 @@ def start(
     settings = profile or os.environ.get("STREAMAV_PROFILE") or usual
     scorer = LongAVScorer(settings, metrics, mode, cache)
     if found and origin:
-        return Run(found, origin, scorer, Path(out or f"outputs/longav/{mode}").expanduser())
+        return LongAVRun(found, origin, scorer, Path(out or f"outputs/longav/{mode}").expanduser())
     from streamav_utils.longav import toy as _toy
 
     origin = _toy.toy_videos(_TOY_FOLDER, toys or _toy.SYSTEMS)
     origin = origin / toys[0].rollouts_folder.name if toys else origin
     found = replace(load_source(origin), warnings=warnings)
-    return Run(found, origin, scorer, Path(out or _TOY_FOLDER / mode).expanduser(), toy=True)
+    return LongAVRun(found, origin, scorer, Path(out or _TOY_FOLDER / mode).expanduser(), toy=True)
 
 
 def _own_rollouts(system: System, origin: Path, cases: str | Path | None) -> Source:
-    """A source with a single system is this one's, whatever the name."""
+    """Return a system's share of a source, with its own `cases` unless others are given."""
     if system.source and system.cases and not cases:
         if not dataset_files(Path(system.cases).expanduser()):
             raise NoCases
         cases = system.cases
-    return scoring.own_share(system, load_source(origin, cases), origin)
+    return own_share(system, load_source(origin, cases), origin)

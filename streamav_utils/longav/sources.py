@@ -5,10 +5,10 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from streamav_utils.cases import TASKS, Script
 from streamav_utils.errors import InputError, gathering
 from streamav_utils.inputs import Source, duplicates, load_rollouts, with_missing
 from streamav_utils.longav.cases import (
-    Script,
     dataset_files,
     load_prepared,
     load_scripts,
@@ -17,7 +17,6 @@ from streamav_utils.longav.cases import (
     script_of,
     with_questions_of,
 )
-from streamav_utils.longav.table import TASKS
 from streamav_utils.messages import some
 from streamav_utils.rollouts import Rollout
 

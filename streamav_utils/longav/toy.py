@@ -6,10 +6,10 @@ from pathlib import Path
 
 import PIL.Image
 
-from streamav_utils.cases import Case
+from streamav_utils.cases import Case, Script
 from streamav_utils.files import atomic, bundled
 from streamav_utils.generation import ToyGenerator, generate, record
-from streamav_utils.longav.cases import Script, load_scripts
+from streamav_utils.longav.cases import load_scripts
 from streamav_utils.longav.prompts import to_case
 from streamav_utils.systems import System, load_system
 

@@ -1,3 +1,3 @@
-"""Pure scoring functions, one module per family, and the table that defines every metric."""
+"""`@metric`, and a file of metrics for each family. `table.METRICS` lists them."""
 
 from streamav_utils.metrics.aggregate import case_scores, means, rollout_scores, system_scores

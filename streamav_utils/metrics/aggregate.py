@@ -38,7 +38,7 @@ def case_scores(observations: pd.DataFrame) -> pd.DataFrame:
 
 def on_track(scores: pd.DataFrame) -> pd.DataFrame:
     """Without SC and BC of interactive cases, for a system that also has the official, progressive ones."""
-    consistency = scores["metric"].isin(["SC", "BC"])
+    consistency = scores["metric"].isin([name for name, row in METRICS.items() if row.any_track])
     official = scores.loc[consistency & (scores["track"] == "progressive"), "model_id"]
     return scores[~(consistency & (scores["track"] == "interactive") & scores["model_id"].isin(official))]
 

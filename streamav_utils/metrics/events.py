@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from streamav_utils.metrics.definition import DIAGNOSTICS
 from streamav_utils.metrics.detectors.events import grade, runs
-from streamav_utils.metrics.table import DIAGNOSTICS, family
+from streamav_utils.metrics.table import family
 from streamav_utils.observations import ROLLOUT, series_table
 from streamav_utils.timeline import PAPER_INTERVAL_S, split
 

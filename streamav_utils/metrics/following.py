@@ -1,15 +1,33 @@
-"""TextAlign, UpdateSeen, UpdateDelay and QualityLoss, from SigLIP 2's embeddings of frames and texts.
+"""Our measures of following the prompt, from SigLIP 2's embeddings of frames at 1 fps and of texts.
 
-Frames are (frames, size) at 1 fps, and texts (texts, size). `docs/following.md` says which clips the
-settings were chosen on.
+`docs/following.md` says which clips the settings were chosen on.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from streamav_utils.errors import NotApplicable
+from streamav_utils.metrics.clip import Clip, Result
+from streamav_utils.metrics.definition import FOLLOWING, PROMPTED, drift, metric
 from streamav_utils.metrics.quality import unit
+from streamav_utils.metrics.wording import (
+    asks_only_for_sound,
+    is_about_an_ending,
+    picture_prompt,
+    sentences,
+    update_sentences,
+)
+from streamav_utils.models.catalogue import SIGLIP_TEXT
 
+_END_S = 5.0
+_SIGLIP = {
+    "family": FOLLOWING,
+    "by_default": False,
+    "senses": "picture",
+    "features": "siglip2",
+    "model": SIGLIP_TEXT,
+}
 BEFORE_S = 3.0
 SEEN_GAIN = 0.03
 RELATED_COSINE = 0.10
@@ -25,7 +43,7 @@ OPPOSITES = (
 
 
 class Sighting(NamedTuple):
-    """The `sentence` (an index) that gained most, and its `gains` at each frame."""
+    """When an update showed: the `sentence` (an index) that gained most, and its `gains` at each frame."""
 
     sentence: int
     gains: np.ndarray
@@ -34,14 +52,102 @@ class Sighting(NamedTuple):
 
 
 def cosines(frames: np.ndarray, texts: np.ndarray) -> np.ndarray:
-    """(frames, texts). TextAlign is their mean, over an interval's frames and its prompt's sentences."""
+    """Return the (frames, texts) cosines between two sets of embeddings."""
     return unit(frames) @ unit(texts).T
+
+
+def _nothing_to_show(clip: Clip) -> str | None:
+    return (
+        None if sentences(picture_prompt(clip.case, clip.span.start_s)) else "the prompt describes no picture"
+    )
+
+
+@metric(
+    **_SIGLIP,
+    direction="higher",
+    range=(-1, 1),
+    needs=["prompt"],
+    skip=_nothing_to_show,
+    reads=[*PROMPTED, "precision"],
+    version=2,
+)
+def TextAlign(clip: Clip) -> Result:
+    """Match to the prompt.
+
+    The mean cosine between the frames and the sentences of the prompt in force.
+    """
+    prompts = [picture_prompt(clip.case, time_s) for time_s in clip.times]
+    curve = np.empty(len(prompts))
+    for prompt in set(prompts):
+        under = [one == prompt for one in prompts]
+        curve[under] = cosines(clip.features[under], clip.embed_text(sentences(prompt))).mean(axis=1)
+    return Result(curve.mean(), curve)
+
+
+TextAlign_D = drift(TextAlign, "TextAlign-D", comes_with="TextAlign")
+
+
+def _no_visible_change(clip: Clip) -> str | None:
+    old, new = update_sentences(clip.case, clip.update)
+    if asks_only_for_sound(clip.update):
+        return "the update asks only for sound"
+    if not new:
+        return "the update asks nothing new of the picture"
+    return None if old else "no earlier prompt describes the picture"
+
+
+# Each system is scored on the updates that were seen in its own videos, so these have no direction.
+_EACH_UPDATE = _SIGLIP | {
+    "per": "update",
+    "lead_in": BEFORE_S,
+    "skip": _no_visible_change,
+    "conditional": True,
+    "reads": [*PROMPTED, "precision"],
+    "version": 2,
+}
+
+
+@metric(**_EACH_UPDATE, range=(0, 1))
+def UpdateSeen(clip: Clip) -> Result:
+    """Update seen: 1 or unscored, so not a rate.
+
+    1 where the picture comes to match one of an update's sentences.
+    """
+    found, sentence = _seen_update(clip)
+    after = clip.times >= clip.span.start_s
+    detail = {"sentence": sentence, "gain": round(found.held_gain, 4), "threshold": SEEN_GAIN}
+    return Result(1, (clip.times[after], found.gains[after]), detail=detail)
+
+
+@metric(**_EACH_UPDATE, range=(0, None), unit="seconds")
+def UpdateDelay(clip: Clip) -> Result:
+    """Delay of updates seen.
+
+    The time from a switch until its update shows.
+    """
+    # The response may have begun earlier, unseen, so a long delay makes no event.
+    found, sentence = _seen_update(clip)
+    return Result(found.seen_s - clip.span.start_s, detail={"sentence": sentence})
+
+
+def _seen_update(clip: Clip) -> tuple[Sighting, str]:
+    """Return the sighting of an update, and its sentence. Most that go unseen did happen, so those are unscored."""
+    after = int(np.sum(clip.times >= clip.span.start_s))
+    if after < 2 or after == len(clip.times):
+        raise NotApplicable("too short: at one frame a second, an update needs two frames, and one before it")
+    old, new = update_sentences(clip.case, clip.update)
+    to_new, to_old = (cosines(clip.features, clip.embed_text(texts)) for texts in (new, old))
+    endings = np.array(list(map(is_about_an_ending, new)))
+    found = sighting(clip.times, clip.span.start_s, to_new, to_old, endings)
+    if found is None:
+        raise NotApplicable(UNSEEN)
+    return found, new[found.sentence]
 
 
 def sighting(
     times: np.ndarray, switch_s: float, new: np.ndarray, old: np.ndarray, endings: np.ndarray
 ) -> Sighting | None:
-    """When the picture comes to match one of an update's sentences; None if it is not seen to.
+    """Return when the picture comes to match one of an update's sentences, or None if it is not seen to.
 
     `new` and `old` are (frames, sentences) cosines to the update and to the prompt before it, from one frame
     or more before the switch to two or more after. A sentence's gain is its rise over its best frame before
@@ -69,9 +175,19 @@ def sighting(
     return Sighting(sentence, gains[:, sentence], best, float(times[~before][halfway]))
 
 
-def quality(frames: np.ndarray, good: np.ndarray, bad: np.ndarray) -> np.ndarray:
-    """(frames, pairs): 100 x how much closer a frame is to a pair's good caption than to its bad one.
+@metric(**_SIGLIP, direction="lower", per="whole", reads=["interval", "precision"])
+def QualityLoss(clip: Clip) -> Result:
+    """Loss of picture quality.
 
-    QualityLoss is the first interval's mean less the last's.
+    How far the frames move from good captions towards bad ones, from the first interval to the last.
     """
-    return 100 * (cosines(frames, good) - cosines(frames, bad))
+    # As with ColourDrift, a single interval's two ends stand in for the first and the last.
+    end_s = clip.intervals[0].duration_s if len(clip.intervals) > 1 else min(_END_S, clip.span.end_s / 2)
+    first, last = clip.times < end_s - 1e-6, clip.times >= clip.span.end_s - end_s - 1e-6
+    if not last.any():
+        raise NotApplicable("too short: at one frame a second, each end of the video needs a frame")
+    good, bad = map(clip.embed_text, zip(*OPPOSITES, strict=True))
+    scores = 100 * (cosines(clip.features, good) - cosines(clip.features, bad))
+    losses = scores[first].mean(axis=0) - scores[last].mean(axis=0)
+    towards = {caption: round(float(loss), 3) for (_, caption), loss in zip(OPPOSITES, losses, strict=True)}
+    return Result(losses.mean(), scores[first].mean() - scores.mean(axis=1), detail={"towards": towards})

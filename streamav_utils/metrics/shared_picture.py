@@ -6,63 +6,30 @@ of its picture, which encoding barely moves, and rollouts of one case are compar
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from streamav_utils.metrics.detectors.events import runs
-from streamav_utils.metrics.detectors.picture import Picture
-from streamav_utils.metrics.table import DIAGNOSTICS, METRICS, SOUND_DIAGNOSTICS, family
+from streamav_utils.metrics.detectors.outline import CURVE_SCALES, OUTLINE, REGIONS, STEP_S
+from streamav_utils.metrics.table import PICTURE_METRICS
 from streamav_utils.observations import ROLLOUT
 
 SHARED_PICTURE = "shared picture"
 """The `failure_mode` of an event that is nobody's failure."""
 
-_OFFICIAL = {"VA", "VQ", "SC", "BC", "NBC", "VIF", "VID", "VSR", "PVC", "VUF", "PVUAR", "PVRL"}
-_FOLLOWING = {"TextAlign", "UpdateSeen", "UpdateDelay", "QualityLoss"}
-_SEEING = _OFFICIAL | _FOLLOWING | set(family(DIAGNOSTICS)).difference(SOUND_DIAGNOSTICS)
-PICTURE_METRICS = frozenset(name for name, m in METRICS.items() if _SEEING & {name, m.drift_of, m.comes_with})
-"""The built-in metrics that say nothing of the sound."""
-
-OUTLINE = "picture_outline"
-_STEP_S, _LAYOUT_STEP_S = 0.5, 2.0
-_REGIONS = 12
-# Each curve's stored levels in one unit of it. Two encodings may differ by a few levels, and by half
-# in motion and in detail, which compression and scaling take away.
-_CURVES = {"brightness": 255, "motion": 1000, "colour_drift": 255, "detail_loss": 255}
+# Two encodings may differ by a few levels, and by half in motion and in detail, which compression and
+# scaling take away.
 _SLACK, _RELATIVE_SLACK, _LAYOUT_SLACK = np.array([3, 4, 10, 128]), np.array([0, 0.5, 0, 0]), 6
 # Another frame rate puts other frames at the samples, which around cuts and flashes moves a few in a row.
 _STRAY_SAMPLES, _STRAY_LAYOUTS = 5, 2
 _GLITCHES = ("black", "flash", "freeze")
 
 
-def layouts(picture: Picture) -> np.ndarray:
-    """The grey levels of a 4x3 grid every two seconds, each the mean of half a second's frames."""
-    grid = picture.tiles.reshape(-1, 3, 3, 4, 4).mean(axis=(2, 4), dtype=np.float32).reshape(-1, _REGIONS)
-    starts_s = np.arange(0, picture.edges[-1], _LAYOUT_STEP_S)
-    bounds = np.searchsorted(picture.times, [starts_s + 1e-6, starts_s + _STEP_S]).T
-    return np.array([grid[max(first - 1, 0) : max(last, 1)].mean(axis=0) for first, last in bounds])
-
-
-def outline(stored: Mapping[str, np.ndarray]) -> dict[str, str]:
-    """A picture's outline as hexadecimal text, from its (times, values) curves and any `layouts`."""
-    times = stored["brightness"][0]
-    curves = [
-        np.interp(times, *stored[name]) * scale if len(stored.get(name, [[]])[0]) else np.zeros(len(times))
-        for name, scale in _CURVES.items()
-    ]
-    parts: dict[str, ArrayLike] = {"curves": np.transpose(curves), "layouts": stored.get("layouts", [])}
-    return {
-        name: np.clip(part, 0, 255).round().astype(np.uint8).tobytes().hex() for name, part in parts.items()
-    }
-
-
 def shared_pictures(cases: pd.DataFrame, observations: pd.DataFrame, events: pd.DataFrame) -> pd.DataFrame:
-    """A row for each rollout and each other `system` that has its picture, up to `until_s`.
+    """Return a row for each rollout and each other `system` that has its picture, up to `until_s`.
 
     One of the two must have sound, since the picture is otherwise all that either system made.
     """
@@ -80,13 +47,13 @@ def shared_pictures(cases: pd.DataFrame, observations: pd.DataFrame, events: pd.
         ]
         for one, other in combinations(pictures, 2):
             if one.whose[0] != other.whose[0] and (one.has_audio or other.has_audio) and _same(one, other):
-                until_s = min(len(one.curves), len(other.curves)) * _STEP_S
+                until_s = min(len(one.curves), len(other.curves)) * STEP_S
                 found += [(*one.whose, other.whose[0], until_s), (*other.whose, one.whose[0], until_s)]
     return pd.DataFrame(found, columns=[*ROLLOUT, "system", "until_s"]).drop_duplicates(ignore_index=True)
 
 
 def mark_shared(events: pd.DataFrame, shared: pd.DataFrame) -> pd.DataFrame:
-    """Events, with those of a picture in `shared_pictures` in its failure mode and never `lasting`."""
+    """Return events, with those in a shared picture marked as nobody's failure and never `lasting`."""
     if events.empty or shared.empty:
         return events
     until_s = events.join(shared.groupby(ROLLOUT)["until_s"].max(), on=ROLLOUT)["until_s"]
@@ -108,7 +75,7 @@ def _levels(detail: str) -> tuple[np.ndarray, np.ndarray]:
     """A stored outline's curves and layouts, each with a row for each sample."""
     stored = json.loads(detail)[OUTLINE]
     curves, layouts = (np.frombuffer(bytes.fromhex(stored[name]), np.uint8) for name in ("curves", "layouts"))
-    return curves.reshape(-1, len(_CURVES)).astype(float), layouts.reshape(-1, _REGIONS).astype(float)
+    return curves.reshape(-1, len(CURVE_SCALES)).astype(float), layouts.reshape(-1, REGIONS).astype(float)
 
 
 def _same(one: _Picture, other: _Picture) -> bool:
@@ -118,7 +85,7 @@ def _same(one: _Picture, other: _Picture) -> bool:
         return False
     ours, theirs = one.curves[: len(other.curves)], other.curves[: len(one.curves)]
     apart = (np.abs(ours - theirs) > _SLACK + _RELATIVE_SLACK * np.maximum(ours, theirs)).any(axis=1)
-    moves = ours[:, list(_CURVES).index("motion")].any()
+    moves = ours[:, list(CURVE_SCALES).index("motion")].any()
     glitched = _glitches(one, other, apart) or _glitches(other, one, apart)
     return bool(moves) and _only_strays(apart, _STRAY_SAMPLES) and not glitched
 
@@ -137,7 +104,7 @@ def _glitches(one: _Picture, other: _Picture, apart: np.ndarray) -> bool:
         slack_s = np.inf if kind == "flash" else 1
         alike = [(start, end) for other_kind, start, end in other.glitches if other_kind == kind]
         matched = any(start_s < end + slack_s and start < end_s + slack_s for start, end in alike)
-        near = apart[int(start_s / _STEP_S) : int(end_s / _STEP_S) + 2]
+        near = apart[int(start_s / STEP_S) : int(end_s / STEP_S) + 2]
         if not matched and len(near) and (kind != "freeze" or near.any()):
             return True
     return False

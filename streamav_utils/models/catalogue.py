@@ -1,13 +1,9 @@
 """One record for each weights file, and the models made from them."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from streamav_utils.models.handles import Model
 from streamav_utils.models.weights import Weights
-
-if TYPE_CHECKING:
-    from streamav_utils.profiles import Profile
 
 GITHUB = "https://raw.githubusercontent.com"
 _LAION = f"{GITHUB}/LAION-AI/aesthetic-predictor/6d122adad522ab246644d9dc1c6d7a3810ee255f"
@@ -236,16 +232,3 @@ VBENCH_LONG = {
     ),
 }
 """The encoder within clips, the encoder across clips, and the table that maps the second's score."""
-
-
-def models_for(profile: "Profile", metric: str) -> tuple[Model, ...]:
-    """The models behind an expert metric, its drift or its dense form."""
-    if metric == "IdentityDrift":  # it reads SC's DINOv2 embeddings
-        return tuple(model for model in models_for(profile, "SC") if model in (DINOV2_SMALL, DINOV2_BASE))
-    base = metric.removesuffix("-Dense").removesuffix("-D")
-    name = profile.evaluators.model_dump().get(base)
-    if name == "vbench-long":
-        return VBENCH_LONG[base]
-    if name in CLIP:
-        return CLIP[name], AESTHETIC_HEADS[name]
-    return tuple(model for model in (AUDIOBOX, DINOV2_SMALL, IMAGEBIND, SYNCHFORMER) if model.name == name)

@@ -4,14 +4,14 @@ import os
 import pkgutil
 import platform
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
 
 from streamav_utils.cache import Value
 from streamav_utils.errors import Unavailable, Unscored
-from streamav_utils.features import Feature, Job, Planned, Tools
+from streamav_utils.features import Feature, Tools
 from streamav_utils.files import digest
 from streamav_utils.media import Tap
 from streamav_utils.models.devices import device_type, gpu_advice
@@ -20,7 +20,7 @@ from streamav_utils.models.weights import Library, Weights
 
 @dataclass(frozen=True)
 class Model:
-    """`build` names a function, as `module:function`, from the paths of `weights` to a torch module.
+    """A model's name and files. `build` names a function, as `module:function`, from their paths to a torch module.
 
     `cuda_precision` is what upstream uses on a GPU. What is not a `network` is a small table, and its
     `build` returns arrays by name.
@@ -55,11 +55,14 @@ class Handle:
         self.evaluator = " ".join(filter(None, (model.name, self.precision, remark)))
 
     def load(self) -> Any:
-        """The model's `Runner`, or a table's arrays. Raises `Unavailable`."""
+        """Return the model's `Runner`, or a table's arrays. Raises `Unavailable`."""
         return self._tools.once(("loaded", self.model), self._load)
 
     def feature(self, name: str, taps: Sequence[Tap], compute: Callable[..., Value]) -> Feature:
-        """`compute` takes the loaded model and each tap's result. A new formula needs a new `name`."""
+        """Return a feature of this model. `compute` takes the loaded model and each tap's result.
+
+        `name` is part of the cache key, so a new computation needs a new one.
+        """
         identity = {"feature": name, **self.identity}
         return Feature(
             identity,
@@ -71,7 +74,7 @@ class Handle:
         )
 
     def _precisions_elsewhere(self) -> set[str]:
-        """What the same profile computes in on another device. Features cached there serve here too."""
+        """Return the precisions that the same profile uses on other devices, whose cached features serve here too."""
         narrow = {
             "official": self.model.cuda_precision,
             "fast": "bf16" if self.model.fast_in_bf16 else "fp32",
@@ -109,31 +112,18 @@ def handle(tools: Tools, model: Model) -> Handle:
     return tools.once(("handle", model), lambda: Handle(tools, model))
 
 
-def with_cached_precision(job: Job, planned: Planned) -> Planned:
-    """Make the evaluator's name give the precision of features that another device left in the cache."""
+def with_cached_precision(evaluator: str, identities: Iterable[tuple[Feature, dict[str, Any]]]) -> str:
+    """Return an evaluator's name with the precision of any features that another device left in the cache.
+
+    `identities` pairs each feature with the identity that its value is cached under.
+    """
     used: dict[tuple[str, str], set[str]] = {}
-    for feature in planned.features:
-        if feature.earlier and "precision" in feature.identity:
-            source = feature.cached_identity(job.media, job.tools.cache)
-            used.setdefault((source["model"], feature.identity["precision"]), set()).add(source["precision"])
-    evaluator = planned.evaluator
+    for feature, cached in identities:
+        if feature.earlier and "precision" in cached:
+            used.setdefault((cached["model"], feature.identity["precision"]), set()).add(cached["precision"])
     for (model, here), precisions in used.items():
         evaluator = evaluator.replace(f"{model} {here}", f"{model} {' and '.join(sorted(precisions))}")
-    return replace(planned, evaluator=evaluator)
-
-
-def all_or_none(features: Sequence[Feature]) -> list[Feature]:
-    """Features that are of no use apart: none is computed unless all their models load.
-
-    The last is tried first: it is the small file, and its absence saves fetching the large ones.
-    """
-
-    def prepare() -> None:
-        for step in reversed(steps):
-            step()
-
-    steps = list(dict.fromkeys(feature.prepare for feature in features if feature.prepare))
-    return [replace(feature, prepare=prepare) for feature in features]
+    return evaluator
 
 
 def _precision(tools: Tools, model: Model) -> str:
@@ -148,7 +138,7 @@ def _precision(tools: Tools, model: Model) -> str:
 
 
 def _bf16_is_faster(tools: Tools) -> bool:
-    """Remembered, so that a cached run need not import torch. A stale answer could only cost time."""
+    # Remembered, so that a cached run need not import torch. A stale answer could only cost time.
     machine = [platform.node(), os.environ.get("CUDA_VISIBLE_DEVICES"), metadata.version("torch")]
     key = digest(["bf16", machine, tools.profile.device])
     if (known := tools.cache.get(key)) is None:

@@ -1,37 +1,30 @@
 """Which weights a run needs, and which of them are here. Nothing is downloaded or loaded."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from streamav_utils.features import Job, Planned
-from streamav_utils.models.catalogue import models_for
 from streamav_utils.models.handles import Model
 from streamav_utils.models.weights import Library, Weights
 
-if TYPE_CHECKING:
-    from streamav_utils.profiles import Profile
 
-
-def needed_weights(
-    profile: "Profile", metrics: Iterable[str], others: Mapping[str, Sequence[Model]] | None = None
-) -> dict[Weights, list[str]]:
-    """Each file, with the metrics that need it. `others` gives the models of decorated functions."""
+def needed_weights(models: Mapping[str, Iterable[Model]]) -> dict[Weights, list[str]]:
+    """Return each file of some metrics' models, with the metrics that need it."""
     needed: dict[Weights, list[str]] = {}
-    for metric in metrics:
-        models = (others or {}).get(metric.removesuffix("-D")) or models_for(profile, metric)
-        for weights in dict.fromkeys(file for model in models for file in model.weights):
+    for metric, own in models.items():
+        for weights in dict.fromkeys(file for model in own for file in model.weights):
             needed.setdefault(weights, []).append(metric)
     return needed
 
 
 def describe(weights: Weights, library: Library) -> str:
+    """Return whether a file is present, is not the known one, or is still to download."""
     if library.substitute(weights):
         return f"unofficial: {library.find(weights)} is not the known file, so its scores cannot be exported"
     return "present" if library.find(weights) else f"to download ({weights.terms})"
 
 
 def uncached_metrics(plans: Iterable[tuple[Job, Sequence[Planned]]]) -> set[str]:
-    """The metrics that would compute something on these videos, and so load their models."""
+    """Return the metrics that would compute something on these videos, and so load their models."""
     return {
         item.metric
         for job, planned in plans

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from streamav_utils.media import MediaInfo
+    from streamav_utils.notebook.system_run import SystemRun
     from streamav_utils.rollouts import Rollout
-    from streamav_utils.scoring.run import Run
 
 _DEFAULT_SYSTEM = "toy-glitchy"
 _TOYS = ("toy-steady", "toy-glitchy", "toy-drifting")
@@ -75,7 +75,7 @@ def start(
     metrics: Any = None,
     cache: str | Path | None = None,
     judged: bool = False,
-) -> "Run":
+) -> "SystemRun":
     """Load a system's rollouts and a scorer for them. A toy system's videos are generated when missing.
 
     `source`, `cases`, `switch_at` and `chunks` take what `streamav score` does, and override the system's own.
@@ -88,6 +88,7 @@ def start(
     >>> run = start(source="videos", cases="prompts.txt", profile="laptop")  # doctest: +SKIP
     """
     from streamav_utils.inputs import check_out
+    from streamav_utils.notebook.system_run import SystemRun
     from streamav_utils.scoring.run import STORED_ONLY, Run, open_store
     from streamav_utils.scoring.scorer import Scorer
 
@@ -102,23 +103,18 @@ def start(
     if chosen.source:
         check_out(chosen.source, folder)
     store = None if os.environ.get(STORED_ONLY) else open_store(scorer, folder, chosen.origin, systems)
-    shown, *others = (
-        Run(chosen.model_copy(update={"name": name}), rollouts, scorer, folder, store)
-        for name, rollouts in systems.items()
-    )
-    count = sum(map(len, systems.values()))
+    run = Run(chosen, [rollout for own in systems.values() for rollout in own], scorer, folder, store)
     print(
-        f"{', '.join(systems)}{' (a procedural toy)' if chosen.is_toy else ''}: {count} rollouts, "
+        f"{', '.join(systems)}{' (a procedural toy)' if chosen.is_toy else ''}: {len(run.rollouts)} rollouts, "
         f"{scorer.profile.name} profile, {scorer.interval:g} s intervals. Results go to {folder}."
     )
     if judged and not scorer.profile.judge:
         print(f"The judged metrics are not scored, since {no_judge(scorer.profile.name)}.")
-    shown._others = others
-    return shown
+    return SystemRun(run, next(iter(systems)))
 
 
 def _system(system: dict[str, Any] | str | Path | None, given: dict[str, Any]) -> System:
-    """With a `source`, a system needs no YAML file, and no name: an empty one stands for the source's own."""
+    """Return the system to score. With a `source` it needs no YAML file, and an empty name is the source's own."""
     if isinstance(system, dict):
         return load_system(({"name": ""} if "source" in system | given else {}) | system | given)
     if "source" in given and not (system and system_file(system)):
@@ -130,7 +126,7 @@ def _system(system: dict[str, Any] | str | Path | None, given: dict[str, Any]) -
 
 
 def _rollouts(system: System, every_system: bool) -> dict[str, list["Rollout"]]:
-    """Rollouts by system, with the one that the notebook shows first."""
+    """Return the rollouts by system, with the one that the notebook shows first."""
     from streamav_utils.inputs import load_cases, load_rollouts
     from streamav_utils.scoring.run import system_rollouts
 
@@ -160,7 +156,7 @@ def results_folders(
     results: Iterable[str | Path] | str | Path | None,
     out: str | Path | None = None,
 ) -> list[Path]:
-    """The folders to analyse: `results`, else `out` if it holds some, else where the system is scored into.
+    """Return the folders to analyse: `results`, else `out` if it holds some, else where the system is scored into.
 
     Empty if none of these applies. A toy system without results is scored first, on the cheap metrics.
     """
@@ -183,7 +179,8 @@ def toy_results(out: str | Path | None = None, cache: str | Path | None = None) 
     """Score the three procedural toys on the diagnostics that need no model, and return the results folder."""
     from IPython.display import clear_output
 
-    from streamav_utils.metrics.table import DIAGNOSTICS, family
+    from streamav_utils.metrics.definition import DIAGNOSTICS
+    from streamav_utils.metrics.table import family
 
     folder = Path(out or "outputs/toy-failures").expanduser()
     signals = [name for name in family(DIAGNOSTICS) if name != "IdentityDrift"]
@@ -198,9 +195,9 @@ def _default_out(system: System) -> Path:
 
 
 def beside(
-    run: "Run", observations: "pd.DataFrame", same: Mapping[str, Any], *variants: Any
+    run: "SystemRun", observations: "pd.DataFrame", same: Mapping[str, Any], *variants: Any
 ) -> "pd.DataFrame":
-    """One rollout's stored values beside those of `@metric` functions: a column each, and a row for each part.
+    """Return one rollout's stored values beside those of `@metric` functions: a column each, and a row for each part.
 
     `same` maps built-in metrics to functions that must give their values, or to None. The rollout is the first
     with a value of the first of them. Nothing is stored, and nothing is scored in the notebooks of a batch.
@@ -219,7 +216,7 @@ def beside(
         return stored
     rollouts = [one for one in run.rollouts if [one.case.case_id, one.seed] == first.iloc[0].tolist()]
     functions = [*filter(None, same.values()), *variants]
-    (done,) = run.scorer._with(functions, []).evaluate(rollouts, [one.name for one in functions])
+    (done,) = run.scorer.with_functions(functions, []).evaluate(rollouts, [one.name for one in functions])
     own = done.observations[done.observations["part"].isin(stored.index)]
     if len(failed := own[own["status"] == "evaluator_failure"]):
         print(*failed["metric"].str.cat(failed["reason"], ": ").unique(), sep="\n", file=sys.stderr)
@@ -231,8 +228,8 @@ def beside(
     return table.loc[pd.unique(rows.merge(first)["part"])]
 
 
-def why_unscored(run: "Run", names: Sequence[str], track: Track | None = None) -> str:
-    """Why these metrics have no value on a run's rollouts of a track: a line for each cause.
+def why_unscored(run: "SystemRun", names: Sequence[str], track: Track | None = None) -> str:
+    """Return why these metrics have no value on a run's rollouts of a track: a line for each cause.
 
     >>> print(why_unscored(run, ["SC", "VA-D"], "progressive"))  # doctest: +SKIP
     SC: not asked for; name it in `metrics`

@@ -36,28 +36,30 @@ _ANALYSIS_NOTEBOOKS = (
 )
 
 
-def explain(runs: Sequence["Run"], profile: str, cache: str | None) -> list[Exception]:
+def explain(run: "Run", profile: str, cache: str | None) -> list[Exception]:
     """Execute, for each scored system, the notebooks of the families that it has a value in.
 
     An executed notebook is kept for as long as the system's results are, so a re-run decodes nothing.
     """
     from streamav_utils.scoring.run import STORED_ONLY
 
+    assert run.system
     calls = []
-    for run in runs:
-        rows = run.observations()
+    for system, rollouts in run.by_system().items():
+        rows = run.observations(rollouts)
         valued = set(rows.loc[rows["status"] == "computed", "metric"]).intersection(run.scorer.metrics)
         names = {_FAMILY_NOTEBOOKS.get(run.scorer.table[metric].family) for metric in valued}
         names |= set(map(_MEASURE_NOTEBOOKS.get, valued))
         parameters = {
-            "system": run.system.model_dump(mode="json", exclude_none=True),
+            "system": run.system.model_dump(mode="json", exclude_none=True) | {"name": system},
             "profile": profile,
             "out": run.out,
             "interval": run.scorer.interval,
-            "metrics": run.metric_arguments,
+            "metrics": run.scorer.selection.arguments,
             "cache": cache,
         }
-        folder, basis = run.out / "notebooks" / safe_name(run.system.name), run.digest()
+        folder = run.out / "notebooks" / safe_name(system)
+        basis = digest([record and vars(record) for record in map(run.store.record, rollouts)])
         calls += [
             Call(name, parameters, folder / f"{name}.ipynb", basis) for name in sorted(filter(None, names))
         ]

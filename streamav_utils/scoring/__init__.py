@@ -1,1 +1,1 @@
-"""Planning, decoding once, computing and storing. It knows no benchmark."""
+"""Planning what to compute, decoding once, computing it, and storing the result. `Scorer` is the way in."""

@@ -12,7 +12,7 @@ _SEED = 0
 
 
 def case_order(rollouts: Iterable[Rollout]) -> list[str]:
-    """Case ids in a seeded random order, of which every beginning holds each track and label in proportion.
+    """Return case ids in a seeded random order, of which every beginning holds each track and label in proportion.
 
     The balance is closest for tracks, and next for the labels with the fewest values.
     """

@@ -38,7 +38,7 @@ def follow_source(store: Store, source: Path, systems: dict[str, list[Rollout]],
         return found
 
     def folder_now(record: Record) -> Path | None:
-        """The folder in which the source has a stored video, under whatever name."""
+        """Return the folder in which the source has a stored video, under whatever name."""
         content = record.case["content_hash"]
         return folders_by_content(record.case["model_id"]).get(content) if content else None
 
@@ -94,7 +94,7 @@ def _video(record: Record) -> Path:
 
 
 def _moved(record: Record, source: Path) -> Path:
-    """Where a stored video would be, had its source been moved to `source` with it."""
+    """Return where a stored video would be, had its source been moved to `source` with it."""
     old, video = Path(os.path.normpath(record.source)), _video(record)
     old, new = (old.parent, source.parent) if source.is_file() else (old, source)
     return new / video.relative_to(old) if video.is_relative_to(old) else video

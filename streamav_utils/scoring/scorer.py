@@ -1,4 +1,4 @@
-"""One rollout in, observations out."""
+"""`Scorer`, through which the command, the notebooks, shards and training loops all score."""
 
 import copy
 import math
@@ -8,12 +8,10 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
-from streamav_utils._evaluators.selection import Selection, select
-from streamav_utils._evaluators.streamav import streamav_bench
 from streamav_utils.cache import Cache
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError, MediaError, NotApplicable, Unscored, attempt
@@ -28,19 +26,20 @@ from streamav_utils.models.weights import Library, Weights
 from streamav_utils.observations import Evaluation, observation_table, series_table
 from streamav_utils.profiles import Profile, load_profile
 from streamav_utils.rollouts import ChunkLayout, Rollout, name_at_step
-from streamav_utils.scoring.benchmark import Benchmark
-from streamav_utils.scoring.execution import Execution, damage_key, observation
+from streamav_utils.scoring.benchmark import Benchmark, streamav_bench
+from streamav_utils.scoring.execution import Execution, damage_key
+from streamav_utils.scoring.observing import observation
+from streamav_utils.scoring.planning import models_of, plan
 from streamav_utils.scoring.run import Work
+from streamav_utils.scoring.selection import Selection, select
 from streamav_utils.scoring.single import ArrayRollout, score_into
 from streamav_utils.scoring.workers import Workers
-from streamav_utils.timeline import PAPER_INTERVAL_S, Span, build_timeline
+from streamav_utils.timeline import PAPER_INTERVAL_S, Span
 
-MIN_INTERVAL_S = 1.0
-MAX_INTERVAL_S = 600.0
+Plans = list[tuple[Job, list[Planned]]]
 
 # Rollouts that may await their verdicts while later ones are decoded.
 _LOOKAHEAD = 8
-_NO_SPAN = Span(math.nan, math.nan)
 
 
 class Scorer:
@@ -64,37 +63,35 @@ class Scorer:
         cache: str | Path | None = None,
         max_cost: float | None = None,
     ) -> None:
-        if not (isinstance(interval, int | float) and MIN_INTERVAL_S <= interval <= MAX_INTERVAL_S):
-            raise InputError(
-                f"interval must be {MIN_INTERVAL_S:g} to {MAX_INTERVAL_S:g} seconds, not {interval!r}"
-            )
-        self.interval = float(interval)
-        self._load(profile, cache, max_cost)
-        self._use(streamav_bench(self.profile, self.interval), select(metrics, self.profile))
-
-    def _load(self, profile: Any, cache: str | Path | None, max_cost: float | None) -> None:
         self.profile = load_profile("paper" if profile is None else profile)
-        self._tools = Tools(with_cap(self.profile, max_cost), Cache(cache))
+        self.tools = Tools(with_cap(self.profile, max_cost), Cache(cache))
         own_cap = self.profile.judge and self.profile.judge.max_cost_usd
-        self._consent = Consent(asked=profile is not None, budgeted=(max_cost, own_cap) != (None, None))
-        self._announced: set[Weights] = set()
+        self.consent = Consent(asked=profile is not None, budgeted=(max_cost, own_cap) != (None, None))
+        self.benchmark = self._benchmark(interval)
+        self.interval = float(interval)
+        self._known_weights: set[Weights] = set()
+        self._use(select(metrics, self.profile, self.benchmark))
 
-    def _use(self, benchmark: Benchmark, selection: Selection) -> None:
-        self._benchmark, self._selection = benchmark, selection
-        self.metrics, self.table = selection.names, selection.table
-        self._consent.asked |= bool(selection.named and self._judged(selection.names))
-        self._tools.withheld = self._consent.refusal(0)
+    def _benchmark(self, interval: float) -> Benchmark:
+        return streamav_bench(self.profile, interval)
 
-    def _judged(self, names: Iterable[str]) -> list[str]:
+    def _use(self, selection: Selection) -> None:
+        self.selection, self.metrics, self.table = selection, selection.names, selection.table
+        self.consent.asked |= bool(selection.named and self.judged(selection.names))
+        self.tools.withheld = self.consent.refusal(0)
+
+    def judged(self, names: Iterable[str]) -> list[str]:
+        """Return those of some metrics that ask the judge."""
         return [name for name in names if name in self.table and self.table[name].judged]
 
-    def _with(self, functions: list[Any], names: list[str]) -> "Scorer":
-        """A scorer of `names` and some `@metric` functions, which shares this one's loaded models."""
-        ours, added = self._selection, select(functions, self.profile, self._benchmark.table)
-        table = ours.table | added.table
+    def with_functions(self, functions: list[Any], names: list[str]) -> Self:
+        """Return a scorer of `names` and some `@metric` functions, which shares this one's loaded models."""
+        ours, added = self.selection, select(functions, self.profile, self.benchmark)
+        table, definitions = ours.table | added.table, ours.definitions | added.definitions
         chosen = [name for name in table if name in names or name in added.names]
         scorer = copy.copy(self)
-        scorer._use(self._benchmark, replace(ours, names=chosen, table=table, own=ours.own | added.own))
+        self.consent.asked |= any(table[name].judged for name in added.names)
+        scorer._use(replace(ours, names=chosen, table=table, definitions=definitions))
         return scorer
 
     def score(
@@ -117,7 +114,7 @@ class Scorer:
         seed: int | str | None = None,
         keep_video: bool = False,
     ) -> pd.DataFrame:
-        """A video's observations: a row for each metric and interval or update. `streamav_utils.means` flattens them.
+        """Return a video's observations: a row for each metric and interval or update. `means` flattens them.
 
         `video` is a file, or an array or tensor on any device with its `fps`: (time, height, width, 3),
         (time, 3, height, width) or (3, time, height, width). Floats need `value_range`, such as (-1, 1), and a
@@ -167,10 +164,11 @@ class Scorer:
             done = score_into(self, rollout, Path(out), keep_video, choose_seed=seed is None)
         else:
             (done,) = self.evaluate([rollout])
+        scored = self.selection.on_track(self.metrics, done.rollout.case.track)
         off_track = [
-            observation(name, "whole", _NO_SPAN, "none", NotApplicable(f"only for {metric.track} cases"))
-            for name, metric in self.table.items()
-            if self._selection.named and name in self.metrics and not self._on_track(done.rollout, [name])
+            _unscored(name, NotApplicable(f"only for {self.table[name].track} cases"))
+            for name in self.metrics
+            if self.selection.named and name not in scored
         ]
         return pd.concat([done.observations, observation_table(done.rollout, off_track)], ignore_index=True)
 
@@ -180,101 +178,103 @@ class Scorer:
         """Evaluate rollouts in order, on the scorer's metrics unless others are named."""
         names = self.metrics if metrics is None else list(metrics)
         work = [(rollout, names) for rollout in rollouts]
-        self._prepare(work)
-        return self._evaluate(work)
+        self.prepare(work)
+        return self.evaluations(work)
 
-    def _prepare(self, work: Work) -> Estimate:
-        """Announce what the work must download, and decide whether it may go to the judge. Returns that cost."""
-        self._announce_downloads(work)
-        judged = [(rollout, self._judged(names)) for rollout, names in work]
-        can_judge = any(names for _, names in judged) and not readiness(self._tools)
-        return self._price(self._plans(judged) if can_judge else [])
+    def prepare(self, work: Work) -> Estimate:
+        """Announce what the work must download, and decide whether it may go to the judge. Return that cost."""
+        with self.tools.run():
+            self._announce_downloads(work)
+            judged = [(rollout, self.judged(names)) for rollout, names in work]
+            can_judge = any(names for _, names in judged) and not readiness(self.tools)
+            return self.price(self._plans(judged) if can_judge else [])
 
-    def _price(self, plans: list[tuple[Job, list[Planned]]]) -> Estimate:
-        """What dry plans would cost. The judge is withheld unless the user has allowed that."""
-        due = estimate(self._tools, plans) if plans else Estimate()
-        self._tools.withheld = self._consent.refusal(due.cost_usd, due.cap_left_usd)
-        return due if self._consent.budgeted else replace(due, cap_left_usd=None)
+    def price(self, plans: Plans) -> Estimate:
+        """Return what dry plans would cost, and withhold the judge unless the user has allowed that."""
+        due = estimate(self.tools, plans) if plans else Estimate()
+        self.tools.withheld = self.consent.refusal(due.cost_usd, due.cap_left_usd)
+        return due if self.consent.budgeted else replace(due, cap_left_usd=None)
 
-    def _weights(self, names: Iterable[str]) -> dict[Weights, list[str]]:
-        """Each file of weights that these metrics use, with those that use it."""
-        return needed_weights(self.profile, names, self._selection.models)
+    def weights(self, names: Iterable[str]) -> dict[Weights, list[str]]:
+        """Return each file of weights that some metrics use, with those that use it."""
+        return needed_weights(
+            {name: models_of(self.selection.definitions[name], self.profile) for name in names}
+        )
 
     def _announce_downloads(self, work: Work) -> None:
-        library = Library(self.profile.weights, self._tools.cache)
-        needed = self._weights({name for _, names in work for name in names})
-        absent = {file for file in needed.keys() - self._announced if not library.find(file)}
+        library = Library(self.profile.weights, self.tools.cache)
+        needed = self.weights({name for _, names in work for name in names})
+        self._known_weights |= set(filter(library.find, needed.keys() - self._known_weights))
+        absent = needed.keys() - self._known_weights
         using = {name for file in absent for name in needed[file]}
         plans = self._plans([(rollout, [name for name in names if name in using]) for rollout, names in work])
-        if coming := absent.intersection(self._weights(uncached_metrics(plans))):
+        if coming := absent.intersection(self.weights(uncached_metrics(plans))):
             print(download_line(coming), file=sys.stderr, flush=True)
-            self._announced |= coming
+            self._known_weights |= coming
 
-    def _plans(self, work: Work) -> list[tuple[Job, list[Planned]]]:
-        """The dry plans of the rollouts that have one. Scoring says why the others do not."""
-        plans = (attempt(self._plan, rollout, names) for rollout, names in work if names)
-        return [plan for plan in plans if not isinstance(plan, Unscored)]
+    def _plans(self, work: Work) -> Plans:
+        """Return the dry plans of the rollouts that have one. Scoring says why the others do not."""
+        plans = (attempt(self.plan, rollout, names) for rollout, names in work if names)
+        return [one for one in plans if not isinstance(one, Unscored)]
 
-    def _evaluate(self, work: Iterable[tuple[Rollout, list[str]]]) -> Generator[Evaluation]:
+    def evaluations(self, work: Iterable[tuple[Rollout, list[str]]]) -> Generator[Evaluation]:
+        """Score work that has been prepared, and yield each rollout's evaluation in order. All scoring is this loop."""
         waiting: deque[Execution | Evaluation] = deque()
         with (
-            self._tools.run(),
+            self.tools.run(),
             Workers(self.profile.judge.concurrency if self.profile.judge else 1) as workers,
         ):
             for rollout, names in work:
                 try:
-                    waiting.append(Execution(*self._plan(rollout, names, dry=False), workers))
+                    waiting.append(Execution(*self.plan(rollout, names, dry=False), workers))
                 except (OSError, InputError):  # a full disk or a bad setting would stop the others too
                     raise
                 except Exception as error:
                     cause = Unscored(f"scoring stopped with {type(error).__name__}: {error}")
                     waiting.append(
-                        self._failed(rollout, names, error if isinstance(error, Unscored) else cause)
+                        self.failed(rollout, names, error if isinstance(error, Unscored) else cause)
                     )
                 while waiting and (
                     len(waiting) > _LOOKAHEAD or isinstance(waiting[0], Evaluation) or waiting[0].done()
                 ):
                     yield self._finish(waiting.popleft())
             yield from map(self._finish, waiting)
-        self._tools.finish()
+        self.tools.finish()
 
-    def _plan(
+    def plan(
         self, rollout: Rollout, names: list[str] | None = None, dry: bool = True
     ) -> tuple[Job, list[Planned]]:
-        """What scoring would compute, with no decode and no paid call. Raises `MediaError` for an unusable video."""
-        job = self._job(rollout, self.metrics if names is None else names, dry)
-        return job, self._benchmark.plan(job, self._selection)
+        """Return what scoring would compute, with no decode. Raises `MediaError` for an unusable video."""
+        job = self.job(rollout, self.metrics if names is None else names, dry)
+        return job, plan(job, self.selection.definitions)
 
-    def _job(self, rollout: Rollout, names: list[str], dry: bool = True) -> Job:
+    def job(self, rollout: Rollout, names: Iterable[str] = (), dry: bool = True) -> Job:
+        """Return a rollout with its media and timeline. Raises `MediaError` for an unusable video."""
         if isinstance(rollout, ArrayRollout):
             media = rollout.checked_media()
         elif rollout.video_path is None:
             raise MediaError("missing_video: other systems have this case, and this one has no file for it")
         else:
-            media = probe(rollout.video_path, rollout.audio_path, self._tools.cache)
-        timeline = build_timeline(rollout.case, media.duration_s, self.interval)
+            media = probe(rollout.video_path, rollout.audio_path, self.tools.cache)
+        timeline = self.benchmark.timeline(rollout.case, media.duration_s)
         # Damage that a decode met fails the case even for metrics that do not read that far.
-        if damage := self._tools.cache.get(damage_key(media)):
+        if damage := self.tools.cache.get(damage_key(media)):
             raise MediaError(damage["reason"])
-        wanted = frozenset(self._on_track(rollout, names))
-        return self._benchmark.timeline(Job(rollout, media, timeline, wanted, self._tools, dry))
+        wanted = frozenset(self.selection.on_track(names, rollout.case.track))
+        return Job(rollout, media, timeline, wanted, self.tools, dry)
 
-    def _on_track(self, rollout: Rollout, names: list[str]) -> list[str]:
-        track, only_for = rollout.case.track, self._benchmark.only_for
-        return [
-            name
-            for name in names
-            if self._selection.applies(name, track) and only_for.get(name, track) == track
-        ]
-
-    def _failed(self, rollout: Rollout, names: list[str], failure: Unscored) -> Evaluation:
-        rows = [
-            observation(name, "whole", _NO_SPAN, "none", failure) for name in self._on_track(rollout, names)
-        ]
+    def failed(self, rollout: Rollout, names: list[str], failure: Unscored) -> Evaluation:
+        """Return the evaluation of a rollout on which nothing could be scored."""
+        rows = [_unscored(name, failure) for name in self.selection.on_track(names, rollout.case.track)]
         return Evaluation(rollout, None, None, observation_table(rollout, rows), series_table({}), {})
 
     def _finish(self, started: Execution | Evaluation) -> Evaluation:
-        done = self._benchmark.finish(started.finish() if isinstance(started, Execution) else started)
+        done = self.benchmark.finish(started.finish() if isinstance(started, Execution) else started)
         rows = done.observations
-        comparable = rows["paper_protocol"] & ~rows["stand_in"] & self._benchmark.is_paper
+        comparable = rows["paper_protocol"] & ~rows["stand_in"] & self.benchmark.is_paper
         return replace(done, observations=rows.assign(paper_protocol=comparable))
+
+
+def _unscored(metric: str, why: Unscored) -> dict[str, Any]:
+    """Return the one observation of a metric that was not even planned."""
+    return observation(Planned(metric, "whole", Span(math.nan, math.nan), "none", why), why)

@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -19,7 +18,7 @@ from streamav_utils.inputs import read_yaml, validate
 from streamav_utils.messages import Progress
 from streamav_utils.rollouts import Rollout
 from streamav_utils.scoring.order import case_order
-from streamav_utils.scoring.run import Run, score_runs
+from streamav_utils.scoring.run import Run
 from streamav_utils.systems import System
 
 _REQUEUES = 20
@@ -44,9 +43,10 @@ def load_cluster(path: Path) -> Cluster:
 
 @dataclass
 class _Shard(submitit.helpers.Checkpointable):
-    """Requeued as it is after a preemption: the cache already holds what it had finished."""
+    """One process's share of a run. A preempted one is requeued as it is, since the cache holds what it finished."""
 
-    work: list[tuple[System, list[Rollout]]]
+    system: System | None
+    rollouts: list[Rollout]
     scorer: bytes
     out: Path
     history: Path
@@ -54,60 +54,54 @@ class _Shard(submitit.helpers.Checkpointable):
 
     def __call__(self) -> list[dict[str, Any]]:
         os.environ.update(self.environment)  # before a user's metric, or we, first import torch
-        scorer = cloudpickle.loads(self.scorer)
-        store = scorer._benchmark.store(self.out)
-        store.history.folder = self.history
-        return score_runs([Run(*share, scorer, self.out, store) for share in self.work], begin=False)
+        run = Run(self.system, self.rollouts, cloudpickle.loads(self.scorer), self.out)
+        run.store.history.folder = self.history
+        run.score_work(run.work())
+        return run.setbacks
 
 
-def score_in_shards(runs: Sequence[Run], cluster: Cluster) -> tuple[list[dict[str, Any]], list[Exception]]:
-    """`score_runs` in shards, with the errors of those that were lost. Their rollouts are stored as failures."""
-    out, scorer = runs[0].out.absolute(), cloudpickle.dumps(runs[0].scorer)
-    everything = [(run, rollout) for run in runs for rollout in run.rollouts]
-    order = case_order(rollout for _, rollout in everything)
-    count = min(cluster.shards, len(everything))
+def score_in_shards(run: Run, cluster: Cluster) -> list[Exception]:
+    """Score a run in shards, and return the errors of those that were lost. Their rollouts are stored as failures."""
+    out, scorer, history = (
+        run.out.absolute(),
+        cloudpickle.dumps(run.scorer),
+        run.store.history.folder.absolute(),
+    )
+    order, count = case_order(run.rollouts), min(cluster.shards, len(run.rollouts))
     if len(order) >= count:  # a case's systems stay together, so that shards that stop early leave pairs
         dealt = [set(order[number::count]) for number in range(count)]
-        shares = [_by_run([pair for pair in everything if pair[1].case.case_id in own]) for own in dealt]
+        shares = [[rollout for rollout in run.rollouts if rollout.case.case_id in own] for own in dealt]
     else:
-        shares = [_by_run(everything[number::count]) for number in range(count)]
+        shares = [run.rollouts[number::count] for number in range(count)]
     shards = [
-        _Shard(
-            [(run.system, own) for run, own in share.items()],
-            scorer,
-            out,
-            runs[0]._store.history.folder.absolute(),
-            _environment(cluster, number, count),
-        )
+        _Shard(run.system, share, scorer, out, history, _environment(cluster, number, count))
         for number, share in enumerate(shares)
     ]
     executor = _executor(cluster, out / "logs")
-    for run in runs:
-        run.begin()
+    run.begin()
     try:
         jobs = executor.submit_array(shards)
     except submitit.core.utils.FailedJobError as error:
         raise InputError(f"Slurm refused the jobs: {str(error).splitlines()[0]}") from None
     print(f"{count} shards submitted; their progress is in {out / 'logs'}", file=sys.stderr)
-    setbacks: list[dict[str, Any]] = []
     errors: list[Exception] = []
     try:
         for job, share in Progress(zip(jobs, shares, strict=True), "shards", count):
             if _succeeds(job, cluster):
-                setbacks += job.result()
+                run.setbacks += job.result()
             else:
                 errors.append(RuntimeError(f"shard {job.job_id} did not finish; see {job.paths.stderr}"))
-                for run, rollouts in share.items():
-                    run.abandon(rollouts, Unscored("its shard did not finish; run the same command again"))
+                run.abandon(share, Unscored("its shard did not finish; run the same command again"))
     except KeyboardInterrupt:
         for job in jobs:
             job.cancel(check=False)
         raise
-    return setbacks, errors
+    return errors
 
 
 def _succeeds(job: submitit.Job, cluster: Cluster) -> bool:
-    """Wait for a job. submitit learns of a killed one from Slurm's accounting, which a small cluster may not run."""
+    """Wait for a job, and return whether it finished."""
+    # submitit learns of a killed job from Slurm's accounting, which a small cluster may not run.
     waited_s = 0
     while not job.done():
         time.sleep(1)
@@ -123,14 +117,8 @@ def _left_the_queue(job: submitit.Job) -> bool:
     return queue.returncode == 0 and job.job_id not in queue.stdout.split()
 
 
-def _by_run(pairs: list[tuple[Run, Rollout]]) -> dict[Run, list[Rollout]]:
-    grouped: dict[Run, list[Rollout]] = {}
-    for run, rollout in pairs:
-        grouped.setdefault(run, []).append(rollout)
-    return grouped
-
-
 def _environment(cluster: Cluster, number: int, count: int) -> dict[str, str]:
+    """Return the variables that give one local shard its GPU and its share of the cores."""
     if cluster.executor == "slurm":
         return {}
     # submitit hides every GPU from a local job, unless told which to show.

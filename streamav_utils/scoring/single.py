@@ -12,9 +12,8 @@ from streamav_utils.media import MediaInfo, excerpt, probe
 from streamav_utils.observations import Evaluation
 from streamav_utils.own_files import OwnFiles
 from streamav_utils.rollouts import Rollout
-from streamav_utils.scoring.run import Run, publish, refuse_mixing
+from streamav_utils.scoring.run import Run, refuse_mixing
 from streamav_utils.store import Store
-from streamav_utils.systems import System
 from streamav_utils.timeline import Span
 
 if TYPE_CHECKING:
@@ -38,11 +37,10 @@ def score_into(
     scorer: "Scorer", rollout: Rollout, out: Path, keep_video: bool, choose_seed: bool
 ) -> Evaluation:
     """Score a rollout, and add it to a results folder."""
-    store = scorer._benchmark.store(out)
+    store = scorer.benchmark.store(out)
     refuse_mixing(store, scorer, ())
     rollout = _with_own_seed(scorer, store, rollout) if choose_seed else rollout
-    run = Run(System(name=rollout.model_id), [rollout], scorer, store.folder, store)
-    run._parameters["source"] = ""  # the folder's other rollouts have not left any source
+    run = Run(None, [rollout], scorer, store.folder, store)
     (done,) = scorer.evaluate(run.rollouts)
     path, media = done.rollout.video_path, done.media
     if keep_video and media and media.in_memory:
@@ -54,22 +52,22 @@ def score_into(
         own_files.write(path, excerpt(media, Span(0, media.duration_s)))
         path = own_files.place(path)
         # The scores still depend on the arrays; the explorer knows the file by its own hash.
-        media = replace(media, content_hash=probe(path, cache=scorer._tools.cache).content_hash)
+        media = replace(media, content_hash=probe(path, cache=scorer.tools.cache).content_hash)
     with store.lock:
         if choose_seed:  # Another process may have taken it meanwhile.
             rollout = _with_own_seed(scorer, store, done.rollout)
             done = replace(done, rollout=rollout, observations=done.observations.assign(seed=rollout.seed))
         run.begin()
-        setbacks = run.save(replace(done, rollout=replace(done.rollout, video_path=path), media=media))
-    publish([run], setbacks)
+        run.save(replace(done, rollout=replace(done.rollout, video_path=path), media=media))
+    run.publish()
     return done
 
 
 def _with_own_seed(scorer: "Scorer", store: Store, rollout: Rollout) -> Rollout:
-    """The rollout under the first seed that is free, or that holds the same file or content."""
+    """Return the rollout under the first seed that is free, or that holds the same file or content."""
     content, file = "unusable", rollout.video_path and rollout.video_path.resolve()
     with suppress(MediaError):
-        content = digest(scorer._job(rollout, []).media.reading_hash)[:8]
+        content = digest(scorer.job(rollout).media.reading_hash)[:8]
     for seed in count():
         rollout = replace(rollout, seed=str(seed))
         record = store.record(rollout)

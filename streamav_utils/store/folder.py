@@ -17,8 +17,9 @@ from streamav_utils.errors import InputError
 from streamav_utils.files import read_json, safe_name
 from streamav_utils.metrics import case_scores
 from streamav_utils.metrics.aggregate import leaderboard
+from streamav_utils.metrics.definition import Metric
 from streamav_utils.metrics.shared_picture import mark_shared, shared_pictures
-from streamav_utils.metrics.table import METRICS, Metric
+from streamav_utils.metrics.table import METRICS
 from streamav_utils.observations import ROLLOUT, Evaluation, typed_table
 from streamav_utils.rollouts import Rollout
 from streamav_utils.store import migrate, staleness, tables

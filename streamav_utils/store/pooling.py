@@ -12,6 +12,7 @@ from streamav_utils.errors import Status
 from streamav_utils.messages import some
 from streamav_utils.metrics import system_scores
 from streamav_utils.metrics.aggregate import case_scores, on_track
+from streamav_utils.metrics.table import METRICS
 from streamav_utils.observations import ROLLOUT
 from streamav_utils.store import migrate
 from streamav_utils.timeline import TOLERANCE_S
@@ -22,7 +23,7 @@ APART = "not compared, since the videos differ too much from other systems' in l
 
 _KEY = ["model_id", "metric"]
 # These are defined over the updates that succeeded, so a case with none has been measured all the same.
-_CONDITIONAL = ("PVRL", "PARL", "HDF", "HDF-A", "HDF-L", "UpdateSeen", "UpdateDelay")
+_CONDITIONAL = [name for name, row in METRICS.items() if row.conditional]
 # Generators move a switch to the start of a chunk, so one schedule's times differ by up to this ratio.
 _SAME_SCHEDULE = 1.2
 

@@ -11,8 +11,9 @@ from streamav_utils.errors import InputError
 from streamav_utils.files import read_json
 from streamav_utils.inputs import name_list, respellings
 from streamav_utils.messages import warn
+from streamav_utils.metrics.definition import Metric
 from streamav_utils.metrics.shared_picture import SHARED_PICTURE, mark_shared, shared_pictures
-from streamav_utils.metrics.table import METRICS, Metric
+from streamav_utils.metrics.table import METRICS
 from streamav_utils.observations import ROLLOUT
 from streamav_utils.store import migrate
 from streamav_utils.store.folder import Store

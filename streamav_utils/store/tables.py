@@ -9,7 +9,7 @@ import pandas as pd
 from streamav_utils.errors import InputError, Status
 from streamav_utils.files import read_json, write_json
 from streamav_utils.inputs import write_csv
-from streamav_utils.metrics.table import Metric
+from streamav_utils.metrics.definition import Metric
 from streamav_utils.observations import ROLLOUT
 from streamav_utils.own_files import OwnFiles
 from streamav_utils.store import migrate

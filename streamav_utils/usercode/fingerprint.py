@@ -30,6 +30,14 @@ _CLASS_BOOKKEEPING |= {
     "__static_attributes__",
     "__classdictcell__",
 }
+# Stored digests name the module in which release 2 had each documented class and function.
+_RELEASED_AS = {
+    "streamav_utils.metrics.clip": "streamav_utils._evaluators.own.clip",
+    "streamav_utils.metrics.definition": "streamav_utils._evaluators.own.definition",
+    "streamav_utils.media.arrays": "streamav_utils.media._arrays",
+    "streamav_utils.scoring.scorer": "streamav_utils.scorer",
+    "streamav_utils.store.results": "streamav_utils.store",
+}
 _BY_COMPUTED_NAME = {"eval", "exec", "globals", "__import__"}
 
 
@@ -179,7 +187,10 @@ class Fingerprint:
     def _library(self, module: str | None) -> list[str]:
         top = str(module).partition(".")[0]
         self.libraries.add(top)
-        return [str(module), str(getattr(sys.modules.get(top), "__version__", ""))]
+        return [
+            _RELEASED_AS.get(str(module), str(module)),
+            str(getattr(sys.modules.get(top), "__version__", "")),
+        ]
 
     def _is_own_module(self, value: object) -> bool:
         return isinstance(value, ModuleType) and self._is_own(_file_of(value.__name__))

@@ -20,7 +20,7 @@ def is_library(file: str) -> bool:
     """Whether a file is Python's, an installed package's, or this package's other than its formulas."""
     path = Path(file)
     if path.is_relative_to(PACKAGE):
-        return not path.is_relative_to(PACKAGE / "metrics")
+        return not path.is_relative_to(PACKAGE / "metrics") or path.name in ("clip.py", "definition.py")
     installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
     python = path.is_relative_to(sysconfig.get_path("stdlib")) or file.startswith(("<frozen", "built-in"))
     return installed or python

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from streamav_utils.errors import InputError
-from streamav_utils.metrics.table import METRICS, SOUND_DIAGNOSTICS
+from streamav_utils.metrics.table import METRICS
 from streamav_utils.timeline import Span
 from streamav_utils.validity import faults
 from streamav_utils.validity.faults import RawClip
@@ -178,8 +178,6 @@ FAULTS: dict[str, Fault] = {
 }
 HARMLESS = [name for name, fault in FAULTS.items() if fault.sense is None]
 
-_HEARING = ("PQ", "AQ", "PAC", "ASR", "AUF", "PAUAR", "PARL", "SA-PARL", "SpeechWER", *SOUND_DIAGNOSTICS)
-_BOTH = "AVAlign AVSync AVAlign-Dense AVSync-Dense AIF Initial-AIF HDF"
 _BASES = {"VID": "VIF", "AID": "AIF"} | {
     name: "HDF" if metric.comes_with == "HDF" else metric.drift_of or name
     for name, metric in METRICS.items()
@@ -188,8 +186,7 @@ _BASES = {"VID": "VIF", "AID": "AIF"} | {
 
 
 def sense_of(metric: str) -> Sense:
-    base = _BASES[metric]
-    return "both" if base in _BOTH.split() else "sound" if base in _HEARING else "picture"
+    return METRICS[metric].senses or "picture"
 
 
 def expectation(metric: str, fault: str) -> Expectation:

@@ -111,7 +111,7 @@ class Trial:
     def _excerpt(self, name: str, rollout: Rollout) -> _Excerpt:
         if rollout.video_path is None:
             raise MediaError("it has no video")
-        media = probe(rollout.video_path, rollout.audio_path, self.scorer._tools.cache)
+        media = probe(rollout.video_path, rollout.audio_path, self.scorer.tools.cache)
         case, interval_s = replace(rollout.case, duration_s=None), self.scorer.interval
         # The first two switches. The video's end stands in for one that is missing.
         switches_s = [min(update.start_s, media.duration_s) for update in case.updates]

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from streamav_utils.errors import InputError
-from streamav_utils.metrics.table import METRICS, Metric, select_metrics
+from streamav_utils.metrics.definition import Metric
+from streamav_utils.metrics.table import METRICS, select_metrics
 from streamav_utils.validity.catalogue import CLEAN, FAULTS, HARMLESS, expectation, select_faults
 
 if TYPE_CHECKING:

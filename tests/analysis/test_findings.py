@@ -15,7 +15,8 @@ from streamav_utils.analysis import comparison, over_time, scoreboard, sequentia
 from streamav_utils.analysis.findings import by_topic, findings
 from streamav_utils.analysis.report import write_report
 from streamav_utils.analysis.study import Study, load_study
-from streamav_utils.metrics.table import METRICS, QUALITY, Metric, family
+from streamav_utils.metrics.definition import QUALITY, Metric
+from streamav_utils.metrics.table import METRICS, family
 from streamav_utils.notebook import batch
 from streamav_utils.own_files import OwnFiles
 from streamav_utils.store.folder import write_tables

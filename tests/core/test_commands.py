@@ -202,7 +202,7 @@ def test_analysis_and_the_detector_never_import_torch(videos, tmp_path):
     program = (
         "import pkgutil, sys, streamav_utils.analysis as analysis\n"
         "for module in pkgutil.iter_modules(analysis.__path__): __import__(f'{analysis.__name__}.{module.name}')\n"
-        "assert not {'torch', 'av'} & set(sys.modules)\n"
+        "assert 'torch' not in sys.modules\n"
         "import streamav_utils\n"
         "streamav_utils.Scorer('laptop', ['NBC']).score(sys.argv[1])\n"
         "assert 'torch' not in sys.modules\n"

@@ -8,16 +8,15 @@ import numpy as np
 import pytest
 from support.videos import moving_frames, tone, write_video
 
-from streamav_utils import Scorer
-from streamav_utils._evaluators.intervals import per_interval
+from streamav_utils import Scorer, metric
 from streamav_utils.cache import Cache
 from streamav_utils.cases import Case, Update
 from streamav_utils.errors import InputError, Unavailable
-from streamav_utils.features import Feature, Planned
+from streamav_utils.features import Feature
 from streamav_utils.media import Frames, Sink, Tap, decoding
 from streamav_utils.metrics import case_scores, system_scores
+from streamav_utils.metrics.extractors import Extractor
 from streamav_utils.rollouts import ChunkLayout, Rollout
-from streamav_utils.scoring.execution import execute
 
 METRICS = ["NBC", "AVSync", "PVC-Algorithm", "ColourDrift"]
 CASE = Case("a", "first", (Update("P1", 3, "second"),))
@@ -139,26 +138,20 @@ def test_an_unusable_interval_is_refused(interval):
         Scorer("laptop", interval=interval)
 
 
-def job_for(path, metrics):
-    return Scorer("laptop", metrics, interval=2)._plan(Rollout("m", Case(path.stem), path))[0]
-
-
 def test_drift_is_absolute_per_case_with_its_sign_kept(tmp_path):
     """One case brightens by 40 and one darkens by 20: the mean drift is 30, not 10."""
+
+    @metric
+    def Brightness(clip):
+        return round(clip.frames.mean(), -1)
+
     tables = []
     for name, levels in (("up", [100, 200, 140]), ("down", [100, 30, 80])):
         frames = np.repeat(np.array(levels, np.uint8), 32)[:, None, None, None] * np.ones(
             (16, 16, 3), np.uint8
         )
-        job = job_for(write_video(tmp_path / f"{name}.mp4", frames), ["VA-D"])
-
-        def brightness(span, job=job):
-            return [Feature({}, (Frames(job.media.within(span)),), lambda rgb: {"mean": float(rgb.mean())})]
-
-        planned = list(
-            per_interval(job, "VA", "brightness", brightness, lambda value: round(value["mean"], -1))
-        )
-        tables.append(execute(job, planned).observations.query("metric == 'VA-D'"))
+        rows = Scorer("laptop", [Brightness], interval=2).score(write_video(tmp_path / f"{name}.mp4", frames))
+        tables.append(rows.query("metric == 'Brightness-D'"))
     assert [table["detail"].item() for table in tables] == ['{"signed": 40.0}', '{"signed": -20.0}']
     both = tables[0].merge(tables[1], how="outer")
     assert system_scores(case_scores(both))["value"].item() == 30
@@ -172,10 +165,13 @@ def test_one_evaluators_fault_costs_no_other_its_score(tmp_path):
             sink.frames = [3]
             return sink
 
+    def feature_value(clip):
+        return clip.features["value"]
+
     def missing():
         raise Unavailable("get the model")
 
-    job, late = job_for(video(tmp_path / "a.mp4"), ["VA"]), Frames((90,))
+    late = Frames((90,))
     features = [
         Feature({}, (Broken(), late), lambda *_: {"value": 1}),
         Feature({"raises": 1}, (late,), lambda _: {"value": 1 / 0}),
@@ -183,10 +179,13 @@ def test_one_evaluators_fault_costs_no_other_its_score(tmp_path):
         Feature({"absent": 1}, (late,), lambda _: {"value": 1}, prepare=missing),
         Feature({"fine": 1}, (late,), lambda frames: {"value": len(frames)}),
     ]
-    planned = [
-        Planned("VA", "", job.timeline.whole, "", (f,), lambda value: value["value"]) for f in features
+    metrics = [
+        metric(
+            feature_value, name=f"M{number}", per="whole", features=Extractor(lambda clip, one=feature: one)
+        )
+        for number, feature in enumerate(features)
     ]
-    rows = execute(job, planned).observations
+    rows = Scorer("laptop", metrics).score(video(tmp_path / "a.mp4"))
     assert rows["status"].tolist() == [*["evaluator_failure"] * 3, "unavailable", "computed"]
     assert rows["reason"].tolist()[1:4] == [
         "ZeroDivisionError: division by zero",

@@ -1,15 +1,13 @@
-"""Imports run one way, and a folder is used through its `__init__`."""
+"""The package's layout: imports run one way, names are plain, and private names stay in their file."""
 
 import ast
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[2] / "streamav_utils"
-
 LAYERS = """
-    _advice _progress errors _disk cases rollouts timeline observations _inputs systems metrics
-    media _importing _store store
-    _engine models judge profiles _evaluators scorer analysis explorer validity generation scenarios longav
-    _notebooks batch notebook _commands cli __init__ __main__
+    messages errors files cache own_files cases rollouts timeline observations inputs systems
+    media features judge profiles usercode models metrics store scoring
+    analysis human explorer generation scenarios longav validity notebook cli __init__ __main__
 """.split()  # noqa: SIM905
 """Each part may import only those before it."""
 
@@ -40,18 +38,17 @@ def test_imports_run_one_way():
     def place(part):
         return LAYERS.index(part if part in LAYERS or list(PACKAGE.glob(f"{part}*")) else "__init__")
 
-    upward = [f"{file} -> {inside[0]}" for file, part, inside in imports() if place(inside[0]) > place(part)]
-    assert not upward
-
-
-def test_no_folder_reaches_into_anothers_private_files():
-    def is_private_file(folder, name):
-        exists = (PACKAGE / folder / f"{name}.py").exists() or (PACKAGE / folder / name).is_dir()
-        return exists and "_" in (folder[0], name[0])
-
-    reaching = [
-        f"{file} -> {'.'.join(inside)}"
-        for file, part, inside in imports()
-        if part != inside[0] and len(inside) > 1 and is_private_file(*inside[:2])
+    upward = [
+        f"{file} -> {'.'.join(inside)}" for file, part, inside in imports() if place(inside[0]) > place(part)
     ]
-    assert not reaching
+    # A format 1 folder has no stamps, so the first file written into it must ask what that release wrote.
+    assert upward == ["own_files.py -> store.migrate.format_1_outputs"]
+
+
+def test_no_file_imports_a_private_name():
+    assert not [f"{file}: {'.'.join(inside)}" for file, _, inside in imports() if inside[-1].startswith("_")]
+
+
+def test_files_and_folders_have_plain_names():
+    paths = (path for path in PACKAGE.rglob("*") if not any(part.startswith("__") for part in path.parts))
+    assert not [path for path in paths if path.name.startswith("_") or path.suffix == ".pyi"]

@@ -8,7 +8,7 @@ from support.diagnostics import at, diagnose, found, scene
 from support.videos import write_video
 
 from streamav_utils.metrics.detectors.drift import IDENTITY, palette, palette_distance
-from streamav_utils.metrics.detectors.findings import Schedule, diagnose_drift
+from streamav_utils.metrics.detectors.findings import Schedule, drift_from_opening
 from streamav_utils.timeline import Span
 from streamav_utils.validity import faults
 from streamav_utils.validity.faults import RawClip, write_clip
@@ -105,8 +105,8 @@ def test_a_drift_event_is_read_from_the_curve_that_is_shown():
     times = np.arange(60) / 2
     samples = np.eye(3)[np.searchsorted([11, 20], times, side="right")]
     samples[12:14] = [0, 0, 1]
-    finding = diagnose_drift(IDENTITY, times, samples, times < 0, Schedule([Span(0, 30)], [10.0]))
-    _, curve = finding.series["identity_drift"]
+    finding = drift_from_opening(IDENTITY, times, samples, times < 0, Schedule([Span(0, 30)], [10.0]))
+    _, curve = finding.curve["identity_drift"]
     assert times[curve > 0.5].tolist() == [6, 6.5, *np.arange(20, 30, 0.5)]
     assert [event[1:3] for event in finding.events] == [(20, 30)]
 
@@ -168,4 +168,4 @@ def test_a_flat_video_fails_throughout(look, colour, kind):
 @pytest.mark.parametrize("count", [1, 2, 9])
 def test_a_few_frames_give_a_number_or_a_reason(look, count):
     for name, finding in look(scene(count / 16)).items():
-        assert finding.remark if finding.value is None else np.isfinite(finding.value), name
+        assert finding.reason if finding.value is None else np.isfinite(finding.value), name

@@ -11,7 +11,8 @@ from streamav_utils import Scorer, notebook
 from streamav_utils.analysis.events import find_events
 from streamav_utils.cases import Case, Update
 from streamav_utils.media import read
-from streamav_utils.metrics.table import DIAGNOSTICS, family
+from streamav_utils.metrics.definition import DIAGNOSTICS
+from streamav_utils.metrics.table import family
 from streamav_utils.rollouts import Rollout
 from streamav_utils.timeline import Span
 from streamav_utils.validity import faults
@@ -80,14 +81,14 @@ def test_events_csv_holds_the_events_in_time_order(video, tmp_path):
 
 @pytest.mark.parametrize("profile", ["test", "paper"])
 def test_identity_embeds_nothing_that_sc_does_not(video, profile):
-    job, planned = Scorer(profile, ["SC", "IdentityDrift"])._plan(Rollout("a", Case("x"), video))
+    job, planned = Scorer(profile, ["SC", "IdentityDrift"]).plan(Rollout("a", Case("x"), video))
     keys = {item.metric: {one.key(job.media) for one in item.features if one.prepare} for item in planned}
     assert keys["IdentityDrift"] and keys["IdentityDrift"] <= keys["SC"]
 
 
 def test_identity_under_the_paper_profile_follows_one_frame_in_two_seconds(video):
     """The embeddings are made by hand: they turn by 60 degrees halfway, and their length does not count."""
-    job, (planned,) = Scorer("paper", ["IdentityDrift"], 6)._plan(Rollout("a", Case("x"), video))
+    job, (planned,) = Scorer("paper", ["IdentityDrift"], 6).plan(Rollout("a", Case("x"), video))
     signals = [one.compute(*read(job.media, *one.taps)) for one in planned.features if not one.prepare]
     score = planned.score(*signals, {"embeddings": np.repeat([[2, 0], [0.5, 0.75**0.5]], 3, axis=0)})
     assert score.value == pytest.approx(0.5)

@@ -57,9 +57,9 @@ def test_keyframes_are_no_seams(tmp_path, coding):
     clean, coarse = write_clip(chunked(1), tmp_path / "clean.mp4"), tmp_path / "coarse.mp4"
     ffmpeg("-i", clean, *coding.split(), "-g", 24, coarse)
     unknown = diagnose(coarse)["Seam"]
-    assert unknown.value is None and "no chunk period" in unknown.remark
+    assert unknown.value is None and "no chunk period" in unknown.reason
     on_keyframes = diagnose(coarse, boundaries_s=np.arange(24, 320, 24) / 16)["Seam"]
-    assert on_keyframes.value is None and "keyframe" in on_keyframes.remark
+    assert on_keyframes.value is None and "keyframe" in on_keyframes.reason
 
 
 def test_a_jolt_at_a_boundary_is_an_event(tmp_path):
@@ -78,7 +78,7 @@ def segmented(length_s, count):
 
 def test_the_sounds_segments_are_inferred(tmp_path):
     findings = diagnose(write_clip(segmented(8, 5), tmp_path / "clip.mp4"))
-    assert "every 8 s" in findings["AudioSeam"].remark
+    assert "every 8 s" in findings["AudioSeam"].reason
     assert findings["AudioSeam"].value > 3
     assert found(findings, "audio_seam") == [at("audio_seam", t, t + 0.1) for t in (8, 16, 24, 32)]
 
@@ -88,4 +88,4 @@ def test_unbroken_sound_has_a_ratio_of_one_at_known_joins(tmp_path):
         "AudioSeam"
     ]
     assert seam.value == pytest.approx(1, abs=0.05)
-    assert (seam.remark, seam.events) == ("joins: chunk boundaries", [])
+    assert (seam.reason, seam.events) == ("joins: chunk boundaries", [])

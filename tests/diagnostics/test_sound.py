@@ -43,7 +43,7 @@ def test_steady_noise_has_no_event_and_its_level_is_known(listen):
     findings = listen(rain(20, level=0.1))
     assert found(findings) == []
     assert findings["AudioSeam"].value is None
-    times, levels = findings["Dropouts"].series["loudness"]
+    times, levels = findings["Dropouts"].curve["loudness"]
     assert times == pytest.approx(np.arange(40) / 2)
     assert levels == pytest.approx(-20, abs=1)
 

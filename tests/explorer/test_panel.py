@@ -11,7 +11,7 @@ from support.videos import tone, write_video
 from streamav_utils.explorer import Explorer, footage
 from streamav_utils.explorer.panel import Panel
 from streamav_utils.media import Frames, probe, read
-from streamav_utils.metrics.table import Metric
+from streamav_utils.metrics.definition import Metric
 from streamav_utils.store import load_results
 
 QUALITY, STATE = "quality degradation", "state loss"

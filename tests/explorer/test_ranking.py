@@ -9,7 +9,7 @@ from support.videos import tone, write_video
 
 from streamav_utils.errors import InputError
 from streamav_utils.explorer import Explorer
-from streamav_utils.metrics.table import Metric
+from streamav_utils.metrics.definition import Metric
 
 QUALITY, STATE = "quality degradation", "state loss"
 UPDATE = {"prompt_id": "P1", "start_s": 5, "prompt": "Rain.", "taxonomy": {"interaction_type": "Weather"}}

@@ -1,13 +1,15 @@
 """The findings count the updates that were seen, and blame nobody for the rest."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from streamav_utils import Result, Scorer
-from streamav_utils._evaluators import following
 from streamav_utils.analysis.findings import by_topic
 from streamav_utils.analysis.study import load_study
 from streamav_utils.cases import Case, Update
+from streamav_utils.metrics.table import DEFINITIONS
 from streamav_utils.store import load_results
 
 RED, GREEN, BLUE = np.eye(3, dtype=np.uint8) * 255
@@ -35,11 +37,12 @@ def test_updates_are_counted_and_neither_ranked_nor_blamed(tmp_path):
 
 @pytest.mark.usefixtures("models")
 def test_stored_missed_updates_open_and_blame_nobody(tmp_path, monkeypatch):
-    @following._each_update
-    def UpdateSeen(clip):
+    def missed(clip):
+        """Update seen."""
         return Result(0, events=[("missed_update", *clip.span)])
 
-    monkeypatch.setattr(following, "UpdateSeen", UpdateSeen)
+    missed.__module__ = DEFINITIONS["UpdateSeen"].function.__module__
+    monkeypatch.setitem(DEFINITIONS, "UpdateSeen", replace(DEFINITIONS["UpdateSeen"], function=missed))
     told = score_both(tmp_path / "out", ["UpdateSeen", "TextAlign"])
     assert load_results(tmp_path / "out").events["kind"].tolist() == ["missed_update"] * 4
     assert "What breaks" not in told

@@ -16,8 +16,8 @@ from support.judge_cases import (
 )
 from support.judge_server import BLOCKED, KEY_VARIABLE
 
+import streamav_utils
 from streamav_utils import Scorer
-from streamav_utils._evaluators.judged_parts import Asked, judged_rows
 from streamav_utils.cases import Case, Update
 from streamav_utils.errors import InputError
 from streamav_utils.inputs import load_cases
@@ -27,7 +27,6 @@ from streamav_utils.judge.rubric_files import load_rubrics
 from streamav_utils.judge.written_cases import load_written_cases, save_written_cases
 from streamav_utils.profiles import load_profile
 from streamav_utils.rollouts import Rollout
-from streamav_utils.scoring.execution import execute
 
 BARE = Case("bare", PROMPT, (Update("P1", 4, "A bell rings."), Update("P2", 8, "It swings and clangs.")))
 LABEL_FIELDS = (
@@ -56,7 +55,7 @@ def author(request):
 
 
 def dry(scorer, video, *cases):
-    plans = [scorer._plan(Rollout("s", case, video)) for case in cases]
+    plans = [scorer.plan(Rollout("s", case, video)) for case in cases]
     return estimate(plans[0][0].tools, plans)
 
 
@@ -76,7 +75,7 @@ def test_bare_prompts_are_completed_saved_and_can_be_edited(server, backend, vid
     }
     assert observations.query("status == 'computed'")["reason"].str.contains("model-written").all()
 
-    tools = scorer._plan(Rollout("s", BARE, video))[0].tools
+    tools = scorer.plan(Rollout("s", BARE, video))[0].tools
     path = save_written_cases(tools, [BARE], tmp_path)
     assert scorer.score(video, case=load_cases(path).cases["bare"]).equals(observations)
     assert len(server.requests) == 8
@@ -93,7 +92,7 @@ def test_labels_written_later_join_the_saved_checklists(server, video, tmp_path)
     for metric in ("VIF", "HDF"):
         scorer = Scorer(server.profile(), [metric], 4)
         scorer.score(video, case=BARE)
-        path = save_written_cases(scorer._plan(Rollout("s", BARE, video))[0].tools, [BARE], tmp_path)
+        path = save_written_cases(scorer.plan(Rollout("s", BARE, video))[0].tools, [BARE], tmp_path)
     saved = load_cases(path).cases["bare"]
     assert (saved.checklists, saved.updates[1].depends_on) == (CHECKLISTS, "P1")
 
@@ -103,14 +102,14 @@ def test_a_cold_cache_takes_what_was_written_from_the_results(server, video, tmp
     server.script = author
     scorer, out = Scorer(server.profile(), METRICS, 4), tmp_path / "out"
     warm = scorer.score(video, case=BARE)
-    path = save_written_cases(scorer._tools, [BARE], out)
+    path = save_written_cases(scorer.tools, [BARE], out)
     if format_1:
         (out / ".model_written_replies.json").unlink()
     else:  # An edit counts only once it is passed as --cases.
         path.write_text(path.read_text().replace("One boat?", "Two boats?"))
     server.requests.clear()
     cold = Scorer(server.profile(), METRICS, 4, tmp_path / "cold")
-    load_written_cases(cold._tools, [BARE], out)
+    load_written_cases(cold.tools, [BARE], out)
     assert cold.score(video, case=BARE).equals(warm)
     assert not {"checklists", "updates"} & {request.question for request in server.requests}
 
@@ -170,7 +169,7 @@ def test_the_estimate_makes_no_call_bounds_bare_prompts_and_counts_the_cache(ser
 
 
 def test_readiness(server, video, monkeypatch):
-    tools = Scorer(server.profile(), ["VQ"])._plan(Rollout("s", BARE, video))[0].tools
+    tools = Scorer(server.profile(), ["VQ"]).plan(Rollout("s", BARE, video))[0].tools
     assert readiness(tools) == []
     monkeypatch.delenv(KEY_VARIABLE)
     assert KEY_VARIABLE in readiness(tools)[0]
@@ -223,9 +222,11 @@ def test_any_question_can_carry_images(server, backend, video, tmp_path):
     PIL.Image.new("RGB", (20, 10)).save(tmp_path / "reference.png")
     media = (Image((tmp_path / "reference.png").read_bytes()), Still(7.0))
     question = Question("likeness", "Compare them.", fields(likeness=SCORE), media, temperature=0)
-    job, _ = Scorer(server.profile(backend), ["VQ"])._plan(Rollout("s", BARE, video), dry=False)
-    scores = {"VQ": lambda verdict: verdict["likeness"]}
-    planned = judged_rows(job, "whole", job.timeline.whole, scores, lambda _: Asked([question]))
-    assert execute(job, planned).observations["value"].tolist() == [4]
+
+    @streamav_utils.metric(per="whole", ask=lambda clip: question)
+    def Likeness(clip):
+        return clip.verdict.likeness
+
+    assert Scorer(server.profile(backend), [Likeness]).score(video)["value"].tolist() == [4]
     reference, still = (medium.frames()[1][0] for medium in server.requests[0].media)
     assert (reference.shape, second_seen(still), server.requests[0].temperature) == ((10, 20, 3), 7, 0)

@@ -189,10 +189,10 @@ def test_a_run_killed_during_its_upload_is_priced_again_in_full(server, video, r
     profile = server.profile(route="batch", **settings)
     kill_at("upload", server, profile, video)
     scorer = Scorer(profile, ["VQ"], 3)
-    due = estimate(scorer._tools, [scorer._plan(Rollout("s", Case("c"), video))])
+    due = estimate(scorer.tools, [scorer.plan(Rollout("s", Case("c"), video))])
     assert (due.calls, due.pending, due.cost_usd, due.cap_left_usd) == pytest.approx((4, 0, 0.024, 1))
     run(**settings)
-    due = estimate(scorer._tools, [scorer._plan(Rollout("s", Case("c"), video))])
+    due = estimate(scorer.tools, [scorer.plan(Rollout("s", Case("c"), video))])
     assert (due.calls, due.pending, due.cost_usd, due.cap_left_usd) == pytest.approx((0, 4, 0, 0.976))
     assert (sizes(server), list(cache().glob("judge/batch-*/*.jsonl"))) == ([4], [])
 
@@ -207,7 +207,7 @@ def test_the_upload_works_where_a_temporary_file_is_a_wrapper(server, run, monke
 def test_the_token_quota_is_filled_in_rounds(server, video, run):
     settings = {"batch_enqueued_tokens": 2_500_000, "tokens_per_frame": 170_000}  # Over a million a question.
     scorer = Scorer(server.profile(route="batch", **settings), ["VQ"], 3)
-    assert estimate(scorer._tools, [scorer._plan(Rollout("s", Case("c"), video))]).days == 2
+    assert estimate(scorer.tools, [scorer.plan(Rollout("s", Case("c"), video))]).days == 2
     for scored in (0, 2):
         assert run(**settings)["value"].count() == run(**settings)["value"].count() == scored
         server.finish_jobs()
@@ -228,7 +228,7 @@ def test_uploads_stay_inside_the_storage_quota(server, run, monkeypatch):
 def test_what_is_in_a_job_is_not_bought_again_by_another_route(server, video, run):
     run()
     scorer = Scorer(server.profile(), ["VQ"], 3)
-    due = estimate(scorer._tools, [scorer._plan(Rollout("s", Case("c"), video))])
+    due = estimate(scorer.tools, [scorer.plan(Rollout("s", Case("c"), video))])
     assert (due.calls, due.pending) == (0, 4)
     assert scorer.score(video)["stopped"].all()
     server.finish_jobs()
@@ -245,7 +245,7 @@ def test_a_job_that_cannot_be_found_or_read_is_never_taken_as_failed(server, run
     assert KEY not in record.read_text()
     record.write_text("")
     assert run()["reason"].str.contains("is damaged").all()
-    assert "is damaged" in readiness(Scorer(server.profile())._tools)[0]
+    assert "is damaged" in readiness(Scorer(server.profile()).tools)[0]
     assert not server.jobs
 
 

@@ -14,12 +14,13 @@ from streamav_utils.cli import main
 from streamav_utils.errors import InputError
 from streamav_utils.files import bundled
 from streamav_utils.judge import rubric_files
-from streamav_utils.longav import LongAVScorer, questions, results
+from streamav_utils.longav import LongAVScorer, results
+from streamav_utils.metrics import longav_parts
 from streamav_utils.rollouts import Rollout
 from streamav_utils.store import load_results
 
 NAMES = [path.stem for path in sorted(rubric_files.SHIPPED.glob("*.txt"))]
-LONGAV_NAMES = [path.stem for path in sorted(questions._SHIPPED.glob("*.txt"))]
+LONGAV_NAMES = [path.stem for path in sorted(longav_parts._RUBRICS.glob("*.txt"))]
 
 
 @pytest.fixture
@@ -32,8 +33,8 @@ def shipped(tmp_path, monkeypatch):
 
 @pytest.fixture
 def longav_shipped(tmp_path, monkeypatch):
-    copy = shutil.copytree(questions._SHIPPED, tmp_path / "longav-rubrics")
-    monkeypatch.setattr(questions, "_SHIPPED", copy)
+    copy = shutil.copytree(longav_parts._RUBRICS, tmp_path / "longav-rubrics")
+    monkeypatch.setattr(longav_parts, "_RUBRICS", copy)
     return copy
 
 
@@ -42,7 +43,7 @@ def edit(path):
 
 
 def benchmarks():
-    return Scorer("paper", "Black")._benchmark, LongAVScorer("paper", "Trans")._benchmark
+    return Scorer("paper", "Black").benchmark, LongAVScorer("paper", "Trans").benchmark
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -86,12 +87,12 @@ def test_a_user_s_rubric_with_a_small_model_section_keeps_its_text_and_protocol(
     text = "version: strict 2\n\nRate it.\n\n[small model]\nmotion_naturalness: Is it fine?\n"
     (tmp_path / "VQ.txt").write_text(text)
     assert (
-        LongAVScorer({"extends": "paper", "longav": {"rubrics": tmp_path}}).protocol
+        LongAVScorer({"extends": "paper", "longav": {"rubrics": tmp_path}}).benchmark.protocol
         == "official-32f6165f7265"
     )
     (tmp_path / "VSR.txt").write_text("Plain.\n")
     scorer = Scorer({"extends": "paper", "judge": {"rubrics": tmp_path}})
-    assert scorer._benchmark.protocol == "84bfc33e920c"
+    assert scorer.benchmark.protocol == "84bfc33e920c"
     assert scorer.profile.judge.loaded_rubrics["VQ"].text == "Rate it."
 
 
@@ -137,10 +138,10 @@ def test_longav_systems_scored_before_and_after_an_edit_are_never_pooled(
 
 def test_a_first_release_verdict_does_not_answer_an_edited_rubric(server, shipped, video):
     scorer = Scorer(server.profile(), "VQ", 12)
-    job, (planned,) = scorer._plan(Rollout("s", PROGRESSIVE, video))
+    job, (planned,) = scorer.plan(Rollout("s", PROGRESSIVE, video))
     (request,) = planned.features[0].earlier
     record = {"verdict": example(request["schema"]), "request": request, "repeat": 0}
-    scorer._tools.cache.put(planned.features[0].key(job.media, request), record)
+    scorer.tools.cache.put(planned.features[0].key(job.media, request), record)
     assert scorer.score(video)["flag"].tolist() == ["earlier_question"]
     edit(shipped / "VQ.txt")
     Scorer(server.profile(), "VQ", 12).score(video)

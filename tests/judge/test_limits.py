@@ -80,9 +80,9 @@ def test_a_damaged_pace_starts_again_and_a_damaged_budget_stops(server, video):
     scorer = Scorer(profile, ["VQ"], 4)
     observations = scorer.score(video)
     assert (stopped(observations).all(), len(server.requests)) == (True, 3)
-    assert readiness(scorer._tools) == [observations["reason"][0]]
+    assert readiness(scorer.tools) == [observations["reason"][0]]
     assert "budget-default.json is damaged" in observations["reason"][0]
-    assert estimate(scorer._tools, []).cap_left_usd is None
+    assert estimate(scorer.tools, []).cap_left_usd is None
 
 
 def test_spending_that_cannot_be_recorded_loses_no_paid_verdict(server, video, monkeypatch):

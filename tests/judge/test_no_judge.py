@@ -63,7 +63,7 @@ def test_a_profile_that_names_the_small_judge_is_told_what_to_delete(tmp_path):
 
 
 def test_laptop_keeps_the_longav_protocol_of_its_stored_results():
-    assert LongAVScorer("laptop").protocol == "official-b9e191131642"
+    assert LongAVScorer("laptop").benchmark.protocol == "official-b9e191131642"
 
 
 @pytest.mark.parametrize("judge", [None, SMALL_JUDGE | {"image_size": 320}])
@@ -72,7 +72,7 @@ def test_a_folder_that_hashed_its_lack_of_a_judge_otherwise_takes_more_scores(vi
     scorer.score(video, out=tmp_path, system="a", case_id="first")
     earlier = digest([scorer.profile.identity() | {"judge": judge}, 6])[:12]
     for path in tmp_path.rglob("*.json"):
-        path.write_text(path.read_text().replace(scorer._benchmark.protocol, earlier))
+        path.write_text(path.read_text().replace(scorer.benchmark.protocol, earlier))
     facts = json.loads((tmp_path / "run.json").read_text())
     facts["systems"]["a"]["profile"]["judge"] = judge
     (tmp_path / "run.json").write_text(json.dumps(facts))

@@ -34,7 +34,7 @@ def in_order(schema):
 
 
 def verdict_features(scorer, video):
-    plans = [scorer._plan(Rollout("s", case, video)) for case in (PROGRESSIVE, interactive(2))]
+    plans = [scorer.plan(Rollout("s", case, video)) for case in (PROGRESSIVE, interactive(2))]
     return plans, [f for _, planned in plans for item in planned for f in item.features if f.verdict]
 
 
@@ -77,9 +77,9 @@ def test_earlier_verdicts_serve_and_are_marked_until_asked_again(server, video):
     for feature in features:
         (request,) = feature.earlier
         record = {"verdict": example(request["schema"]), "request": request, "repeat": 0}
-        keeping._tools.cache.put(feature.key(plans[0][0].media, request), record)
+        keeping.tools.cache.put(feature.key(plans[0][0].media, request), record)
 
-    kept, again = (estimate(one._tools, verdict_features(one, video)[0]) for one in (keeping, asking))
+    kept, again = (estimate(one.tools, verdict_features(one, video)[0]) for one in (keeping, asking))
     assert (kept.calls, kept.cached, again.calls, again.cached) == (0, 10, 10, 0)
     said = "10 stored verdicts were asked with the earlier field order (VQ 6, VUF 4). They are"
     assert f"{said} kept and marked" in str(kept)

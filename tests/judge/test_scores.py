@@ -222,4 +222,12 @@ def test_repeats_that_disagree_on_achievement(server, video):
 )
 def test_a_response_that_contradicts_itself(verdict, problem):
     with pytest.raises(ValueError, match=problem):
-        check_response(*verdict)
+        check_response(
+            dict(
+                zip(
+                    ("started", "onset_latency_s", "target_achievement_latency_s", "fulfillment_score"),
+                    verdict,
+                    strict=True,
+                )
+            )
+        )

@@ -34,7 +34,7 @@ def forty_frames(tmp_path_factory):
 
 def due(profile, metrics, video, interval=30):
     scorer = Scorer(profile, metrics, interval)
-    return estimate(scorer._tools, [scorer._plan(Rollout("s", PROGRESSIVE, video))])
+    return estimate(scorer.tools, [scorer.plan(Rollout("s", PROGRESSIVE, video))])
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_an_interrupt_ends_the_retries_and_the_scorer_can_go_on(server, video):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        list(scorer._evaluate((rollout, ["VQ"]) for rollout in rollouts()))
+        list(scorer.evaluations((rollout, ["VQ"]) for rollout in rollouts()))
     server.script = lambda request: None
     assert scorer.score(video)["value"].tolist() == [4] * 6
     assert len(server.requests) == 1 + 6

@@ -109,8 +109,8 @@ def test_the_loaders_agree_with_open_clip_on_synthetic_weights(name, video, tmp_
     from support.weights import fill
     from transformers import AutoConfig
 
-    from streamav_utils._evaluators.aesthetics import CLIP_VIEW
     from streamav_utils.media import Frames, probe, read
+    from streamav_utils.metrics.extractors import CLIP_VIEW
 
     vision = {"image_size": 224, "layers": 2, "width": 128, "patch_size": 32}
     if name == "clip-vit-b-32":
@@ -142,7 +142,7 @@ def test_the_loaders_agree_with_open_clip_on_synthetic_weights(name, video, tmp_
     row = scorer.score(video, case).iloc[0]
     assert row["status"] == "computed" and "unofficial" in row["evaluator"] and not row["paper_protocol"]
 
-    job, (planned,) = scorer._plan(Rollout("A", case, video))
+    job, (planned,) = scorer.plan(Rollout("A", case, video))
     said, shown = (job.tools.cache.get(feature.key(job.media))["embeddings"] for feature in planned.features)
     media = probe(video)
     (frames,) = read(media, Frames(tuple(range(7, 128, 16))))

@@ -4,7 +4,8 @@ import pytest
 from support.longav import event, place, script, write_case, write_json, write_prepared
 
 from streamav_utils.errors import InputError
-from streamav_utils.longav import load_scripts, load_source
+from streamav_utils.longav import load_scripts
+from streamav_utils.longav.sources import load_source
 
 
 def found(source):

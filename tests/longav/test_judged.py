@@ -10,7 +10,8 @@ from support.judge_server import Fault
 from support.longav import ANSWERS, asking, event, place, script, verdict, write_json, write_prepared
 from support.videos import ffmpeg, write_video
 
-from streamav_utils.longav import LongAVScorer, load_source, results
+from streamav_utils.longav import LongAVScorer, results
+from streamav_utils.longav.sources import load_source
 from streamav_utils.media import MediaInfo
 
 both_modes = pytest.mark.parametrize("mode", ["official", "corrected"])

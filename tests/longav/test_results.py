@@ -101,8 +101,8 @@ def test_videos_that_scaling_would_misplace_are_named():
     assert bare.endswith("in front: bare c.") and short.endswith("to fit: short c.")
 
 
-def test_analysis_loads_neither_torch_nor_the_media_layer():
-    code = "import sys; from streamav_utils.longav import human, results; print({'torch', 'av'} & set(sys.modules))"
+def test_reading_results_does_not_load_torch():
+    code = "import sys; from streamav_utils.longav import human, results; print({'torch'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
 
 

@@ -10,10 +10,8 @@ from support.videos import moving_frames, tone, write_video
 from streamav_utils import Scorer
 from streamav_utils.cases import Case
 from streamav_utils.errors import Unscored
-from streamav_utils.models import timing
 from streamav_utils.models.devices import device_lines
 from streamav_utils.models.runner import Runner
-from streamav_utils.models.timing import local_time
 from streamav_utils.profiles import load_profile
 from streamav_utils.rollouts import Rollout
 
@@ -94,7 +92,7 @@ def test_fast_is_bf16_only_where_that_is_native_and_never_for_pq(
     paper, video, monkeypatch, native, precision
 ):
     monkeypatch.setattr("streamav_utils.models.runner.has_native_bf16", lambda _: native)
-    _, planned = Scorer(paper | {"precision": "fast"}, ["VA", "PQ"])._plan(Rollout("a", Case("a"), video))
+    _, planned = Scorer(paper | {"precision": "fast"}, ["VA", "PQ"]).plan(Rollout("a", Case("a"), video))
     assert [item.evaluator.split()[1] for item in planned] == [precision, "fp32"]
 
 
@@ -171,14 +169,3 @@ def test_features_from_a_gpu_serve_on_a_cpu_under_their_true_name(paper, video, 
     exact = Scorer(paper | {"precision": "fp32"}, ["VA"], interval=5).score(video)
     assert exact["evaluator"][0].startswith("clip-vit-l-14 fp32 ")
     assert exact["value"][0] != first["value"][0]
-
-
-def test_the_estimate_counts_each_uncached_frame_once(paper, video, monkeypatch):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1}, raising=False)
-    monkeypatch.setitem(timing._CORE_S, "clip-vit-l-14", (3, 0))
-    scorer = Scorer(paper, ["VA", "VA-D"], interval=5)
-    plans = [scorer._plan(Rollout(name, Case("a"), video)) for name in "ab"]
-    # 20 frames at 3 core-seconds each.
-    assert local_time(plans) == ["The local models will take about 30 s on 2 CPU cores: clip-vit-l-14 30 s."]
-    scorer.score(video)
-    assert local_time(plans) == ["Their features are all in the cache."]

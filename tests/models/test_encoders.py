@@ -12,9 +12,9 @@ from PIL import Image
 from support.weights import clip_shapes, dino_shapes, fill, save_synchformer, synchformer_shapes
 from torchvision.transforms import InterpolationMode, functional as tv
 
-from streamav_utils._evaluators.aesthetics import CLIP_VIEW
-from streamav_utils._evaluators.consistency import SMALL_VIEW, VBENCH_VIEWS
 from streamav_utils.cache import Cache
+from streamav_utils.metrics.extractors import CLIP_VIEW, DINOV2_VIEW
+from streamav_utils.metrics.stability import VBENCH_VIEWS
 from streamav_utils.models import synchformer
 from streamav_utils.models.blocks import CLIP_COLOURS, IMAGENET_COLOURS
 from streamav_utils.models.catalogue import DINOV2_SMALL
@@ -52,7 +52,7 @@ def test_views_match_torchvisions_preparation(shape):
     ]
     for view, upstream, levels in expected:
         np.testing.assert_allclose(view(picture), upstream.permute(1, 2, 0), rtol=0, atol=levels)
-    for view, side in ((CLIP_VIEW, 224), (SMALL_VIEW, 256)):
+    for view, side in ((CLIP_VIEW, 224), (DINOV2_VIEW, 256)):
         upstream = tv.center_crop(tv.resize(Image.fromarray(picture), side, BICUBIC), 224)
         gaps = np.abs(view(picture) - np.asarray(upstream, int))
         assert gaps.max() <= 2

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from support.metrics import clip_with
 from support.videos import moving_frames, write_video
 
-from streamav_utils._evaluators.alignment import end_frames, spread
-from streamav_utils._evaluators.synchformer import window_frames
 from streamav_utils.media import probe
-from streamav_utils.metrics import consistency, quality
+from streamav_utils.metrics import quality, stability
+from streamav_utils.metrics.alignment import alignment, end_frames, spread
+from streamav_utils.metrics.synchrony import likeliest_offsets, window_frames
 from streamav_utils.models.tables import aesthetic_head, mapping
 from streamav_utils.timeline import Span
 
@@ -20,41 +21,42 @@ def test_aesthetics_normalises_divides_by_ten_and_does_not_clamp():
 
 
 def test_production_quality_weights_windows_by_length():
-    assert quality.production_quality(np.array([6, 3]), np.array([160_000, 80_000])) == 5
+    windows = {"scores": np.array([6, 3]), "lengths": np.array([160_000, 80_000]), "silent": False}
+    assert quality.PQ(clip_with([windows])).value == 5
 
 
 def test_alignment_normalises_each_view_before_averaging():
     # The picture's mean points along (1, 1), however long its second view is.
-    assert quality.alignment(np.array([EAST, NORTH]), np.array([BETWEEN])) == pytest.approx(1.4 / 2**0.5)
-    assert quality.alignment(np.array([EAST]), np.array([WEST])) == -1
+    assert alignment(np.array([EAST, NORTH]), np.array([BETWEEN])) == pytest.approx(1.4 / 2**0.5)
+    assert alignment(np.array([EAST]), np.array([WEST])) == -1
 
 
 def test_offsets_are_the_top_classes_with_their_probabilities():
     logits = np.zeros((2, 21))
     logits[0, 18], logits[1, 0] = np.log(20), np.log(60)
-    offsets, confidences = quality.likeliest_offsets(logits)
+    offsets, confidences = likeliest_offsets(logits)
     assert offsets.tolist() == [1.6, -2.0]
     assert confidences == pytest.approx([0.5, 0.75])
 
 
 def test_similarity_is_to_the_previous_and_the_first_frame_and_never_negative():
-    found = consistency.similarities(np.array([EAST, BETWEEN, NORTH, WEST]))
+    found = stability.similarities(np.array([EAST, BETWEEN, NORTH, WEST]))
     assert found == pytest.approx([(0.6 + 0.6) / 2, (0.8 + 0) / 2, 0])
 
 
 @pytest.mark.parametrize(("frames", "starts"), [(8, [0, 4]), (10, [0, 4, 6]), (5, [0, 1])])
 def test_a_remainder_adds_a_clip_of_the_last_four_frames(frames, starts):
-    assert consistency.clip_starts(frames).tolist() == starts
+    assert stability.clip_starts(frames).tolist() == starts
 
 
 def test_slow_fast_averages_the_fast_half_and_the_mapped_slow_half():
     frames = np.array([EAST, BETWEEN, NORTH, WEST, *[BETWEEN] * 4])
     fast = (1 / 3 + 1) / 2
-    assert consistency.slow_fast(frames).score == pytest.approx((fast + 0.6) / 2)
+    assert stability.slow_fast(frames).score == pytest.approx((fast + 0.6) / 2)
     table = np.array([[0, 0], [0.5, 0.9], [1, 1]])
-    mapped = consistency.slow_fast(frames, np.array([NORTH, BETWEEN]), table)
+    mapped = stability.slow_fast(frames, np.array([NORTH, BETWEEN]), table)
     assert mapped[:4] == pytest.approx(((fast + 0.96) / 2, fast, 0.8, 0.96))
-    assert consistency.slow_fast(frames, np.array([EAST, WEST]), table).score == pytest.approx(fast)
+    assert stability.slow_fast(frames, np.array([EAST, WEST]), table).score == pytest.approx(fast)
 
 
 def test_imagebind_takes_the_ends_of_five_clips():

@@ -125,7 +125,7 @@ def test_a_still_silent_portrait_video_is_wholly_consistent_and_flagged(paper, t
 )
 def test_the_official_frames_are_sampled(paper, tmp_path, fps, consistency, aesthetics):
     video = write_video(tmp_path / "a.mp4", moving_frames(4, fps, (32, 32)), fps)
-    _, (va, sc) = Scorer(paper, ["VA", "SC"])._plan(Rollout("a", Case("a"), video))
+    _, (va, sc) = Scorer(paper, ["VA", "SC"]).plan(Rollout("a", Case("a"), video))
     within, across, _ = sc.features
     assert list(va.features[0].taps[0].indices[:3]) == aesthetics
     assert list(within.taps[0].indices[:3]) == consistency

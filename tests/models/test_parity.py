@@ -9,10 +9,10 @@ import torch
 from support.weights import fill, imagebind_shapes, noise, save_synchformer, synchformer_shapes
 
 from streamav_utils import Scorer
-from streamav_utils._evaluators import alignment, synchformer
 from streamav_utils.cases import Case
 from streamav_utils.media import probe, read
 from streamav_utils.media.frame import central
+from streamav_utils.metrics import alignment, synchrony
 from streamav_utils.models import imagebind as _imagebind, synchformer as _synchformer
 from streamav_utils.models.blocks import CLIP_COLOURS, Attention, standardise
 from streamav_utils.models.checkpoints import rename_key
@@ -49,7 +49,7 @@ class Reference:
         scorer = Scorer(profile, [metric])
         (row,) = scorer.score(self.clip).itertuples()
         assert row.status == "computed", row.reason
-        job, (planned,) = scorer._plan(Rollout("clip", Case("clip"), self.clip))
+        job, (planned,) = scorer.plan(Rollout("clip", Case("clip"), self.clip))
         return row, planned.features, [job.tools.cache.get(f.key(job.media)) for f in planned.features]
 
 
@@ -186,7 +186,10 @@ def test_imagebind_preprocessing_parity(imagebind):
     fps, rate = part["fps"], part["sample_rate"]
     clips = alignment.spread(Span(0, len(frames) / fps), 2, 5)
     pairs = np.stack(
-        [alignment.VIEW(frames[i]) for i in alignment.end_frames(np.arange(len(frames)) / fps, clips)]
+        [
+            alignment.IMAGEBIND_VIEW(frames[i])
+            for i in alignment.end_frames(np.arange(len(frames)) / fps, clips)
+        ]
     )
     sounds = alignment.spread(Span(0, wave.shape[1] / rate), 2, 3)
     found = {
@@ -246,7 +249,7 @@ def test_synchformer_clip_parity_through_the_scorer(synch, monkeypatch):
     ):
         assert list(feature.taps[0].indices) == window["source_frames"]
         frames, sound = read(media, *feature.taps)
-        found = synchformer_inputs(frames, synchformer.transcoded(sound, media.audio.rate))
+        found = synchformer_inputs(frames, synchrony.transcoded(sound, media.audio.rate))
         found |= {"visual_features": seen, "audio_features": heard, "logits": value["logits"]}
         # The reference's sound went through ffmpeg 7.1's AAC encoder after a seek, and ours has other
         # coding noise. What hears it gets three times the given tolerance: see docs/models.md.

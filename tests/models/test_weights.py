@@ -12,15 +12,15 @@ import yaml
 from support.weights import fill, synchformer_shapes
 
 from streamav_utils import Scorer
-from streamav_utils._evaluators import published_examples
 from streamav_utils.cache import Cache
 from streamav_utils.cli import main
 from streamav_utils.errors import Unavailable
 from streamav_utils.media import Sound, Views, probe, read
-from streamav_utils.metrics.quality import OFFSETS_S
+from streamav_utils.metrics.synchrony import OFFSETS_S
 from streamav_utils.models import catalogue, synchformer as _synchformer, weights as _weights
 from streamav_utils.models.weights import Library, Weights
 from streamav_utils.timeline import Span
+from streamav_utils.validity import self_check
 
 CONTENT = bytes(range(256)) * 9000
 FILE = Weights("model.pt", "url", f"sha256:{hashlib.sha256(CONTENT).hexdigest()}", 2.3, "non-commercial")
@@ -196,7 +196,7 @@ def test_the_self_check_fails_on_synthetic_weights_and_passes_on_the_published_a
     assert "synchformer FAILS" in printed
     assert sorted(host.requests) == sorted(host.files)
 
-    clips = iter(published_examples.EXAMPLES[catalogue.SYNCHFORMER])
+    clips = iter(self_check.EXAMPLES[catalogue.SYNCHFORMER])
 
     def true_offset(_, frames, sound):
         """Stands in for the model by finding both inputs in the clip, which is in sync."""
@@ -208,9 +208,7 @@ def test_the_self_check_fails_on_synthetic_weights_and_passes_on_the_published_a
         )
         return -np.abs(OFFSETS_S - (heard_s / 16_000 - seen_s))
 
-    monkeypatch.setattr(published_examples.synchformer, "logits", true_offset)
-    monkeypatch.setattr(
-        published_examples, "softmax", lambda *_, **__: published_examples._PUBLISHED_MATCHES + 0.01
-    )
+    monkeypatch.setattr(self_check.synchrony, "window_logits", true_offset)
+    monkeypatch.setattr(self_check, "softmax", lambda *_, **__: self_check._PUBLISHED_MATCHES + 0.01)
     assert main(command) == 0
     assert "synchformer passes its self-check: offsets [1.6, -2.0] s" in capsys.readouterr().out

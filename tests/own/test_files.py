@@ -12,7 +12,6 @@ import pandas as pd
 import pytest
 
 from streamav_utils import Scorer, metric
-from streamav_utils._evaluators.selection import select
 from streamav_utils.analysis.study import load_study
 from streamav_utils.cli import main
 from streamav_utils.errors import InputError
@@ -167,10 +166,14 @@ def test_ways_to_name_a_files_metrics(mine, monkeypatch):
     monkeypatch.chdir(mine.parent)
     profile = load_profile("test")
     both = ["Mine", "Other", "Other-D"]
-    assert select("SC, mine.py:Mine", profile).names == ["SC", "Mine"]
-    assert select("mine.py", profile).names == select("mine.py:Mine,Other", profile).names == both
-    assert select(["mine.py:Mine", f"{mine}:Mine"], profile).arguments == [f"{mine}:Mine"]
-    assert select("mine.py:Other-D", profile).arguments == [f"{mine}:Other-D"]
+    assert Scorer(profile, "SC, mine.py:Mine").selection.names == ["SC", "Mine"]
+    assert (
+        Scorer(profile, "mine.py").selection.names
+        == Scorer(profile, "mine.py:Mine,Other").selection.names
+        == both
+    )
+    assert Scorer(profile, ["mine.py:Mine", f"{mine}:Mine"]).selection.arguments == [f"{mine}:Mine"]
+    assert Scorer(profile, "mine.py:Other-D").selection.arguments == [f"{mine}:Other-D"]
 
 
 def test_a_file_saved_on_windows_is_read(mine, mute):
@@ -215,9 +218,12 @@ def test_another_process_gets_the_same_keys_for_a_file_and_a_cell(mine):
         "import numpy as np\nS = {'a', 'b', 'c'}\ndef h(): return np.ones(len(S))\n@metric\ndef M(clip): return h()",
         cell,
     )
-    selection = select([f"{mine}:Mine", cell["M"]], load_profile("test"))
-    assert pickle.loads(pickle.dumps(selection.own["Mine"])).name == "Mine"
-    script = "import pickle, sys; print(*(d.rows()[0].revision for d in pickle.load(sys.stdin.buffer).own.values()))"
+    selection = Scorer("test", [f"{mine}:Mine", cell["M"]]).selection
+    assert pickle.loads(pickle.dumps(selection.definitions["Mine"])).name == "Mine"
+    script = (
+        "import pickle, sys; from streamav_utils import Scorer; found = pickle.load(sys.stdin.buffer).definitions;"
+        "table = Scorer('test', [found['Mine'], found['M']]).table; print(table['Mine'].revision, table['M'].revision)"
+    )
     printed = subprocess.check_output([sys.executable, "-c", script], input=cloudpickle.dumps(selection))
     assert printed.decode().split() == [selection.table[name].revision for name in ("Mine", "M")]
 

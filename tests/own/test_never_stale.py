@@ -202,7 +202,7 @@ def test_earlier_scores_of_a_metric_that_names_its_checkpoint_pool_until_that_ch
     Path("mine.py").write_text(
         f'{HEADER}@metric(per="whole")\ndef Mine(clip):\n    return np.load("head.npy")'
     )
-    earlier = _Format2Fingerprint(*Scorer("test", "mine.py")._selection.own["Mine"].code()).digest[:12]
+    earlier = _Format2Fingerprint(*Scorer("test", "mine.py").selection.definitions["Mine"].code()).digest[:12]
     score(tmp_path, mute, "A", "out")
     (record,) = Path("out/records").rglob("*.json")
     stored = json.loads(record.read_text())

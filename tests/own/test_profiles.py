@@ -10,7 +10,7 @@ from streamav_utils.cases import Case, Update
 from streamav_utils.errors import InputError
 from streamav_utils.files import bundled, digest
 from streamav_utils.longav import LongAVScorer
-from streamav_utils.metrics.consistency import slow_fast
+from streamav_utils.metrics.stability import slow_fast
 from streamav_utils.profiles import load_profile
 
 ENCODERS = """
@@ -54,10 +54,10 @@ def test_the_users_copy_of_a_profile_is_used_and_announced(project, capsys):
 def test_an_edited_paper_profile_is_not_the_protocol_unless_no_score_can_change(project, capsys):
     shipped = bundled("params/profiles/paper.yaml").read_text()
     (project / "paper.yaml").write_text(f"{shipped}\ndevice: cpu\n")
-    assert Scorer("paper", "NBC")._benchmark.is_paper
+    assert Scorer("paper", "NBC").benchmark.is_paper
     (project / "paper.yaml").write_text(shipped.replace("precision: official", "precision: fast"))
-    assert not Scorer("paper", "NBC")._benchmark.is_paper
-    assert not LongAVScorer("paper", "Trans")._benchmark.is_paper
+    assert not Scorer("paper", "NBC").benchmark.is_paper
+    assert not LongAVScorer("paper", "Trans").benchmark.is_paper
     assert load_profile("paper").name == "paper (edited)"
     assert "not the paper's protocol" in capsys.readouterr().err
 
@@ -93,7 +93,7 @@ def test_sc_is_scored_across_switches_only_when_named_and_is_marked(project, ste
     case = Case("a", "dark", (Update("P1", 2, "light"),))
     (row,) = Scorer(profile, "SC").score(steps, case=case).itertuples()
     assert (row.value, row.flag, row.paper_protocol) == (pytest.approx(0.75), "off_track", False)
-    assert not Scorer(profile)._selection.applies("SC", "interactive")
+    assert not Scorer(profile).selection.on_track(["SC"], "interactive")
 
 
 def test_a_wrong_encoder_is_explained(project, steps):

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from streamav_utils.media import probe, read
-from streamav_utils.metrics.detectors.findings import Schedule, diagnose_picture, diagnose_sound
+from streamav_utils.metrics.detectors.findings import Schedule
 from streamav_utils.metrics.detectors.signals import PictureSignals, SoundSignals
+from streamav_utils.metrics.diagnostics import diagnose_picture, diagnose_sound
 from streamav_utils.timeline import Span
 from streamav_utils.validity import faults
 from streamav_utils.validity.faults import RawClip

@@ -11,7 +11,8 @@ import pandas as pd
 
 from streamav_utils import Scorer, validity
 from streamav_utils.cases import Case, Update
-from streamav_utils.metrics.table import DIAGNOSTICS, family
+from streamav_utils.metrics.definition import DIAGNOSTICS
+from streamav_utils.metrics.table import family
 from streamav_utils.rollouts import Rollout
 
 MEDIA = Path(__file__).resolve().parents[3] / "shared/media"

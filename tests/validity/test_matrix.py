@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 from streamav_utils.errors import InputError
-from streamav_utils.metrics.table import METRICS, Metric
+from streamav_utils.metrics.definition import Metric
+from streamav_utils.metrics.table import METRICS
 from streamav_utils.validity import FAULTS, matrix, plot_matrix, report_card, responses
 from streamav_utils.validity.catalogue import expectation, select_faults
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamav_utils.metrics.detectors.events import Event, grade, runs
-from streamav_utils.metrics.detectors.sound import Audio, decibels
+from streamav_utils.metrics.detectors.sound import SoundLevels, decibels
 
 _LONGEST_S, _ALONE_S, _LOCAL_S, _NEARBY_S, _FAR_S = 0.01, 0.05, 0.25, 0.4, 2.0
 _ALONE_DB, _OVER_DB, _QUIETEST_DB = 8.0, 13.0, -55.0
@@ -38,7 +38,7 @@ class _Peak(NamedTuple):
         return self.lead + self.crispness > _DIGITAL_DB or self.tower > _TOWERING_DB
 
 
-def clicks(audio: Audio) -> tuple[list[Event], int]:
+def clicks(audio: SoundLevels) -> tuple[list[Event], int]:
     """The events, and how many clicks they hold. In a stream none stands out, and it is one `crackle`."""
     peaks = [peak for peak in _peaks(audio) if peak.is_click or peak.crispness > _CRACKLE_DB]
     alone = np.array([peak.is_click for peak in peaks])
@@ -55,7 +55,7 @@ def clicks(audio: Audio) -> tuple[list[Event], int]:
     return events, count + int(alone.sum())
 
 
-def _peaks(audio: Audio) -> Iterator[_Peak]:
+def _peaks(audio: SoundLevels) -> Iterator[_Peak]:
     guard, reach = audio.hops(_LONGEST_S), audio.hops(_ALONE_S)
     alone = np.maximum(_standing(audio.peak, guard, reach), _standing(audio.treble_peak, guard, reach))
     for first, last in runs(alone > _ALONE_DB, bridge=guard):
@@ -63,7 +63,7 @@ def _peaks(audio: Audio) -> Iterator[_Peak]:
             yield peak
 
 
-def _measured(audio: Audio, first: int, last: int, alone_db: float) -> _Peak | None:
+def _measured(audio: SoundLevels, first: int, last: int, alone_db: float) -> _Peak | None:
     """None for a peak that is faint or dull, that rings on, or that only opens or ends a longer sound."""
     at, guard = first + int(audio.treble_peak[first:last].argmax()), audio.hops(_LONGEST_S)
 

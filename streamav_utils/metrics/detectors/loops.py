@@ -6,21 +6,21 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from streamav_utils.metrics.detectors.events import Event, grade, runs
-from streamav_utils.metrics.detectors.picture import Picture
-from streamav_utils.metrics.detectors.sound import Audio
+from streamav_utils.metrics.detectors.picture import PictureLevels
+from streamav_utils.metrics.detectors.sound import SoundLevels
 
 LONGEST_PERIOD_S = 60.0
 
 _SHORTEST_PERIOD_S, _WINDOW_S = 0.7, 1.0
 
 
-def picture_loops(picture: Picture) -> list[Event]:
+def picture_loops(picture: PictureLevels) -> list[Event]:
     ticks = np.arange(picture.edges[0], picture.edges[-1] - picture.frame_s / 4, picture.frame_s)
     shown = np.searchsorted(picture.times, ticks + picture.frame_s / 4) - 1
     return _loops(picture.tiles[shown], picture.frame_s, liveliest_still=0.3, mismatch=0.1, what="picture")
 
 
-def sound_loops(audio: Audio) -> list[Event]:
+def sound_loops(audio: SoundLevels) -> list[Event]:
     """Compares each spectrum's shape, not its level: the same drum struck in time over fresh noise is none."""
     shapes = audio.spectra - audio.spectra.mean(axis=1, keepdims=True)
     return _loops(shapes, audio.spectrum_s, liveliest_still=1.0, mismatch=0.3, what="sound")

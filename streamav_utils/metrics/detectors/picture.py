@@ -23,7 +23,7 @@ _REPEAT, _LONGEST_REPEAT_S = 0.2, 0.26
 
 
 @dataclass(frozen=True, eq=False)
-class Picture:
+class PictureLevels:
     """Frame i shows from `edges[i]` to `edges[i + 1]`. The last four fields are sampled twice a second."""
 
     edges: np.ndarray
@@ -52,7 +52,7 @@ class Picture:
 
 
 def frame_signals(greys: np.ndarray) -> dict[str, np.ndarray]:
-    """`Picture`'s signals for all but the first of (frames, 72, 128) uint8.
+    """`PictureLevels`'s signals for all but the first of (frames, 72, 128) uint8.
 
     `tiles` are the mean levels of a 16x9 grid and `peak` the brightest pixel. `change` is the mean
     absolute difference from the frame before, and `tile_change` that in the tile where it is largest.
@@ -66,13 +66,13 @@ def frame_signals(greys: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
-def black(picture: Picture) -> list[Event]:
+def black(picture: PictureLevels) -> list[Event]:
     """Stretches in which even the brightest pixel is dark, so a lit figure on a dark stage is not one."""
     spans = [picture.edges[list(run)] for run in runs(picture.peak < _BLACK_PEAK)]
     return [Event("black", a, b, grade(b - a, 2)) for a, b in spans if b - a >= _SHORTEST_BLACK_S]
 
 
-def flashes(picture: Picture) -> list[Event]:
+def flashes(picture: PictureLevels) -> list[Event]:
     """The whole frame leaps to near white and back within about a second. Lightning leaves dark parts."""
     level, darkest = picture.brightness, picture.tiles.min(axis=1).astype(np.float32)
     white = (level > _WHITE_MEAN) & (darkest > _WHITE_DARKEST)
@@ -92,7 +92,7 @@ def flashes(picture: Picture) -> list[Event]:
     return events
 
 
-def freezes(picture: Picture) -> list[Event]:
+def freezes(picture: PictureLevels) -> list[Event]:
     """Stretches of about half a second or more in which no part of the picture moves.
 
     A codec goes on refining a held frame, the more so in a lively scene, so the limit on a frame's
@@ -123,7 +123,7 @@ def freezes(picture: Picture) -> list[Event]:
     return [event for event in events if not blank[np.searchsorted(picture.times, event.start_s)]]
 
 
-def _is_held(picture: Picture, first: int, last: int, lag: int, lively: float) -> bool:
+def _is_held(picture: PictureLevels, first: int, last: int, lag: int, lively: float) -> bool:
     if last - first <= lag:
         return True
     tiles = picture.tiles[first:last].astype(np.float32)
@@ -132,11 +132,11 @@ def _is_held(picture: Picture, first: int, last: int, lag: int, lively: float) -
     return bool(np.median(picture.tile_change[first + 1 : last]) < limit and creep < 2 * limit)
 
 
-def _blank(picture: Picture) -> list[Event]:
+def _blank(picture: PictureLevels) -> list[Event]:
     return black(picture) + flashes(picture)
 
 
-def cuts(picture: Picture) -> list[Event]:
+def cuts(picture: PictureLevels) -> list[Event]:
     """One frame breaks with the last far more than those nearby do, and the layout stays changed.
 
     At a low frame rate a fast subject changes the pixels almost as much as a cut does. It leaves most
@@ -157,7 +157,7 @@ def cuts(picture: Picture) -> list[Event]:
     return events
 
 
-def _breaks(picture: Picture, index: int, reach: int) -> bool:
+def _breaks(picture: PictureLevels, index: int, reach: int) -> bool:
     """Whether a frame's change, or that of its median region, is several times that of the frames around it."""
     nearby = np.arange(max(1, index - reach), min(index + reach + 1, len(picture.change)))
     nearby = nearby[nearby != index]

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from streamav_utils.metrics.detectors.events import Event, around, grade
-from streamav_utils.metrics.detectors.picture import Picture
-from streamav_utils.metrics.detectors.sound import Audio
+from streamav_utils.metrics.detectors.picture import PictureLevels
+from streamav_utils.metrics.detectors.sound import SoundLevels
 
 _NOISE_LEVELS, _NOISE_DB = 0.01, 0.5
 # A change this many grey levels, and several times the usual, is no keyframe's doing.
@@ -32,11 +32,11 @@ class Seams:
     events: list[Event]
 
 
-def _usual(picture: Picture) -> np.ndarray:
+def _usual(picture: PictureLevels) -> np.ndarray:
     return np.quantile(around(picture.change, max(3, round(0.5 / picture.frame_s))), 0.75, axis=1)
 
 
-def _trusted(picture: Picture) -> np.ndarray:
+def _trusted(picture: PictureLevels) -> np.ndarray:
     """Frames whose change is the video's own: a keyframe adds codec noise, and a repeated frame has none."""
     trusted = ~picture.keyframes | (picture.change > np.maximum(_BEYOND_CODEC, 3 * _usual(picture)))
     if picture.keyframes.mean() > 0.5:  # every frame is coded alike
@@ -46,7 +46,7 @@ def _trusted(picture: Picture) -> np.ndarray:
     return trusted
 
 
-def picture_seams(picture: Picture, boundaries_s: np.ndarray) -> Seams | None:
+def picture_seams(picture: PictureLevels, boundaries_s: np.ndarray) -> Seams | None:
     """Mean frame change into a chunk's first frame over that inside chunks, keyframes left out of both.
 
     None where no boundary is left to measure.
@@ -71,7 +71,7 @@ def picture_seams(picture: Picture, boundaries_s: np.ndarray) -> Seams | None:
     return Seams(ratio, picture.times[joins], change[joins] / nearby, events)
 
 
-def infer_boundaries(picture: Picture) -> tuple[float, np.ndarray] | None:
+def infer_boundaries(picture: PictureLevels) -> tuple[float, np.ndarray] | None:
     """The chunk length in frames and the boundaries' times, if frame change peaks at a steady period.
 
     At the true period one phase stands clear of all others; at a multiple of it, two or more tie.
@@ -99,7 +99,7 @@ def infer_boundaries(picture: Picture) -> tuple[float, np.ndarray] | None:
     return best
 
 
-def spectral_change(audio: Audio) -> tuple[np.ndarray, np.ndarray]:
+def spectral_change(audio: SoundLevels) -> tuple[np.ndarray, np.ndarray]:
     """Times, and how many decibels the median spectra of the half seconds on either side differ by."""
     pool = round(_STEP_S / audio.spectrum_s)
     steps = len(audio.spectra) // pool

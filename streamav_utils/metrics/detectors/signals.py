@@ -9,8 +9,8 @@ from streamav_utils.media.frame import Frame
 from streamav_utils.media.info import MediaInfo
 from streamav_utils.media.regions import GREY_SIZE, CollectingSink, GreySink
 from streamav_utils.metrics.detectors.drift import fine_detail, palette
-from streamav_utils.metrics.detectors.picture import Picture, frame_signals
-from streamav_utils.metrics.detectors.sound import TREBLE_ORDER, Audio, hop_signals, spectra
+from streamav_utils.metrics.detectors.picture import PictureLevels, frame_signals
+from streamav_utils.metrics.detectors.sound import TREBLE_ORDER, SoundLevels, hop_signals, spectra
 from streamav_utils.timeline import Span
 
 SAMPLE_S = 0.5
@@ -23,7 +23,7 @@ _WINDOW_S = 0.064
 
 @dataclass(frozen=True)
 class PictureSignals(Tap):
-    """A span's `Picture`: one small grey conversion of each frame, and a closer look twice a second."""
+    """A span's `PictureLevels`: one small grey conversion of each frame, and a closer look twice a second."""
 
     span: Span
 
@@ -54,13 +54,15 @@ class _PictureSink(GreySink):
                 detail=fine_detail(frame.grey(_DETAIL_SIZE, "AREA"))[None],
             )
 
-    def finish(self) -> Picture:
-        return Picture(self._edges, self._keyframes, sample_times=self._sample_times, **super().finish())
+    def finish(self) -> PictureLevels:
+        return PictureLevels(
+            self._edges, self._keyframes, sample_times=self._sample_times, **super().finish()
+        )
 
 
 @dataclass(frozen=True)
 class SoundSignals(Tap):
-    """A span's `Audio`. Where the stream ends early, the rest counts as silence."""
+    """A span's `SoundLevels`. Where the stream ends early, the rest counts as silence."""
 
     span: Span
     listens = True
@@ -94,7 +96,7 @@ class _SoundSink(CollectingSink):
             )
         self._held = held[:, ready:]
 
-    def finish(self) -> Audio:
+    def finish(self) -> SoundLevels:
         while self._missing > 0:
             self.add_sound(np.zeros((len(self._held), min(self._missing, self._rate)), np.float32))
-        return Audio(self._hop / self._rate, self._stride / self._rate, **self.joined())
+        return SoundLevels(self._hop / self._rate, self._stride / self._rate, **self.joined())

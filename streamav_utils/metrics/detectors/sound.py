@@ -25,7 +25,7 @@ _SHORTEST_SILENCE_S, _SHORT_END_S, _SHORTEST_CLIPPING_S = 3.0, 0.5, 1.0
 
 
 @dataclass(frozen=True, eq=False)
-class Audio:
+class SoundLevels:
     """Signals for each hop of about 2 ms, and a (bands,) mel spectrum in decibels for each `spectrum_s`."""
 
     hop_s: float
@@ -55,7 +55,7 @@ def _pooled(values: np.ndarray, count: int) -> np.ndarray:
 
 
 def hop_signals(samples: np.ndarray, hop: int) -> dict[str, np.ndarray]:
-    """`Audio`'s signals for (channels, TREBLE_ORDER + hops * hop) samples, the extra ones first.
+    """`SoundLevels`'s signals for (channels, TREBLE_ORDER + hops * hop) samples, the extra ones first.
 
     Peaks are squared, like powers. `treble` is a high-order difference, which passes about the
     top octave. `clipped` is the share near full scale.
@@ -92,7 +92,7 @@ def _filters(rate: int, window: int, size: int) -> tuple[np.ndarray, np.ndarray]
     return taper / taper.sum(), bank.T[: int(_TOP_HZ / rate * size) + 1].copy()
 
 
-def dropouts(audio: Audio) -> list[Event]:
+def dropouts(audio: SoundLevels) -> list[Event]:
     """The level falls off a cliff, to nothing or to well below the quietest of the sound around it.
 
     A pause in speech fades, and stops at the room's own noise; an ending fades to nothing. A gap in
@@ -137,14 +137,14 @@ def _fades(levels: np.ndarray) -> bool:
     return bool(early - end > _FADE_DB and late - end > (early - end) / 2)
 
 
-def silences(audio: Audio) -> list[Event]:
+def silences(audio: SoundLevels) -> list[Event]:
     """Three seconds or more with nothing audible, however they began."""
     levels, step_s = audio.levels(0.1)
     spans = [(first * step_s, last * step_s) for first, last in runs(levels < _INAUDIBLE_DB)]
     return [Event("silence", a, b, grade(b - a, 10)) for a, b in spans if b - a >= _SHORTEST_SILENCE_S]
 
 
-def clipping(audio: Audio) -> list[Event]:
+def clipping(audio: SoundLevels) -> list[Event]:
     """Tenths of a second in which over 2% of the samples are near full scale, that recur for a second.
 
     One thunderclap or shot overloads most microphones, and is not the generator's fault.
@@ -158,7 +158,7 @@ def clipping(audio: Audio) -> list[Event]:
     ]
 
 
-def loudness_jumps(audio: Audio) -> list[Event]:
+def loudness_jumps(audio: SoundLevels) -> list[Event]:
     """A sudden step, after which the quiet, usual and loud moments of 2 s all differ by 9 dB or more.
 
     As with a change of gain, the step is the whole change: an impact overshoots, and its echo goes on falling.
@@ -188,5 +188,5 @@ def loudness_jumps(audio: Audio) -> list[Event]:
     return events
 
 
-def is_silent(audio: Audio) -> bool:
+def is_silent(audio: SoundLevels) -> bool:
     return bool(audio.levels(0.1)[0].max() < _INAUDIBLE_DB)

@@ -12,7 +12,6 @@ from streamav_utils.errors import FAILURES, Status
 from streamav_utils.metrics.adherence import instruction_drift
 from streamav_utils.metrics.response import success_adjusted_latency, visual_continuity
 from streamav_utils.metrics.retention import coverage_adjusted
-from streamav_utils.metrics.stability import endpoint_change
 from streamav_utils.metrics.table import METRICS
 from streamav_utils.store.importers.values import ImportedValue
 from streamav_utils.store.records import Row
@@ -196,7 +195,8 @@ def _drift(intervals: list[ImportedValue]) -> ImportedValue:
     name = _DRIFTS[intervals[0].metric]
     if unscored := next((value for value in intervals if value.value is None), None):
         return _as_part(_derived(unscored, name, None, "an interval is not scored"), "whole")
-    change = endpoint_change([value.value for value in intervals if value.value is not None])
+    scores = [value.value for value in intervals if value.value is not None]
+    change = scores[-1] - scores[0]
     return replace(_as_part(_derived(intervals[0], name, abs(change)), "whole"), detail={"signed": change})
 
 

@@ -16,7 +16,7 @@ from streamav_utils.inputs import (
     plain_seed,
     read_table,
 )
-from streamav_utils.metrics.table import Metric
+from streamav_utils.metrics.definition import Metric
 from streamav_utils.store.importers.values import Gathered, ImportedValue, ImportOptions
 
 COLUMNS = ("model_id", "case_id", "metric", "value")

@@ -7,7 +7,8 @@ from typing import Any
 
 from streamav_utils.errors import Status
 from streamav_utils.inputs import CaseSet
-from streamav_utils.metrics.table import METRICS, Metric
+from streamav_utils.metrics.definition import Metric
+from streamav_utils.metrics.table import METRICS
 
 
 @dataclass(frozen=True)

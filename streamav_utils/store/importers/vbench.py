@@ -10,7 +10,7 @@ from typing import Any
 
 from streamav_utils.errors import InputError, Status
 from streamav_utils.inputs import Matcher, name_list, seed_with_sample, step_of, video_entry
-from streamav_utils.metrics.table import Metric
+from streamav_utils.metrics.definition import Metric
 from streamav_utils.store.importers.values import Gathered, ImportedValue, ImportOptions
 
 _CLIP_FOLDERS = ("split_clip", "filtered_clips")

@@ -1,1 +1,0 @@
-"""Evaluators: each turns a job into planned observations."""

@@ -1,0 +1,337 @@
+"""Our own diagnostics: faults of the picture and of the sound, each with the events that show where.
+
+`clip.features` is a `PictureFindings` or a `SoundFindings`. The rules that find the faults are in `detectors/`.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from streamav_utils.cache import Value
+from streamav_utils.errors import Unavailable
+from streamav_utils.features import Feature
+from streamav_utils.media import Tap
+from streamav_utils.metrics import stability
+from streamav_utils.metrics.clip import Clip, Result
+from streamav_utils.metrics.definition import DIAGNOSTICS, Definition, metric, metrics_among
+from streamav_utils.metrics.detectors import drift, seams, sound
+from streamav_utils.metrics.detectors.clicks import clicks
+from streamav_utils.metrics.detectors.events import Event, apart_from, covered
+from streamav_utils.metrics.detectors.findings import (
+    SAME_MOMENT_S,
+    PictureFindings,
+    Schedule,
+    SoundFindings,
+    drift_from_opening,
+    per_minute,
+    share_of_time,
+)
+from streamav_utils.metrics.detectors.loops import picture_loops, sound_loops
+from streamav_utils.metrics.detectors.outline import layouts
+from streamav_utils.metrics.detectors.picture import PictureLevels
+from streamav_utils.metrics.detectors.signals import PictureSignals, SoundSignals
+from streamav_utils.metrics.detectors.stored import from_stored, schedule_of, to_stored
+from streamav_utils.metrics.extractors import Extractor, joined
+from streamav_utils.models.catalogue import DINOV2_BASE, DINOV2_SMALL
+from streamav_utils.models.handles import Handle
+from streamav_utils.profiles import Profile
+
+# Part of the cache key: raise it whenever a diagnostic, a detector or a threshold changes.
+_REVISION = 4
+
+
+def diagnose_picture(levels: PictureLevels, schedule: Schedule) -> dict[str, Result]:
+    """Return the result of every diagnostic of the picture that needs no model."""
+    return _run_all(picture_findings, PictureFindings(levels, schedule))
+
+
+def diagnose_sound(levels: sound.SoundLevels, schedule: Schedule) -> dict[str, Result]:
+    """Return the result of every diagnostic of the sound, flagged if the sound is silent throughout."""
+    results = _run_all(sound_findings, SoundFindings(levels, schedule))
+    flagged: dict[str, Any] = {"reason": "the sound is silent", "detail": {"flag": "silent"}}
+    return (
+        {name: replace(one, **flagged) for name, one in results.items()}
+        if sound.is_silent(levels)
+        else results
+    )
+
+
+def _run_all(extractor: Extractor, findings: PictureFindings | SoundFindings) -> dict[str, Result]:
+    clip = Clip(findings.schedule.intervals[0], {"features": lambda: findings})
+    return {
+        name: one(clip) for name, one in metrics_among(globals()).items() if one.options.features is extractor
+    }
+
+
+def _diagnosed(clip: Clip, tap: Tap, diagnose: Callable[[Any, Schedule], dict[str, Result]]) -> Feature:
+    """Request all the diagnostics of one sense, as `detectors.stored` describes."""
+    schedule = schedule_of(clip.job)
+
+    def compute(levels: Any) -> Value:
+        value = to_stored(diagnose(levels, schedule), schedule)
+        return value | {"layouts": layouts(levels)} if isinstance(levels, PictureLevels) else value
+
+    return Feature({"feature": "diagnostics", "revision": _REVISION} | vars(schedule), (tap,), compute)
+
+
+def _diagnosed_picture(clip: Clip) -> Feature:
+    feature, asked = _diagnosed(clip, PictureSignals(clip.span), diagnose_picture), clip.job.metrics
+    # Revision 3 missed cuts, and its drift curves ignored updates. Its other values are still right.
+    if "Cuts" in asked or (clip.job.timeline.updates and asked & {"ColourDrift", "DetailLoss"}):
+        return feature
+    return replace(feature, earlier=(feature.identity | {"revision": 3},))
+
+
+def _diagnosed_sound(clip: Clip) -> Feature:
+    clip.job.media.usable_audio(clip.span)
+    return _diagnosed(clip, SoundSignals(clip.span), diagnose_sound)
+
+
+def _cached_result(definition: Definition, clip: Clip) -> Result:
+    return from_stored(clip.features, definition.name, clip.job)
+
+
+picture_findings = Extractor(_diagnosed_picture, answer=_cached_result)
+sound_findings = Extractor(_diagnosed_sound, answer=_cached_result)
+
+_READS = ("interval", "switch times")
+_WHOLE = {"family": DIAGNOSTICS, "per": "whole", "direction": "lower", "reads": _READS}
+_PICTURE = _WHOLE | {"senses": "picture", "features": picture_findings}
+_SOUND = _WHOLE | {"senses": "sound", "features": sound_findings, "needs": ["sound"]}
+_AT_CHUNKS = {"reads": (*_READS, "chunk boundaries")}
+
+
+@metric(**_PICTURE | _AT_CHUNKS, range=(0, None), unit="ratio")
+def Seam(clip: Clip) -> Result:
+    """Visible seams between chunks.
+
+    The picture's change at chunk boundaries, as a ratio to its change nearby.
+    """
+    found, levels = clip.features, clip.features.levels
+    remark, detail = "", {}
+    if found.schedule.boundaries_s is not None:
+        times = np.asarray(found.schedule.boundaries_s, float)
+    elif inferred := seams.infer_boundaries(levels):
+        period, times = inferred
+        remark = f"chunks of {period:g} frames ({period * levels.frame_s:.2f} s), inferred from the video"
+        detail = {"flag": "inferred", "period_frames": period, "period_s": period * levels.frame_s}
+    else:
+        why = "no chunk layout is known, and the video shows no chunk period; give --chunks FIRST,NEXT"
+        return Result(None, reason=why)
+    if (joins := seams.picture_seams(levels, times)) is None:
+        why = (
+            "falls on a keyframe, whose codec noise would pass for a seam"
+            if len(times)
+            else "is past the end"
+        )
+        return Result(None, reason=f"every chunk boundary {why}")
+    events = apart_from(joins.events, found.black + found.flashes + found.freezes + found.cuts, SAME_MOMENT_S)
+    curve = {"seam": (joins.times, joins.ratios)}
+    return Result(joins.ratio, curve, remark, events, detail | {"boundaries": len(joins.times)})
+
+
+@metric(**_PICTURE, range=(0, 1), unit="distance")
+def ColourDrift(clip: Clip) -> Result:
+    """Colour drift from the opening.
+
+    The Hellinger distance between the colours of the last interval and those of the first.
+    """
+    found, levels = clip.features, clip.features.levels
+    return drift_from_opening(drift.COLOUR, levels.sample_times, levels.palettes, found.blank, found.schedule)
+
+
+@metric(**_PICTURE | {"direction": None}, range=(0, 1), unit="level")
+def Motion(clip: Clip) -> Result:
+    """Picture change in half a second.
+
+    The mean absolute change in grey level between frames half a second apart.
+    """
+    levels, times = clip.features.levels, clip.features.levels.sample_times
+    curves = {
+        "motion": (times[1:], levels.motion[1:]),
+        "brightness": (times, levels.brightness[clip.features.shown] / 255),
+    }
+    if len(times) < 2:
+        return Result(None, curves, "too short: motion needs over half a second")
+    return Result(float(levels.motion[1:].mean()), curves)
+
+
+@metric(**_PICTURE, range=(0, 1), unit="share", by_default=False)
+def DetailLoss(clip: Clip) -> Result:
+    """Fine detail lost since the opening.
+
+    The share of the first interval's fine detail that the last interval lacks.
+    """
+    found, levels = clip.features, clip.features.levels
+    return drift_from_opening(drift.DETAIL, levels.sample_times, levels.detail, found.blank, found.schedule)
+
+
+def identity_features(profile: Profile) -> Extractor:
+    """Return the DINOv2 class tokens that the profile's SC makes, so that they cost nothing beside SC."""
+    encoder = {"vbench-long": DINOV2_BASE, DINOV2_SMALL.name: DINOV2_SMALL}.get(profile.evaluators.SC or "")
+    if encoder is None:
+        raise Unavailable(f"it uses SC's encoder, and the {profile.name} profile has none")
+    return Extractor(_class_tokens, (encoder,))
+
+
+def _class_tokens(clip: Clip, encoder: Handle) -> dict[str, Any]:
+    indices = stability.sampled_frames(clip)
+    if encoder.model is DINOV2_SMALL:
+        output, tokens = "class_token", stability.small_dinov2_tokens(clip, encoder)["frames"]
+    else:
+        indices, view = indices[stability.clip_starts(len(indices))], stability.VBENCH_VIEWS["SC"][1]
+        output, tokens = "embeddings", stability.vbench_embeddings(encoder, view, indices)
+    times = clip.job.media.frame_times[indices]
+    return {"picture": _diagnosed_picture(clip), "tokens": tokens, "output": output, "times": times}
+
+
+@metric(
+    **_WHOLE | {"reads": (*_READS, "SC evaluator", "precision")},
+    range=(0, 1),
+    unit="distance",
+    senses="picture",
+    features=identity_features,
+)
+def IdentityDrift(clip: Clip) -> Result:
+    """Content drift from the opening.
+
+    The cosine distance between DINOv2's embeddings of the last interval and those of the first.
+    """
+    picture, times, schedule = clip.features["picture"], clip.features["times"], schedule_of(clip.job)
+    tokens = joined(clip.features["tokens"], clip.features["output"])[: len(times)]
+    blanks = [
+        Event(*map(one.get, Event._fields))
+        for name in ("Black", "Flashes")
+        for one in picture[name]["events"]
+    ]
+    blank = covered(times + 1e-3, blanks)  # stored times are rounded to the millisecond
+    directions = tokens / np.linalg.norm(tokens, axis=1, keepdims=True)
+    result = drift_from_opening(drift.IDENTITY, times, directions, blank, schedule)
+    return from_stored(picture | to_stored({"IdentityDrift": result}, schedule), "IdentityDrift", clip.job)
+
+
+@metric(**_PICTURE, range=(0, 1), unit="share")
+def PictureLoop(clip: Clip) -> Result:
+    """Repeated picture.
+
+    The share of the time in which the picture repeats an earlier stretch.
+    """
+    found = clip.features
+    return share_of_time(
+        apart_from(picture_loops(found.levels), found.black + found.freezes, 0), found.duration_s
+    )
+
+
+@metric(**_PICTURE, range=(0, 1), unit="share")
+def Freeze(clip: Clip) -> Result:
+    """Time frozen.
+
+    The share of the time in which the picture stands still.
+    """
+    return share_of_time(clip.features.freezes, clip.features.duration_s)
+
+
+@metric(**_PICTURE, range=(0, 1), unit="share")
+def Black(clip: Clip) -> Result:
+    """Time black.
+
+    The share of the time in which the picture is black.
+    """
+    return share_of_time(clip.features.black, clip.features.duration_s)
+
+
+@metric(**_PICTURE, range=(0, None), unit="per_minute")
+def Flashes(clip: Clip) -> Result:
+    """White flashes.
+
+    How often a minute the picture turns white for a moment.
+    """
+    return per_minute(clip.features.flashes, clip.features.duration_s)
+
+
+@metric(**_PICTURE, range=(0, None), unit="per_minute")
+def Cuts(clip: Clip) -> Result:
+    """Hard cuts.
+
+    How often a minute the picture changes abruptly to another.
+    """
+    return per_minute(clip.features.cuts, clip.features.duration_s)
+
+
+@metric(**_SOUND, range=(0, 1), unit="share")
+def Dropouts(clip: Clip) -> Result:
+    """Sound dropouts.
+
+    The share of the time in which the sound cuts out or is silent.
+    """
+    found = clip.features
+    loudness, step_s = found.levels.levels(0.5)
+    curve = {"loudness": (np.arange(len(loudness)) * step_s, loudness)}
+    return replace(share_of_time(found.gaps, found.duration_s), curve=curve)
+
+
+@metric(**_SOUND, range=(0, None), unit="per_minute")
+def Clicks(clip: Clip) -> Result:
+    """Clicks.
+
+    How often a minute the sound clicks.
+    """
+    events, count = clicks(clip.features.levels)
+    return Result(60 * count / clip.features.duration_s, events=events)
+
+
+@metric(**_SOUND, range=(0, 1), unit="share")
+def Clipping(clip: Clip) -> Result:
+    """Clipped sound.
+
+    The share of the time in which the sound is clipped.
+    """
+    return share_of_time(sound.clipping(clip.features.levels), clip.features.duration_s)
+
+
+@metric(**_SOUND, range=(0, None), unit="per_minute")
+def LoudnessJumps(clip: Clip) -> Result:
+    """Loudness jumps.
+
+    How often a minute the sound's level steps up or down, other than at a dropout or an update.
+    """
+    found = clip.features
+    return per_minute(apart_from(sound.loudness_jumps(found.levels), found.expected, 0.3), found.duration_s)
+
+
+@metric(**_SOUND, range=(0, 1), unit="share")
+def SoundLoop(clip: Clip) -> Result:
+    """Repeated sound.
+
+    The share of the time in which the sound repeats an earlier stretch.
+    """
+    return share_of_time(sound_loops(clip.features.levels), clip.features.duration_s)
+
+
+@metric(**_SOUND | _AT_CHUNKS, range=(0, None), unit="ratio")
+def AudioSeam(clip: Clip) -> Result:
+    """Audible seams between segments.
+
+    The change in the sound's spectrum at joins, as a ratio to its change elsewhere.
+    """
+    found, schedule = clip.features, clip.features.schedule
+    times, change = seams.spectral_change(found.levels)
+    candidates = {
+        "prompt updates": schedule.updates_s,
+        "chunk boundaries": schedule.boundaries_s or (),
+        "interval edges": [span.start_s for span in schedule.intervals[1:]],
+    }
+    # Sound that is added to a finished video has segments of its own, so those come first.
+    if length_s := seams.infer_segment_s(times, change):
+        joins_s = np.arange(length_s, times[-1], length_s).tolist()
+        candidates = {f"every {length_s:g} s, inferred from the sound": joins_s}
+    for where, joins_s in candidates.items():
+        if joins := seams.sound_seams(times, change, joins_s):
+            curve, events = (
+                {"audio_seam": (joins.times, joins.ratios)},
+                apart_from(joins.events, found.expected, 0.3),
+            )
+            return Result(joins.ratio, curve, f"joins: {where}", events, {"joins": where})
+    return Result(None, reason="no segment join is known, and the sound shows no segment length")
