@@ -64,10 +64,14 @@ class _RolloutPlan:
                     planned = [self._drift(definition, definition.drift_of)]
                 else:
                     spans = self._spans(definition.options.per)
-                    metric = _MetricPlan(self, definition)
+                    metric = _MetricPlan(self.job, definition, self._requests)
                     planned = [metric.part(name, span) for name, span in spans.items()]
             except Unscored as why:
-                planned = [Planned(definition.name, "whole", self.job.timeline.whole, "none", why)]
+                planned = [
+                    Planned(
+                        definition.name, "whole", self.job.timeline.whole, "none", why.with_traceback(None)
+                    )
+                ]
             self._parts[definition] = planned
         return self._parts[definition]
 
@@ -112,18 +116,13 @@ class _RolloutPlan:
             depends_on=first.depends_on,
         )
 
-    def shared(self, key: Hashable, request: Callable[[], Any]) -> Any:
-        if key not in self._requests:
-            self._requests[key] = request()
-        return self._requests[key]
-
 
 class _MetricPlan:
     """One metric on one rollout, with the models and the evaluator's name that all its parts share."""
 
-    def __init__(self, rollout: _RolloutPlan, definition: Definition) -> None:
-        self._rollout, self._job, self._definition = rollout, rollout.job, definition
-        options, tools = definition.options, rollout.job.tools
+    def __init__(self, job: Job, definition: Definition, requests: dict[Hashable, Any]) -> None:
+        self._job, self._definition, self._requests = job, definition, requests
+        options, tools = definition.options, job.tools
         self._extractor = extractor_of(definition, tools.profile)
         self._models = [
             OtherEncoder(tools, model) if isinstance(model, str) else handle(tools, model)
@@ -148,14 +147,18 @@ class _MetricPlan:
         planned = partial(Planned, definition.name, name, span)
         remark = _partial_sound(job) if self._extractor.hears else ""
         off_track = definition.row.track not in ("both", job.rollout.case.track)
-        inputs = rollout_inputs(job, name, span, definition.options.lead_in)
+        where = name, span, definition.options.lead_in
+        inputs = self._shared(("inputs", *where), partial(rollout_inputs, job, *where))
         try:
             clip = Clip(span, inputs)
             self._require_needs(clip)
             asked, verdicts = self._questions(clip)
             requested = self._features(clip, inputs)
         except Unscored as why:
-            return planned(self._evaluator, why, partial_sound=remark, stand_in=off_track)
+            # A traceback would keep the whole plan alive until the garbage collector ran.
+            return planned(
+                self._evaluator, why.with_traceback(None), partial_sound=remark, stand_in=off_track
+            )
         if self._tracked and self._on_media and self._tracked.hears:
             remark = _partial_sound(job)
         return planned(
@@ -168,6 +171,12 @@ class _MetricPlan:
             stand_in=off_track or definition.is_own or bool(asked.stand_in),
             depends_on=self._tracked.code.depends_on if self._tracked and definition.is_own else dict,
         )
+
+    def _shared(self, key: Hashable, request: Callable[[], Any]) -> Any:
+        """Return what `request` gives, made once for all the rollout's metrics."""
+        if key not in self._requests:
+            self._requests[key] = request()
+        return self._requests[key]
 
     def _require_needs(self, clip: Clip) -> None:
         options = self._definition.options
@@ -196,13 +205,13 @@ class _MetricPlan:
             repeats = range(settings_of(job.tools).repeats if asked.questions else 1)
             return asked, [[ask(job, question, repeat) for question in asked.questions] for repeat in repeats]
 
-        return self._rollout.shared((asking, clip.part, clip.span), request)
+        return self._shared((asking, clip.part, clip.span), request)
 
     def _features(self, clip: Clip, inputs: Inputs) -> Any:
         if self._tracked and self._on_media:
             return self._tracked.on_media(clip.span, inputs)
         key = self._extractor, clip.part, clip.read_span
-        return self._rollout.shared(key, lambda: self._extractor.request(clip, *self._models))
+        return self._shared(key, lambda: self._extractor.request(clip, *self._models))
 
     def _result(
         self,
