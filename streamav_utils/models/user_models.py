@@ -17,8 +17,8 @@ from streamav_utils.media import Spool, SpooledFrames
 from streamav_utils.models.torch_state import torch_defaults
 from streamav_utils.models.weights import is_open_clip
 from streamav_utils.profiles import Profile, split_reference
+from streamav_utils.usercode.dependencies import dependencies_for_run
 from streamav_utils.usercode.files import explain, no_such_name, run_file
-from streamav_utils.usercode.inputs import inputs_for_run
 
 
 class OtherEncoder:
@@ -27,7 +27,7 @@ class OtherEncoder:
     def __init__(self, tools: Tools, name: str) -> None:
         self._tools, self._name = tools, name
         self._code, revision = tools.once(("encoder", name), lambda: _code_or_revision(name))
-        self._inputs = inputs_for_run(tools, name, self._code) if self._code else None
+        self._inputs = dependencies_for_run(tools, name, self._code) if self._code else None
         self._revision = self._inputs.digest if self._inputs else revision
         shown = Path(name).name if self._code else name.partition("@")[0]
         self.evaluator = " ".join(

@@ -12,9 +12,9 @@ from streamav_utils.metrics.table import METRICS, select_metrics
 from streamav_utils.models.user_models import encoder_code
 from streamav_utils.profiles import Profile, split_reference
 from streamav_utils.scoring.benchmark import Benchmark
+from streamav_utils.usercode.dependencies import current_dependencies
 from streamav_utils.usercode.files import no_such_name
 from streamav_utils.usercode.fingerprint import Fingerprint
-from streamav_utils.usercode.inputs import current_inputs
 
 # Tables of scores have these columns beside their metrics.
 _COLUMNS = ("model_id", "case_id", "track", "seed", "step", "metric", "value")
@@ -87,7 +87,7 @@ def _with_encoder_revision(row: Metric, profile: Profile) -> Metric:
 
 def _own_rows(definition: Definition, has_intervals: bool) -> list[tuple[Definition, Metric]]:
     """Return a user's metric with its row and, if it is scored for each interval, its drift with that one's."""
-    name, code = definition.name, current_inputs(*definition.code())
+    name, code = definition.name, current_dependencies(*definition.code())
     revision = code.digest[:12]
     if not has_intervals:  # events take the place of both intervals and switches
         return [(definition, replace(definition.row, track="both", revision=revision, reads=()))]

@@ -21,7 +21,7 @@ from streamav_utils.models.handles import Model, handle
 from streamav_utils.models.user_models import load_model
 from streamav_utils.scoring.calling import call
 from streamav_utils.timeline import Span
-from streamav_utils.usercode.inputs import inputs_for_run
+from streamav_utils.usercode.dependencies import dependencies_for_run
 
 _DEFAULT_FPS = 2
 
@@ -31,7 +31,7 @@ class TrackedCall:
 
     def __init__(self, definition: Definition, job: Job) -> None:
         self._definition, self._options, self._job = definition, definition.options, job
-        self.code = inputs_for_run(job.tools, definition, *definition.code())
+        self.code = dependencies_for_run(job.tools, definition, *definition.code())
         self._mentions = self.code.names | set(self._options.needs)
         self._model = (
             handle(job.tools, self._options.model) if isinstance(self._options.model, Model) else None
@@ -140,7 +140,7 @@ class TrackedCall:
 
     def _load_own_model(self) -> Any:
         loader, tools = self._options.model, self._job.tools
-        loaded_from = inputs_for_run(tools, id(loader), loader)
+        loaded_from = dependencies_for_run(tools, id(loader), loader)
         try:
             return tools.once(("own model", loaded_from), lambda: load_model(loader, tools.profile))
         finally:

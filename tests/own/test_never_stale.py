@@ -14,7 +14,8 @@ from safetensors.numpy import save_file
 from streamav_utils import Scorer, metric
 from streamav_utils.analysis.study import load_study
 from streamav_utils.errors import InputError
-from streamav_utils.usercode.fingerprint import _Format2Fingerprint
+from streamav_utils.usercode.earlier_digests import format_2_digest
+from streamav_utils.usercode.fingerprint import Fingerprint
 
 HEADER = """
 import functools, importlib, json, os, subprocess, sys
@@ -202,7 +203,8 @@ def test_earlier_scores_of_a_metric_that_names_its_checkpoint_pool_until_that_ch
     Path("mine.py").write_text(
         f'{HEADER}@metric(per="whole")\ndef Mine(clip):\n    return np.load("head.npy")'
     )
-    earlier = _Format2Fingerprint(*Scorer("test", "mine.py").selection.definitions["Mine"].code()).digest[:12]
+    code = Fingerprint(*Scorer("test", "mine.py").selection.definitions["Mine"].code())
+    earlier = format_2_digest(code)[:12]
     score(tmp_path, mute, "A", "out")
     (record,) = Path("out/records").rglob("*.json")
     stored = json.loads(record.read_text())
