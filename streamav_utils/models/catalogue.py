@@ -190,7 +190,7 @@ CLIP = {
 }
 CLIP_TEXT = {name: replace(model, build=f"{_HERE}.clip:OpenAIText") for name, model in CLIP.items()}
 AESTHETIC_HEADS = {
-    name: Model("laion-head", (head,), f"{_HERE}.tables:aesthetic_head", network=False)
+    name: Model("laion-head", (head,), f"{_HERE}.checkpoints:read_aesthetic_head", network=False)
     for name, head in (("clip-vit-l-14", _HEAD_L), ("clip-vit-b-32", _HEAD_B))
 }
 AUDIOBOX = Model("audiobox-aesthetics", (_AUDIOBOX,), f"{_HERE}.audiobox:load_audiobox", fast_in_bf16=False)
@@ -223,12 +223,14 @@ VBENCH_LONG = {
     "SC": (
         DINO,
         DINOV2_BASE,
-        Model("vbench-mapping", (_SUBJECT_TABLE,), f"{_HERE}.tables:mapping", network=False),
+        Model("vbench-mapping", (_SUBJECT_TABLE,), f"{_HERE}.checkpoints:read_vbench_mapping", network=False),
     ),
     "BC": (
         CLIP["clip-vit-b-32"],
         DREAMSIM,
-        Model("vbench-mapping", (_BACKGROUND_TABLE,), f"{_HERE}.tables:mapping", network=False),
+        Model(
+            "vbench-mapping", (_BACKGROUND_TABLE,), f"{_HERE}.checkpoints:read_vbench_mapping", network=False
+        ),
     ),
 }
 """The encoder within clips, the encoder across clips, and the table that maps the second's score."""

@@ -1,4 +1,4 @@
-"""Reading a checkpoint's tensors without running its pickles, and building a network from them."""
+"""Reading files of weights without running their pickles, and building networks from their tensors."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -6,9 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import safetensors.torch
 import torch
+import yaml
 from torch import nn
+
+from streamav_utils.cache import Value
 
 State = dict[str, torch.Tensor]
 M = TypeVar("M", bound=nn.Module)
@@ -21,6 +25,17 @@ def read_state(path: Path) -> State:
     if start[8:] == b"{":  # the hub's cache resolves to files that have no suffix
         return safetensors.torch.load_file(path)
     return torch.load(path, map_location="cpu", weights_only=True, mmap=start.startswith(b"PK"))
+
+
+def read_aesthetic_head(path: Path) -> Value:
+    """Return the weight and bias of LAION's linear head over CLIP embeddings."""
+    state = read_state(path)
+    return {"weight": state["weight"].float().numpy()[0], "bias": float(state["bias"])}
+
+
+def read_vbench_mapping(path: Path) -> Value:
+    """Return one of VBench-Long's tables, as rows of (score across clips, score on the in-clip scale)."""
+    return {"table": np.array(sorted(yaml.safe_load(path.read_bytes()).items()), float)}
 
 
 def under_prefix(state: State, prefix: str) -> State:

@@ -9,7 +9,7 @@ from streamav_utils.media import probe
 from streamav_utils.metrics import quality, stability
 from streamav_utils.metrics.alignment import alignment, end_frames, spread
 from streamav_utils.metrics.synchrony import likeliest_offsets, window_frames
-from streamav_utils.models.tables import aesthetic_head, mapping
+from streamav_utils.models.checkpoints import read_aesthetic_head, read_vbench_mapping
 from streamav_utils.timeline import Span
 
 EAST, NORTH, WEST, BETWEEN = [1, 0], [0, 2], [-3, 0], [3, 4]
@@ -76,7 +76,7 @@ def test_synchformer_windows_are_at_25_fps_and_hold_their_last_frame(tmp_path):
 def test_the_published_tables_and_heads_load(shared):
     published = {"subject": [0.655812, 0.932675, 0.979501], "background": [0.873692, 0.946058, 0.964158]}
     for name, values in published.items():
-        table = mapping(shared / f"assets/{name}_mapping_table.yaml")["table"]
+        table = read_vbench_mapping(shared / f"assets/{name}_mapping_table.yaml")["table"]
         assert np.interp([0, 0.01, 0.5, 0.8, 1], *table.T) == pytest.approx([0, *values, 1], abs=1e-6)
     for name, size in (("l_14", 768), ("b_32", 512)):
-        assert aesthetic_head(shared / f"assets/sa_0_4_vit_{name}_linear.pth")["weight"].shape == (size,)
+        assert read_aesthetic_head(shared / f"assets/sa_0_4_vit_{name}_linear.pth")["weight"].shape == (size,)
