@@ -53,7 +53,9 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def digest(value: object) -> str:
     """Return the SHA-256 of a value's canonical JSON, in which a dataclass is the object of its fields."""
-    text = json.dumps(value, sort_keys=True, separators=(",", ":"), default=field_values)
+    text = json.dumps(
+        value, sort_keys=True, separators=(",", ":"), default=field_values, check_circular=False
+    )
     return hashlib.sha256(text.encode()).hexdigest()
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -110,13 +110,14 @@ def require_window(job: Job, span: Span, length_s: float, model_takes: str) -> N
         raise NotApplicable(f"too short: {model_takes} of {length_s:g} s, and this is {span.duration_s:g} s")
 
 
-def spread(span: Span, length_s: float, count: int) -> list[Span]:
+@lru_cache  # The videos of a study have the same intervals.
+def spread(span: Span, length_s: float, count: int) -> tuple[Span, ...]:
     """Return evenly spaced windows, the first at the span's start and the last at its end."""
     starts = np.linspace(span.start_s, max(span.end_s - length_s, span.start_s), count)
-    return [Span(round(start, 9), round(start + length_s, 9)) for start in starts.tolist()]
+    return tuple(Span(round(start, 9), round(start + length_s, 9)) for start in starts.tolist())
 
 
-def covering(span: Span, length_s: float) -> list[Span]:
+def covering(span: Span, length_s: float) -> tuple[Span, ...]:
     """Return the fewest evenly spaced windows that leave no gap."""
     return spread(span, length_s, math.ceil(span.duration_s / length_s - 1e-6))
 

@@ -103,13 +103,13 @@ class Clip:
 
     def __getattr__(self, name: str) -> Any:
         """Make an input at its first use, so that a model that is never touched is never loaded."""
-        if name not in _HOW_TO_ASK and name not in vars(self).get("_inputs", ()):
-            hint = suggestion(name, ["span", *_HOW_TO_ASK], "it has")
-            raise AttributeError(f"a clip has no {name!r}; {hint}")
-        if name not in self._inputs:
+        known = self.__dict__
+        if make := known.get("_inputs", {}).get(name):
+            known[name] = make()
+            return known[name]
+        if name in _HOW_TO_ASK:
             raise Unscored(f"clip.{name} was not supplied: {_HOW_TO_ASK[name]}")
-        setattr(self, name, self._inputs[name]())
-        return getattr(self, name)
+        raise AttributeError(f"a clip has no {name!r}; {suggestion(name, ['span', *_HOW_TO_ASK], 'it has')}")
 
 
 _HOW_TO_ASK = {

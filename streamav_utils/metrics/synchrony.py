@@ -112,7 +112,7 @@ def _windows(clip: Clip, model: Handle, dense: bool) -> dict[str, list[Feature]]
             return {"logits": logits, "time_s": window.start_s + WINDOW_S / 2, "silent": is_silent(sound)}
 
         return model.feature(
-            "window", [Views(tuple(window_frames(media, window)), None), Sound(window)], compute
+            "window", [Views(tuple(window_frames(media, window).tolist()), None), Sound(window)], compute
         )
 
     return {

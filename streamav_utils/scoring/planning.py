@@ -5,11 +5,13 @@ Planning is cheap. It decodes nothing and loads no model.
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from streamav_utils.errors import NotApplicable, Unavailable, Unscored
 from streamav_utils.features import Feature, Job, Planned, Values, require_sound
 from streamav_utils.judge.asking import ask, evaluator, settings_of
+from streamav_utils.judge.questions import Question
 from streamav_utils.metrics.asking import Asked, plain_question
 from streamav_utils.metrics.clip import Clip, Inputs, Result, VerdictFields, rollout_inputs
 from streamav_utils.metrics.definition import Definition, needs_two_intervals
@@ -23,6 +25,7 @@ from streamav_utils.timeline import TOLERANCE_S, Span
 from streamav_utils.usercode.files import explain
 
 _NO_FEATURES = Extractor(lambda clip: None)
+_NOT_ASKED: tuple[Asked, list[list[Feature]]] = Asked([]), [[]]
 
 
 def plan(job: Job, definitions: Mapping[str, Definition]) -> list[Planned]:
@@ -164,7 +167,7 @@ class _MetricPlan:
         return planned(
             self._evaluator + (f" ({asked.stand_in}, stand-in)" if asked.stand_in else ""),
             partial(self._result, span, inputs, requested, verdicts),
-            (*_features_in(requested), *_features_in(verdicts)),
+            (*_features_in(requested), *chain(*verdicts)),
             repeats=len(verdicts),
             note=asked.note,
             partial_sound=remark,
@@ -193,23 +196,18 @@ class _MetricPlan:
 
     def _questions(self, clip: Clip) -> tuple[Asked, list[list[Feature]]]:
         """Return a clip's questions, and the features that hold their verdicts: a list for each repeat."""
-        job, asking = self._job, self._definition.options.ask
+        asking = self._definition.options.ask
         if not asking:
-            return Asked([]), [[]]
+            return _NOT_ASKED
         if isinstance(asking, str):
             asking = partial(plain_question, self._definition)
-
-        def request() -> tuple[Asked, list[list[Feature]]]:
-            asked = asking(clip)
-            asked = asked if isinstance(asked, Asked) else Asked([asked])
-            repeats = range(settings_of(job.tools).repeats if asked.questions else 1)
-            return asked, [[ask(job, question, repeat) for question in asked.questions] for repeat in repeats]
-
-        return self._shared((asking, clip.part, clip.span), request)
+        return self._shared((asking, clip.part, clip.span), lambda: _ask_all(self._job, asking(clip)))
 
     def _features(self, clip: Clip, inputs: Inputs) -> Any:
         if self._tracked and self._on_media:
             return self._tracked.on_media(clip.span, inputs)
+        if self._extractor is _NO_FEATURES:
+            return None
         key = self._extractor, clip.part, clip.read_span
         return self._shared(key, lambda: self._extractor.request(clip, *self._models))
 
@@ -244,6 +242,12 @@ class _MetricPlan:
         if self._extractor.supply:
             return self._extractor.supply(clip, features)
         return {"features": features} if self._definition.options.features else {}
+
+
+def _ask_all(job: Job, asked: Asked | Question) -> tuple[Asked, list[list[Feature]]]:
+    asked = asked if isinstance(asked, Asked) else Asked([asked])
+    repeats = range(settings_of(job.tools).repeats if asked.questions else 1)
+    return asked, [[ask(job, question, repeat) for question in asked.questions] for repeat in repeats]
 
 
 def _features_in(request: Any) -> Iterator[Feature]:
