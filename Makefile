@@ -6,7 +6,7 @@ LOCK := requirements-lock.txt
 VERSIONS := --constraint $(LOCK)
 UPGRADE := --upgrade
 
-.PHONY: install lock demo lab test test-reference test-lowest lint notebooks bench
+.PHONY: install lock demo lab test test-reference test-lowest lint notebooks docs bench
 
 install: $(INSTALLED)
 
@@ -48,6 +48,9 @@ lint: $(INSTALLED)
 
 notebooks: $(INSTALLED)
 	$(BIN)/python tests/refresh_notebooks.py
+
+docs: $(INSTALLED)
+	$(BIN)/python docs/metric_table.py
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks

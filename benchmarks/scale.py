@@ -57,7 +57,7 @@ def _stages(scorer: Scorer, video: Path, folder: Path, systems: int) -> dict[str
     rollouts: list[Rollout] = []
     return {
         "reading": cpu_seconds(lambda: rollouts.extend(load_rollouts(*study).rollouts)),
-        "planning and pricing": cpu_seconds(lambda: estimate(scorer.tools, map(scorer.plan, rollouts))),
+        "planning and pricing": cpu_seconds(lambda: estimate(scorer.tools, map(scorer.survey, rollouts))),
         "merging": cpu_seconds(_copy_records(scorer, rollouts, folder).publish),
     }
 

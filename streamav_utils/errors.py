@@ -78,6 +78,11 @@ class MediaError(Unscored):
     status = Status.GENERATION_FAILURE
 
 
+def bare(why: Unscored) -> Unscored:
+    """Return a copy of a reason without its traceback, which would keep frames and plans alive."""
+    return type(why)(str(why))
+
+
 def attempt(work: Callable[..., Any], *inputs: Any) -> Any:
     """Return what `work` gives, or an `Unscored` that says why it failed.
 
@@ -86,6 +91,6 @@ def attempt(work: Callable[..., Any], *inputs: Any) -> Any:
     try:
         return work(*inputs)
     except Unscored as why:
-        return type(why)(str(why))  # a copy, since the traceback would keep the frames alive
+        return bare(why)
     except Exception as error:
         return Unscored(f"{type(error).__name__}: {' '.join(str(error).split())[:300]}")

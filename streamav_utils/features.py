@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from streamav_utils.cache import Cache, Value
-from streamav_utils.errors import NotApplicable, OutOfMemory, Unscored
+from streamav_utils.errors import NotApplicable, OutOfMemory, Unscored, bare
 from streamav_utils.files import digest
 from streamav_utils.media import NO_SOUND, MediaInfo, Tap
 from streamav_utils.rollouts import Rollout
@@ -100,7 +100,7 @@ class Planned:
     def result_for(self, values: Values, repeat: int) -> "Result":
         """Return the metric's result for one repeat, or raise the reason that there is none."""
         if isinstance(self.result, Unscored):
-            raise type(self.result)(str(self.result))
+            raise bare(self.result)
         return self.result(values, repeat)
 
 
@@ -164,7 +164,7 @@ class Tools:
                         self._made[name] = refusal
         made = self._made[name]
         if isinstance(made, Unscored):
-            raise type(made)(str(made))
+            raise bare(made)
         return made
 
 

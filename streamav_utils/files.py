@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -53,16 +54,23 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def digest(value: object) -> str:
     """Return the SHA-256 of a value's canonical JSON, in which a dataclass is the object of its fields."""
-    text = json.dumps(
-        value, sort_keys=True, separators=(",", ":"), default=field_values, check_circular=False
-    )
-    return hashlib.sha256(text.encode()).hexdigest()
+    return hashlib.sha256(_CANONICAL_JSON.encode(value).encode()).hexdigest()
 
 
 def field_values(instance: Any) -> dict[str, Any]:
     """Return a dataclass's fields by name."""
     # `asdict` copies them deeply, which slows the planning of a study.
-    return {field.name: getattr(instance, field.name) for field in fields(instance)}
+    return {name: getattr(instance, name) for name in _field_names(type(instance))}
+
+
+@cache
+def _field_names(kind: type) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(kind))
+
+
+_CANONICAL_JSON = json.JSONEncoder(
+    sort_keys=True, separators=(",", ":"), default=field_values, check_circular=False
+)
 
 
 def file_digest(path: Path) -> str:

@@ -3,6 +3,8 @@
 import argparse
 import textwrap
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from streamav_utils.cli.options import (
@@ -13,7 +15,7 @@ from streamav_utils.cli.options import (
     chosen_profile,
 )
 from streamav_utils.errors import MediaError
-from streamav_utils.features import Job
+from streamav_utils.features import Job, Planned
 from streamav_utils.inputs import Source, check_out, load_rollouts
 from streamav_utils.judge.estimate import readiness
 from streamav_utils.metrics.table import OFFICIAL, SUPPLEMENTARY
@@ -22,7 +24,7 @@ from streamav_utils.models.status import status_lines
 from streamav_utils.models.weights import Library
 from streamav_utils.rollouts import Rollout
 from streamav_utils.scoring.run import Run, open_store
-from streamav_utils.scoring.scorer import Plans, Scorer
+from streamav_utils.scoring.scorer import Scorer
 from streamav_utils.timeline import PAPER_DURATION_S, TOLERANCE_S, late_switches
 
 _OFFICIAL_CASES = {"progressive": 160, "interactive": 160}
@@ -44,71 +46,88 @@ def run(args: argparse.Namespace) -> int:
     source = load_rollouts(args.source, args.cases, args.switch_at, args.chunks)
     if args.out:
         check_out(args.source, args.out)
-    with scorer.tools.run():
-        plans = survey(scorer, source, args.source, args.out)
+    jobs = survey(scorer, source, args.source, args.out)
     verdicts = []
     for name, rollouts in source.by_system().items():
-        found = _obstacles(scorer, rollouts, [job for job, _ in plans if job.rollout.model_id == name])
+        found = _obstacles(scorer, rollouts, [job for job in jobs if job.rollout.model_id == name])
         found += ["--until-settled judges a sample"] * args.until_settled
         verdicts.append(
             f"{name}: no: {'; '.join(found)}" if found else f"{name}: yes, once every metric is scored"
         )
     section("Could be exported", verdicts)
-    return verdict(source, plans)
+    return verdict(source, jobs)
 
 
-def survey(scorer: Scorer, source: Source, origin: Path, out: Path | None) -> Plans:
-    """Print each file's case, what would fail or go unscored, the judge's cost and the models, for either benchmark."""
-    rollouts, plans, problems, warnings = source.rollouts, [], [], list(source.warnings)
+@dataclass
+class _Survey:
+    """What planning some rollouts has shown. `unscored` gives the metrics that each reason leaves without a value."""
+
+    warnings: list[str]
+    jobs: list[Job] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    unscored: dict[str, dict[str, None]] = field(default_factory=dict)
+    computing: set[str] = field(default_factory=set)
+
+    def plans(self, scorer: Scorer, rollouts: list[Rollout]) -> Iterator[tuple[Job, list[Planned]]]:
+        """Print each rollout's line, and yield its plan. A large study's plans would not all fit in memory."""
+        for rollout in rollouts:
+            whose = f"{rollout.model_id} {rollout.case.case_id}"
+            try:
+                job, planned = scorer.survey(rollout)
+            except MediaError as error:
+                print(_line(rollout, "unusable"))
+                self.problems.append(f"{whose}: {error}")
+                continue
+            self.jobs.append(job)
+            media = job.media
+            shape = f"{media.duration_s:.1f} s, {media.width}x{media.height}, {media.fps:.4g} fps"
+            print(_line(rollout, "; ".join([shape, *media.notes()])))
+            doubts = [
+                late_switches(rollout.case, job.timeline),
+                *(sentence for _, sentence in media.suspicions()),
+            ]
+            self.warnings += [f"{whose}: {doubt}" for doubt in doubts if doubt]
+            self.computing.update(item.metric for item in planned if item.features)
+            possible = {item.metric for item in planned if not item.refusal}
+            for item in planned:
+                if item.metric not in possible and item.metric not in SUPPLEMENTARY:
+                    self.unscored.setdefault(str(item.refusal), {})[item.metric] = None
+            yield job, planned
+
+
+def survey(scorer: Scorer, source: Source, origin: Path, out: Path | None) -> list[Job]:
+    """Print each file's case, what would fail or go unscored, the judge's cost and the models, for either benchmark.
+
+    Returns the jobs of the videos that can be scored.
+    """
+    rollouts, found = source.rollouts, _Survey(list(source.warnings))
     if out and (out / "run.json").exists():
-        rollouts = Run(
-            None, rollouts, scorer, out, open_store(scorer, out, origin, source.by_system())
-        ).rollouts
-    unscored: dict[str, dict[str, None]] = {}
-    for rollout in rollouts:
-        whose = f"{rollout.model_id} {rollout.case.case_id}"
-        try:
-            job, planned = scorer.plan(rollout)
-        except MediaError as error:
-            print(_line(rollout, "unusable"))
-            problems.append(f"{whose}: {error}")
-            continue
-        plans.append((job, planned))
-        media = job.media
-        shape = f"{media.duration_s:.1f} s, {media.width}x{media.height}, {media.fps:.4g} fps"
-        print(_line(rollout, "; ".join([shape, *media.notes()])))
-        doubts = [
-            late_switches(rollout.case, job.timeline),
-            *(sentence for _, sentence in media.suspicions()),
-        ]
-        warnings += [f"{whose}: {doubt}" for doubt in doubts if doubt]
-        possible = {item.metric for item in planned if not item.refusal}
-        for item in planned:
-            if item.metric not in possible and item.metric not in SUPPLEMENTARY:
-                unscored.setdefault(str(item.refusal), {})[item.metric] = None
-    section("Problems (each fails its case alone)", problems)
-    section("Warnings", warnings)
+        store = open_store(scorer, out, origin, source.by_system())
+        rollouts = Run(None, rollouts, scorer, out, store).rollouts
+    with scorer.tools.run():
+        due = scorer.price(found.plans(scorer, rollouts))
+    section("Problems (each fails its case alone)", found.problems)
+    section("Warnings", found.warnings)
     section(
         "Will not be scored, for some or all videos",
-        [f"{', '.join(names)}: {why}" for why, names in unscored.items()],
+        [f"{', '.join(names)}: {why}" for why, names in found.unscored.items()],
     )
     if scorer.judged(scorer.metrics):
-        due = scorer.price(plans)
         refusal = scorer.tools.withheld if due.calls else None
         section(
             "Judge",
             [*readiness(scorer.tools), str(due), *([f"As asked, it is {refusal}"] if refusal else [])],
         )
-    used = {item.metric for _, planned in plans for item in planned if item.features}
-    needed = scorer.weights([name for name in scorer.metrics if name in used])
+    needed = scorer.weights([name for name in scorer.metrics if name in found.computing])
     weights = status_lines(needed, Library(scorer.profile.weights, scorer.tools.cache))
     section("Models", weights and [*weights, *device_lines(scorer.profile)])
-    return plans
+    return found.jobs
 
 
-def verdict(source: Source, plans: Plans) -> int:
-    print(f"\n{len(plans)} of {len(source.rollouts)} videos are ready to score.")
-    return int(len(plans) < len(source.rollouts))
+def verdict(source: Source, jobs: list[Job]) -> int:
+    """Print how many videos are ready, and return the exit code."""
+    print(f"\n{len(jobs)} of {len(source.rollouts)} videos are ready to score.")
+    return int(len(jobs) < len(source.rollouts))
 
 
 def _line(rollout: Rollout, facts: str) -> str:

@@ -121,16 +121,16 @@ class _Bill:
 
 
 def estimate(tools: Tools, plans: Iterable[tuple[Job, Sequence[Planned]]]) -> Estimate:
-    """Price dry plans. A call that several rows or identical videos share is counted once."""
+    """Price dry plans, going through them all. A call that several rows or identical videos share is counted once."""
     settings, cache = tools.profile.judge, tools.cache
-    if settings is None:
-        return Estimate()
     calls: dict[str, JudgeCall] = {}
     texts: dict[str, Question] = {}
     for job, planned in plans:
         texts |= {key: question for key, question in text_questions_of(job).items() if not cache.has(key)}
         computes = (feature.compute for item in planned for feature in item.features)
         calls |= {call.key: call for call in computes if isinstance(call, JudgeCall)}
+    if settings is None:
+        return Estimate()
     absent = {key: call for key, call in calls.items() if not cache.has(key)}
     earlier = {key for key, call in absent.items() if call.earlier_key and cache.has(call.earlier_key())}
     wanted = absent.keys() - (() if settings.reask_earlier else earlier)

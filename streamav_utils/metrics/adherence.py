@@ -122,15 +122,20 @@ def AID(clip: Clip) -> Result:
 
 
 def instruction_drift(first: Verdict, last: Verdict) -> Result:
-    """Return the mean absolute change of each criterion (A2). A gain on one does not cancel a loss on another."""
+    """Return how far the criteria's ratings moved between two verdicts, with each one's change."""
     early, late = _ratings(first), _ratings(last)
     changes = {name: late[name] - early[name] for name in early}
     ends = {"early": fmean(early.values()), "late": fmean(late.values())}
     return Result(
-        fmean(map(abs, changes.values())),
+        mean_absolute_change(early, late),
         reason=f"First interval: {_reasons(first)}. Last interval: {_reasons(last)}",
         detail=ends | {"signed": ends["late"] - ends["early"]} | changes,
     )
+
+
+def mean_absolute_change(early: Mapping[str, float], late: Mapping[str, float]) -> float:
+    """Return the mean over criteria of the absolute change (A2), so that a gain on one cancels no loss on another."""
+    return fmean(abs(late[name] - early[name]) for name in early)
 
 
 def opening_prompt(job: Job) -> Mapping[str, Span]:

@@ -47,7 +47,7 @@ def plain_question(definition: Definition, clip: Clip) -> Question:
     options, span = definition.options, clip.read_span
     low, high = options.range
     rubric = (
-        "You are assessing a clip of generated video. Answer the question at the end, and judge nothing else.\n"
+        "You are assessing a clip of generated video. Answer the question below, and judge nothing else.\n"
         f"First give your reason, in a sentence or two about what you observe. Then give a score from {low:g} to "
         f"{high:g}. Unless the question defines the scale, a larger score means more of what it asks about.\n"
         "If the clip holds nothing that the question could apply to, say so, and give null as the score.\n\n"

@@ -1,7 +1,9 @@
 """What a metric's function is given, and what it may give back."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -103,10 +105,9 @@ class Clip:
 
     def __getattr__(self, name: str) -> Any:
         """Make an input at its first use, so that a model that is never touched is never loaded."""
-        known = self.__dict__
-        if make := known.get("_inputs", {}).get(name):
-            known[name] = make()
-            return known[name]
+        if make := vars(self).get("_inputs", {}).get(name):
+            setattr(self, name, value := make())
+            return value
         if name in _HOW_TO_ASK:
             raise Unscored(f"clip.{name} was not supplied: {_HOW_TO_ASK[name]}")
         raise AttributeError(f"a clip has no {name!r}; {suggestion(name, ['span', *_HOW_TO_ASK], 'it has')}")
@@ -126,28 +127,57 @@ _HOW_TO_ASK = {
 }
 
 
-def rollout_inputs(job: Job, part: str, span: Span, lead_in: float = 0) -> dict[str, Callable[[], Any]]:
-    """Return the inputs of a clip that are known before anything is decoded."""
-    case, timeline = job.rollout.case, job.timeline
+@dataclass(slots=True)
+class KnownInputs(Mapping[str, Callable[[], Any]]):
+    """The inputs of a clip that are known before anything is decoded. A large study plans half a million."""
 
-    def prompt_at(time_s: float) -> str | None:
+    job: Job
+    part: str
+    span: Span
+    lead_in: float = 0
+
+    def __getitem__(self, name: str) -> Callable[[], Any]:
+        return partial(_KNOWN[name], self)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_KNOWN)
+
+    def __len__(self) -> int:
+        return len(_KNOWN)
+
+    def prompt_at(self, time_s: float) -> str | None:
+        """Return the text of the event that has begun by a time, or else the prompt in force."""
+        timeline = self.job.timeline
         started = [text for name, text in timeline.events.items() if timeline.windows[name].start_s <= time_s]
-        return started[-1] if started else case.prompt_at(time_s)
+        return started[-1] if started else self.job.rollout.case.prompt_at(time_s)
 
-    def boundaries() -> np.ndarray | None:
-        times = job.rollout.boundaries(job.media.fps, timeline.whole.end_s)
-        return None if times is None else times[(times >= span.start_s) & (times < span.end_s)]
+    def prompt(self) -> str | None:
+        return self.job.rollout.case.prompt if self.part == "whole" else self.prompt_at(sum(self.span) / 2)
 
-    return {
-        "prompt": lambda: case.prompt if part == "whole" else prompt_at(sum(span) / 2),
-        "previous_prompt": lambda: prompt_at(span.start_s - 1e-6) if span.start_s else None,
-        "prompt_at": lambda: prompt_at,
-        "update": lambda: next((update for update in case.updates if update.prompt_id == part), None),
-        "windows": lambda: dict(timeline.windows),
-        "case": lambda: case,
-        "intervals": lambda: timeline.intervals,
-        "boundaries": boundaries,
-        "job": lambda: job,
-        "part": lambda: part,
-        "read_span": lambda: Span(max(0.0, span.start_s - lead_in), span.end_s),
-    }
+    def previous_prompt(self) -> str | None:
+        return self.prompt_at(self.span.start_s - 1e-6) if self.span.start_s else None
+
+    def update(self) -> Update | None:
+        return next((one for one in self.job.rollout.case.updates if one.prompt_id == self.part), None)
+
+    def boundaries(self) -> np.ndarray | None:
+        times = self.job.rollout.boundaries(self.job.media.fps, self.job.timeline.whole.end_s)
+        return None if times is None else times[(times >= self.span.start_s) & (times < self.span.end_s)]
+
+    def read_span(self) -> Span:
+        return Span(max(0.0, self.span.start_s - self.lead_in), self.span.end_s)
+
+
+_KNOWN: dict[str, Callable[[KnownInputs], Any]] = {
+    "job": attrgetter("job"),
+    "part": attrgetter("part"),
+    "case": attrgetter("job.rollout.case"),
+    "intervals": attrgetter("job.timeline.intervals"),
+    "windows": lambda known: dict(known.job.timeline.windows),
+    "prompt_at": attrgetter("prompt_at"),
+    "prompt": KnownInputs.prompt,
+    "previous_prompt": KnownInputs.previous_prompt,
+    "update": KnownInputs.update,
+    "boundaries": KnownInputs.boundaries,
+    "read_span": KnownInputs.read_span,
+}

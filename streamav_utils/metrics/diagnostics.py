@@ -3,7 +3,6 @@
 `clip.features` is a `PictureFindings` or a `SoundFindings`. The rules that find the faults are in `detectors/`.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +11,6 @@ import numpy as np
 from streamav_utils.cache import Value
 from streamav_utils.errors import Unavailable
 from streamav_utils.features import Feature
-from streamav_utils.media import Tap
 from streamav_utils.metrics import stability
 from streamav_utils.metrics.clip import Clip, Result
 from streamav_utils.metrics.definition import DIAGNOSTICS, Definition, metric, metrics_among
@@ -58,26 +56,33 @@ def diagnose_sound(levels: sound.SoundLevels, schedule: Schedule) -> dict[str, R
     )
 
 
+def _metrics_of(extractor: Extractor) -> dict[str, Definition]:
+    return {name: one for name, one in metrics_among(globals()).items() if one.options.features is extractor}
+
+
 def _run_all(extractor: Extractor, findings: PictureFindings | SoundFindings) -> dict[str, Result]:
     clip = Clip(findings.schedule.intervals[0], {"features": lambda: findings})
-    return {
-        name: one(clip) for name, one in metrics_among(globals()).items() if one.options.features is extractor
-    }
+    return {name: definition(clip) for name, definition in _metrics_of(extractor).items()}
 
 
-def _diagnosed(clip: Clip, tap: Tap, diagnose: Callable[[Any, Schedule], dict[str, Result]]) -> Feature:
+def _diagnosed(clip: Clip, tap: PictureSignals | SoundSignals) -> Feature:
     """Request all the diagnostics of one sense, as `detectors.stored` describes."""
-    schedule = schedule_of(clip.job)
+    schedule, sees = schedule_of(clip.job), isinstance(tap, PictureSignals)
 
     def compute(levels: Any) -> Value:
-        value = to_stored(diagnose(levels, schedule), schedule)
-        return value | {"layouts": layouts(levels)} if isinstance(levels, PictureLevels) else value
+        if sees:
+            return to_stored(diagnose_picture(levels, schedule), schedule) | {"layouts": layouts(levels)}
+        return to_stored(diagnose_sound(levels, schedule), schedule)
 
-    return Feature({"feature": "diagnostics", "revision": _REVISION} | vars(schedule), (tap,), compute)
+    def has_them_all(value: Value) -> bool:
+        return value.keys() >= _metrics_of(picture_findings if sees else sound_findings).keys()
+
+    identity = {"feature": "diagnostics", "revision": _REVISION} | vars(schedule)
+    return Feature(identity, (tap,), compute, is_current=has_them_all)
 
 
 def _diagnosed_picture(clip: Clip) -> Feature:
-    feature, asked = _diagnosed(clip, PictureSignals(clip.span), diagnose_picture), clip.job.metrics
+    feature, asked = _diagnosed(clip, PictureSignals(clip.span)), clip.job.metrics
     # Revision 3 missed cuts, and its drift curves ignored updates. Its other values are still right.
     if "Cuts" in asked or (clip.job.timeline.updates and asked & {"ColourDrift", "DetailLoss"}):
         return feature
@@ -86,7 +91,7 @@ def _diagnosed_picture(clip: Clip) -> Feature:
 
 def _diagnosed_sound(clip: Clip) -> Feature:
     clip.job.media.usable_audio(clip.span)
-    return _diagnosed(clip, SoundSignals(clip.span), diagnose_sound)
+    return _diagnosed(clip, SoundSignals(clip.span))
 
 
 def _cached_result(definition: Definition, clip: Clip) -> Result:

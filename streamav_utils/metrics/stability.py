@@ -68,7 +68,7 @@ def SC(clip: Clip) -> Result:
     """Subject consistency.
 
     The mean of DINO's consistency within 2 s clips and, after VBench-Long's mapping table, DINOv2's across
-    their first frames.
+    their first frames. Under `laptop`, DINOv2-small's class token serves both halves, unmapped.
     """
     return consistency(clip, "SC", dinov2_output="class_token")
 
@@ -88,7 +88,7 @@ def BC(clip: Clip) -> Result:
     """Background consistency.
 
     The mean of CLIP's consistency within 2 s clips and, after VBench-Long's mapping table, DreamSim's across
-    their first frames.
+    their first frames. Under `laptop`, DINOv2-small's mean patch token serves both halves, unmapped.
     """
     return consistency(clip, "BC", dinov2_output="patch_mean")
 

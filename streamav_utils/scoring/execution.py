@@ -68,7 +68,7 @@ class Execution:
             else:
                 self._outcomes[key] = known
         # A model that found no memory is tried again for the next video, not for each of this one's parts.
-        prepared, wanted = cache(attempt), set()
+        prepared, wanted = cache(attempt), set[str]()
         for needed in needs:
             own = {key: absent[key] for feature in needed if (key := self._keys[id(feature)]) in absent}
             # One observation's models are of no use apart. The last is tried first: it is the small file,

@@ -71,7 +71,9 @@ def observation(item: Planned, result: Result | Unscored, verdicts: Collection[s
         value, status, reason = math.nan, result.status, str(result)
         detail = {"stopped": True} if isinstance(result, Stopped) else {}
     detail |= {"verdicts": list(verdicts)} if verdicts else {}
-    read = {name: state for one in (item, *item.features) for name, state in one.depends_on().items()}
+    read = item.depends_on() | {
+        name: state for one in item.features for name, state in one.depends_on().items()
+    }
     return {
         "metric": item.metric,
         "part": item.part,
@@ -85,6 +87,6 @@ def observation(item: Planned, result: Result | Unscored, verdicts: Collection[s
         "flag": detail.get("flag", ""),
         "stopped": isinstance(result, Stopped),
         "asked": bool(verdicts),
-        "stand_in": bool(item.partial_sound) or any(one.stand_in for one in (item, *item.features)),
+        "stand_in": item.stand_in or bool(item.partial_sound) or any(one.stand_in for one in item.features),
         "depends_on": json.dumps(read) if read else "",
     }

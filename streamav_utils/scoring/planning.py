@@ -3,17 +3,16 @@
 Planning is cheap. It decodes nothing and loads no model.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from functools import partial
 from itertools import chain
 from typing import Any
 
-from streamav_utils.errors import NotApplicable, Unavailable, Unscored
+from streamav_utils.errors import NotApplicable, Unavailable, Unscored, bare
 from streamav_utils.features import Feature, Job, Planned, Values, require_sound
 from streamav_utils.judge.asking import ask, evaluator, settings_of
-from streamav_utils.judge.questions import Question
 from streamav_utils.metrics.asking import Asked, plain_question
-from streamav_utils.metrics.clip import Clip, Inputs, Result, VerdictFields, rollout_inputs
+from streamav_utils.metrics.clip import Clip, Inputs, KnownInputs, Result, VerdictFields
 from streamav_utils.metrics.definition import Definition, needs_two_intervals
 from streamav_utils.metrics.extractors import NAMED_FEATURES, Extractor
 from streamav_utils.models.handles import Model, handle
@@ -25,12 +24,15 @@ from streamav_utils.timeline import TOLERANCE_S, Span
 from streamav_utils.usercode.files import explain
 
 _NO_FEATURES = Extractor(lambda clip: None)
-_NOT_ASKED: tuple[Asked, list[list[Feature]]] = Asked([]), [[]]
 
 
-def plan(job: Job, definitions: Mapping[str, Definition]) -> list[Planned]:
-    """Return at least one planned observation for each of the job's metrics, in the order of `definitions`."""
-    rollout = _RolloutPlan(job)
+def plan(job: Job, definitions: Mapping[str, Definition], survey: bool = False) -> list[Planned]:
+    """Return at least one planned observation for each of the job's metrics, in the order of `definitions`.
+
+    A `survey` only has to tell what can be scored and what that costs. So of a metric that asks the judge
+    nothing, it holds the parts up to the first that can be scored.
+    """
+    rollout = _RolloutPlan(job, survey)
     return [item for name, one in definitions.items() if name in job.metrics for item in rollout.parts(one)]
 
 
@@ -55,28 +57,27 @@ def models_of(definition: Definition, profile: Profile) -> list[Model]:
 class _RolloutPlan:
     """One rollout's plan. Metrics that ask the same question, or read the same features, share the request."""
 
-    def __init__(self, job: Job) -> None:
-        self.job = job
+    def __init__(self, job: Job, survey: bool) -> None:
+        self.job, self._survey = job, survey
         self._parts: dict[Definition, list[Planned]] = {}
-        self._requests: dict[Hashable, Any] = {}
+        self.requests: dict[Hashable, Any] = {}
 
     def parts(self, definition: Definition) -> list[Planned]:
         if definition not in self._parts:
+            base = definition.drift_of
             try:
-                if definition.drift_of:
-                    planned = [self._drift(definition, definition.drift_of)]
-                else:
-                    spans = self._spans(definition.options.per)
-                    metric = _MetricPlan(self.job, definition, self._requests)
-                    planned = [metric.part(name, span) for name, span in spans.items()]
+                planned = [self._drift(definition, base)] if base else list(self._each_part(definition))
             except Unscored as why:
-                planned = [
-                    Planned(
-                        definition.name, "whole", self.job.timeline.whole, "none", why.with_traceback(None)
-                    )
-                ]
+                planned = [Planned(definition.name, "whole", self.job.timeline.whole, "none", bare(why))]
             self._parts[definition] = planned
         return self._parts[definition]
+
+    def _each_part(self, definition: Definition) -> Iterator[Planned]:
+        spans, metric = self._spans(definition.options.per), _MetricPlan(self, definition)
+        for name, span in spans.items():
+            yield (planned := metric.part(name, span))
+            if self._survey and not (planned.refusal or definition.options.ask):
+                return
 
     def _spans(self, per: Any) -> Mapping[str, Span]:
         timeline = self.job.timeline
@@ -123,14 +124,15 @@ class _RolloutPlan:
 class _MetricPlan:
     """One metric on one rollout, with the models and the evaluator's name that all its parts share."""
 
-    def __init__(self, job: Job, definition: Definition, requests: dict[Hashable, Any]) -> None:
-        self._job, self._definition, self._requests = job, definition, requests
-        options, tools = definition.options, job.tools
+    def __init__(self, rollout: _RolloutPlan, definition: Definition) -> None:
+        self._requests, self._job, self._definition = rollout.requests, rollout.job, definition
+        options, tools = definition.options, rollout.job.tools
         self._extractor = extractor_of(definition, tools.profile)
         self._models = [
             OtherEncoder(tools, model) if isinstance(model, str) else handle(tools, model)
             for model in self._extractor.models
         ]
+        self._off_track = definition.row.track not in ("both", rollout.job.rollout.case.track)
         self._on_media = not (options.features or options.ask)
         self._tracked = TrackedCall(definition, self._job) if definition.is_own or self._on_media else None
         names = [model.evaluator for model in self._models]
@@ -146,40 +148,36 @@ class _MetricPlan:
 
     def part(self, name: str, span: Span) -> Planned:
         """Plan one part. One that cannot be scored holds the reason in place of a result."""
-        definition, job = self._definition, self._job
-        planned = partial(Planned, definition.name, name, span)
-        remark = _partial_sound(job) if self._extractor.hears else ""
-        off_track = definition.row.track not in ("both", job.rollout.case.track)
-        where = name, span, definition.options.lead_in
-        inputs = self._shared(("inputs", *where), partial(rollout_inputs, job, *where))
+        definition, job, tracked = self._definition, self._job, self._tracked
+        inputs = KnownInputs(job, name, span, definition.options.lead_in)
+        clip, remark = Clip(span, inputs), _partial_sound(job) if self._extractor.hears else ""
         try:
-            clip = Clip(span, inputs)
             self._require_needs(clip)
-            asked, verdicts = self._questions(clip)
+            asked, verdicts = self._questions(clip, name)
             requested = self._features(clip, inputs)
         except Unscored as why:
-            # A traceback would keep the whole plan alive until the garbage collector ran.
-            return planned(
-                self._evaluator, why.with_traceback(None), partial_sound=remark, stand_in=off_track
+            return Planned(
+                definition.name,
+                name,
+                span,
+                self._evaluator,
+                bare(why),
+                partial_sound=remark,
+                stand_in=self._off_track,
             )
-        if self._tracked and self._on_media and self._tracked.hears:
-            remark = _partial_sound(job)
-        return planned(
+        return Planned(
+            definition.name,
+            name,
+            span,
             self._evaluator + (f" ({asked.stand_in}, stand-in)" if asked.stand_in else ""),
             partial(self._result, span, inputs, requested, verdicts),
-            (*_features_in(requested), *chain(*verdicts)),
+            (*_features_in(requested), *chain.from_iterable(verdicts)),
             repeats=len(verdicts),
             note=asked.note,
-            partial_sound=remark,
-            stand_in=off_track or definition.is_own or bool(asked.stand_in),
-            depends_on=self._tracked.code.depends_on if self._tracked and definition.is_own else dict,
+            partial_sound=_partial_sound(job) if tracked and self._on_media and tracked.hears else remark,
+            stand_in=self._off_track or definition.is_own or bool(asked.stand_in),
+            depends_on=tracked.code.depends_on if tracked and definition.is_own else dict,
         )
-
-    def _shared(self, key: Hashable, request: Callable[[], Any]) -> Any:
-        """Return what `request` gives, made once for all the rollout's metrics."""
-        if key not in self._requests:
-            self._requests[key] = request()
-        return self._requests[key]
 
     def _require_needs(self, clip: Clip) -> None:
         options = self._definition.options
@@ -194,22 +192,27 @@ class _MetricPlan:
         if reason:
             raise NotApplicable(reason if isinstance(reason, str) else "skipped by the metric")
 
-    def _questions(self, clip: Clip) -> tuple[Asked, list[list[Feature]]]:
+    def _questions(self, clip: Clip, part: str) -> tuple[Asked, list[list[Feature]]]:
         """Return a clip's questions, and the features that hold their verdicts: a list for each repeat."""
-        asking = self._definition.options.ask
+        job, asking = self._job, self._definition.options.ask
         if not asking:
-            return _NOT_ASKED
+            return Asked([]), [[]]
         if isinstance(asking, str):
             asking = partial(plain_question, self._definition)
-        return self._shared((asking, clip.part, clip.span), lambda: _ask_all(self._job, asking(clip)))
+        if (key := (asking, part, clip.span)) not in self._requests:
+            asked = asking(clip)
+            asked = asked if isinstance(asked, Asked) else Asked([asked])
+            repeats = range(settings_of(job.tools).repeats if asked.questions else 1)
+            verdicts = [[ask(job, question, repeat) for question in asked.questions] for repeat in repeats]
+            self._requests[key] = asked, verdicts
+        return self._requests[key]
 
-    def _features(self, clip: Clip, inputs: Inputs) -> Any:
+    def _features(self, clip: Clip, inputs: KnownInputs) -> Any:
         if self._tracked and self._on_media:
             return self._tracked.on_media(clip.span, inputs)
-        if self._extractor is _NO_FEATURES:
-            return None
-        key = self._extractor, clip.part, clip.read_span
-        return self._shared(key, lambda: self._extractor.request(clip, *self._models))
+        if (key := (self._extractor, inputs.part, inputs.span, inputs.lead_in)) not in self._requests:
+            self._requests[key] = self._extractor.request(clip, *self._models)
+        return self._requests[key]
 
     def _result(
         self,
@@ -242,12 +245,6 @@ class _MetricPlan:
         if self._extractor.supply:
             return self._extractor.supply(clip, features)
         return {"features": features} if self._definition.options.features else {}
-
-
-def _ask_all(job: Job, asked: Asked | Question) -> tuple[Asked, list[list[Feature]]]:
-    asked = asked if isinstance(asked, Asked) else Asked([asked])
-    repeats = range(settings_of(job.tools).repeats if asked.questions else 1)
-    return asked, [[ask(job, question, repeat) for question in asked.questions] for repeat in repeats]
 
 
 def _features_in(request: Any) -> Iterator[Feature]:

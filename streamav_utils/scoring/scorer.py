@@ -36,7 +36,7 @@ from streamav_utils.scoring.single import ArrayRollout, score_into
 from streamav_utils.scoring.workers import Workers
 from streamav_utils.timeline import PAPER_INTERVAL_S, Span
 
-Plans = list[tuple[Job, list[Planned]]]
+Plans = Iterable[tuple[Job, list[Planned]]]
 
 # Rollouts that may await their verdicts while later ones are decoded.
 _LOOKAHEAD = 8
@@ -186,12 +186,14 @@ class Scorer:
         with self.tools.run():
             self._announce_downloads(work)
             judged = [(rollout, self.judged(names)) for rollout, names in work]
-            can_judge = any(names for _, names in judged) and not readiness(self.tools)
-            return self.price(self._plans(judged) if can_judge else [])
+            if any(names for _, names in judged) and not readiness(self.tools):
+                return self.price(self._plans(judged))
+        self.tools.withheld = self.consent.refusal(0)
+        return Estimate()
 
     def price(self, plans: Plans) -> Estimate:
         """Return what dry plans would cost, and withhold the judge unless the user has allowed that."""
-        due = estimate(self.tools, plans) if plans else Estimate()
+        due = estimate(self.tools, plans)
         self.tools.withheld = self.consent.refusal(due.cost_usd, due.cap_left_usd)
         return due if self.consent.budgeted else replace(due, cap_left_usd=None)
 
@@ -215,7 +217,7 @@ class Scorer:
     def _plans(self, work: Work) -> Plans:
         """Return the dry plans of the rollouts that have one. Scoring says why the others do not."""
         plans = (attempt(self.plan, rollout, names) for rollout, names in work if names)
-        return [one for one in plans if not isinstance(one, Unscored)]
+        return (one for one in plans if not isinstance(one, Unscored))
 
     def evaluations(self, work: Iterable[tuple[Rollout, list[str]]]) -> Generator[Evaluation]:
         """Score work that has been prepared, and yield each rollout's evaluation in order. All scoring is this loop."""
@@ -247,6 +249,11 @@ class Scorer:
         """Return what scoring would compute, with no decode. Raises `MediaError` for an unusable video."""
         job = self.job(rollout, self.metrics if names is None else names, dry)
         return job, plan(job, self.selection.definitions)
+
+    def survey(self, rollout: Rollout) -> tuple[Job, list[Planned]]:
+        """Return as much of a dry plan as tells what can be scored, and what the judge would cost."""
+        job = self.job(rollout, self.metrics)
+        return job, plan(job, self.selection.definitions, survey=True)
 
     def job(self, rollout: Rollout, names: Iterable[str] = (), dry: bool = True) -> Job:
         """Return a rollout with its media and timeline. Raises `MediaError` for an unusable video."""

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from streamav_utils.errors import InputError
-from streamav_utils.metrics.definition import PROMPTED, Definition, Metric, drift, metrics_in_file
+from streamav_utils.metrics.clip import PROMPT_NAMES
+from streamav_utils.metrics.definition import Definition, Metric, drift, metrics_in_file
+from streamav_utils.metrics.extractors import DETECTOR
 from streamav_utils.metrics.table import METRICS, select_metrics
 from streamav_utils.models.user_models import encoder_code
 from streamav_utils.profiles import Profile, split_reference
@@ -91,9 +93,20 @@ def _own_rows(definition: Definition, has_intervals: bool) -> list[tuple[Definit
     revision = code.digest[:12]
     if not has_intervals:  # events take the place of both intervals and switches
         return [(definition, replace(definition.row, track="both", revision=revision, reads=()))]
-    reads_chunks = "boundaries" in code.names or definition.options.features == "boundary-detector"
-    reads = (*PROMPTED, *["chunk boundaries"] * reads_chunks, *definition.options.reads)
-    drifts = [drift(definition, f"{name}-D", comes_with=name)] if definition.options.per == "interval" else []
+    options = definition.options
+    # What a built-in form of `per`, `features` or `ask` reads cannot be told from the function's code.
+    prompted = not PROMPT_NAMES.isdisjoint(code.names) or any(
+        map(callable, (options.per, options.features, options.ask))
+    )
+    uses = {
+        "interval": True,
+        "switch times": prompted or options.per == "update" or "prompt" in options.needs,
+        "prompts": prompted or "prompt" in options.needs,
+        "chunk boundaries": "boundaries" in code.names or options.features == DETECTOR,
+        "precision": bool(options.features),
+    }
+    reads = (*filter(uses.get, uses), *options.reads)
+    drifts = [drift(definition, f"{name}-D", comes_with=name)] if options.per == "interval" else []
     return [(one, replace(one.row, revision=revision, reads=reads)) for one in (definition, *drifts)]
 
 

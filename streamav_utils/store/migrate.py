@@ -100,7 +100,9 @@ def with_all_columns(observations: pd.DataFrame) -> pd.DataFrame:
     """Return observations with the columns that format 1 kept inside `detail` and `evaluator`."""
     if UNMARKED.keys() <= set(observations):
         return observations
-    details = [json.loads(text) if isinstance(text, str) and text else {} for text in observations["detail"]]
+    details: list[Row] = [
+        json.loads(text) if isinstance(text, str) and text else {} for text in observations["detail"]
+    ]
     asked, evaluators = (
         np.array(["verdicts" in one for one in details], bool),
         observations["evaluator"].astype("str"),

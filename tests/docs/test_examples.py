@@ -77,7 +77,10 @@ def test_readme(frames):
 
 
 def test_your_own_metrics(frames):
-    values = means(run_page("your-own-metrics").shown[0])
+    page = run_page("your-own-metrics")
+    with JudgeServer() as server:
+        assert means(Scorer(server.profile(), [page.Hands]).score("clip.mp4")) == {"Hands": 4}
+    values = means(page.shown[0])
     assert values.keys() == {"SC", "Brightness"}
     assert values["Brightness"] == pytest.approx(frames.mean() / 255, abs=0.02)
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from streamav_utils.errors import FAILURES, Status
-from streamav_utils.metrics.adherence import instruction_drift
+from streamav_utils.metrics.adherence import mean_absolute_change
 from streamav_utils.metrics.response import success_adjusted_latency, visual_continuity
 from streamav_utils.metrics.retention import coverage_adjusted
 from streamav_utils.metrics.table import METRICS
@@ -210,4 +210,4 @@ def _instruction_drift(name: str, ends: list[ImportedValue]) -> ImportedValue:
         return replace(failed, metric=name)
     early, late = (fmean(own.values()) for own in scores)
     detail = {"early": early, "late": late, "signed": late - early}
-    return replace(_derived(ends[0], name, instruction_drift(*scores)), detail=detail)
+    return replace(_derived(ends[0], name, mean_absolute_change(*scores)), detail=detail)
