@@ -30,7 +30,7 @@ class Cache:
         self.folder = Path(folder).expanduser().resolve()
 
     def _path(self, key: str) -> Path:
-        return self.folder / "v1" / key[:2] / f"{key}.entry"
+        return self.folder / f"v1/{key[:2]}/{key}.entry"
 
     def has(self, key: str) -> bool:
         """Return whether there is an entry for the key, without checking that it is whole."""

@@ -41,6 +41,23 @@ NO_JUDGE = {
     "abilities": [True, False, False],
 }
 
+_RATING = fields(reason=TEXT, score=SCORE)
+_FIXED_SCHEMAS = {
+    "VQ": fields(
+        reason=TEXT,
+        visual_fidelity=SCORE,
+        subject_integrity=SCORE,
+        motion_naturalness=SCORE,
+        visual_artifacts=SCORE,
+    ),
+    "AQ": fields(reason=TEXT, audio_naturalness=SCORE, audio_artifacts=SCORE),
+    "PVC": fields(reason=TEXT, generation_break=FLAG, deformation=FLAG, object_disappear=FLAG, score=SCORE),
+    "PAC": fields(reason=TEXT, audio_break=FLAG, audio_artifact=FLAG, score=SCORE),
+    "VSR": fields(subject_retention=_RATING, environment_retention=_RATING),
+    "ASR": fields(reason=TEXT, audio_retention_score=SCORE),
+    "HDF": fields(reason=TEXT, source_state_established=FLAG, dependency_following_score=nullable(SCORE)),
+}
+
 
 def first_rubric(name: str, rubric: Rubric) -> Rubric:
     """Return a shipped rubric as the first release worded it. An edited one is returned as it is."""
@@ -114,37 +131,18 @@ def _prompts(case: Case) -> list[str | None]:
 
 def _first_schema(question: Question) -> Schema | None:
     """Return the reply schema that the first release asked a question with, or None if it is unchanged."""
-    match question.name:
-        case "VQ":
-            rated = ("visual_fidelity", "subject_integrity", "motion_naturalness", "visual_artifacts")
-            return fields(reason=TEXT, **dict.fromkeys(rated, SCORE))
-        case "AQ":
-            return fields(reason=TEXT, audio_naturalness=SCORE, audio_artifacts=SCORE)
-        case "VIF" | "AIF" | "VID" | "AID":
-            ids = [criterion["criterion_id"] for criterion in question.context["criteria"]]
-            return fields(answers=one_each("id", ids, reason=TEXT, score=SCORE))
-        case "VUF" | "AUF":
-            seconds = nullable({"type": "number", "minimum": 0, "maximum": question.context["latest_time_s"]})
-            return fields(
-                metric=choice([question.name]),
-                evidence=TEXT,
-                started=FLAG,
-                onset_latency_s=seconds,
-                target_achievement_latency_s=seconds,
-                fulfillment_score=SCORE,
-            )
-        case "PVC":
-            flags = ("generation_break", "deformation", "object_disappear")
-            return fields(reason=TEXT, **dict.fromkeys(flags, FLAG), score=SCORE)
-        case "PAC":
-            return fields(reason=TEXT, audio_break=FLAG, audio_artifact=FLAG, score=SCORE)
-        case "VSR":
-            rating = fields(reason=TEXT, score=SCORE)
-            return fields(subject_retention=rating, environment_retention=rating)
-        case "ASR":
-            return fields(reason=TEXT, audio_retention_score=SCORE)
-        case "HDF":
-            return fields(
-                reason=TEXT, source_state_established=FLAG, dependency_following_score=nullable(SCORE)
-            )
-    return None
+    context = question.context
+    if question.name in ("VIF", "AIF", "VID", "AID"):
+        ids = [criterion["criterion_id"] for criterion in context["criteria"]]
+        return fields(answers=one_each("id", ids, reason=TEXT, score=SCORE))
+    if question.name in ("VUF", "AUF"):
+        seconds = nullable({"type": "number", "minimum": 0, "maximum": context["latest_time_s"]})
+        return fields(
+            metric=choice([question.name]),
+            evidence=TEXT,
+            started=FLAG,
+            onset_latency_s=seconds,
+            target_achievement_latency_s=seconds,
+            fulfillment_score=SCORE,
+        )
+    return _FIXED_SCHEMAS.get(question.name)

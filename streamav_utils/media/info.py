@@ -142,7 +142,7 @@ class MediaInfo:
 
     def within(self, span: Span) -> np.ndarray:
         """Return the indices of the frames that start in a span."""
-        return np.arange(*np.searchsorted(self.frame_times, np.asarray(span) - EPSILON_S))
+        return np.arange(*self.frame_times.searchsorted([span.start_s - EPSILON_S, span.end_s - EPSILON_S]))
 
     def resampled(self, span: Span, fps: float) -> np.ndarray:
         """Return the frame indices that ffmpeg's fps filter picks in a span: the last before each tick's middle."""
