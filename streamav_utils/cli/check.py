@@ -20,8 +20,7 @@ from streamav_utils.inputs import Source, check_out, load_rollouts
 from streamav_utils.judge.estimate import readiness
 from streamav_utils.metrics.table import OFFICIAL, SUPPLEMENTARY
 from streamav_utils.models.devices import device_lines
-from streamav_utils.models.status import status_lines
-from streamav_utils.models.weights import Library
+from streamav_utils.models.weights import Library, status_lines
 from streamav_utils.rollouts import Rollout
 from streamav_utils.scoring.run import Run, open_store
 from streamav_utils.scoring.scorer import Scorer

@@ -26,8 +26,7 @@ from streamav_utils.errors import InputError
 from streamav_utils.inputs import check_out, load_rollouts
 from streamav_utils.messages import warn
 from streamav_utils.rollouts import Rollout
-from streamav_utils.scoring.order import case_order
-from streamav_utils.scoring.run import Run, Work, open_store
+from streamav_utils.scoring.run import Run, Work, case_order, open_store
 from streamav_utils.scoring.scorer import Scorer
 from streamav_utils.systems import System
 

@@ -6,8 +6,7 @@ from pathlib import Path
 from streamav_utils.errors import InputError, Unscored
 from streamav_utils.longav import LongAVScorer
 from streamav_utils.longav.table import MODES
-from streamav_utils.models.status import describe, status_lines
-from streamav_utils.models.weights import Library, Weights
+from streamav_utils.models.weights import Library, Weights, describe, status_lines
 from streamav_utils.scoring.planning import models_of
 from streamav_utils.scoring.scorer import Scorer
 from streamav_utils.validity.self_check import EXAMPLES, self_check

@@ -47,15 +47,17 @@ def _checklist_questions(rubric: str, modality: _Modality, job: Job, *spans: Spa
     )
 
 
-@metric(
-    family=ADHERENCE,
-    track="progressive",
-    direction="higher",
-    range=(1, 5),
-    senses="picture",
-    per="whole",
-    ask=partial(ask_checklist, "VIF", "video"),
-)
+_FULFILMENT = {
+    "family": ADHERENCE,
+    "track": "progressive",
+    "per": "whole",
+    "direction": "higher",
+    "range": (1, 5),
+}
+_DRIFT = _FULFILMENT | {"direction": "lower", "range": (0, 4)}
+
+
+@metric(**_FULFILMENT, senses="picture", ask=partial(ask_checklist, "VIF", "video"))
 def VIF(clip: Clip) -> Result:
     """Video instruction fulfilment.
 
@@ -64,15 +66,7 @@ def VIF(clip: Clip) -> Result:
     return fulfilment(clip.verdict)
 
 
-@metric(
-    family=ADHERENCE,
-    track="progressive",
-    direction="higher",
-    range=(1, 5),
-    senses="both",
-    per="whole",
-    ask=partial(ask_checklist, "AIF", "audio"),
-)
+@metric(**_FULFILMENT, senses="both", ask=partial(ask_checklist, "AIF", "audio"))
 def AIF(clip: Clip) -> Result:
     """Audio instruction fulfilment.
 
@@ -87,15 +81,7 @@ def fulfilment(verdict: Verdict) -> Result:
     return Result(fmean(ratings.values()), reason=_reasons(verdict), detail=ratings)
 
 
-@metric(
-    family=ADHERENCE,
-    track="progressive",
-    direction="lower",
-    range=(0, 4),
-    senses="picture",
-    per="whole",
-    ask=partial(ask_checklist_at_both_ends, "VID", "video"),
-)
+@metric(**_DRIFT, senses="picture", ask=partial(ask_checklist_at_both_ends, "VID", "video"))
 def VID(clip: Clip) -> Result:
     """Video instruction drift.
 
@@ -104,15 +90,7 @@ def VID(clip: Clip) -> Result:
     return instruction_drift(*clip.verdicts)
 
 
-@metric(
-    family=ADHERENCE,
-    track="progressive",
-    direction="lower",
-    range=(0, 4),
-    senses="both",
-    per="whole",
-    ask=partial(ask_checklist_at_both_ends, "AID", "audio"),
-)
+@metric(**_DRIFT, senses="both", ask=partial(ask_checklist_at_both_ends, "AID", "audio"))
 def AID(clip: Clip) -> Result:
     """Audio instruction drift.
 
@@ -143,17 +121,10 @@ def opening_prompt(job: Job) -> Mapping[str, Span]:
     return {"P0": job.timeline.windows["P0"]}
 
 
-@metric(
-    name="Initial-VIF",
-    family=ADHERENCE,
-    track="interactive",
-    direction="higher",
-    range=(1, 5),
-    senses="picture",
-    per=opening_prompt,
-    ask=partial(ask_checklist, "VIF", "video"),
-    comes_with="VIF",
-)
+_OPENING = _FULFILMENT | {"track": "interactive", "per": opening_prompt}
+
+
+@metric(**_OPENING, name="Initial-VIF", comes_with="VIF", senses="picture", ask=VIF.options.ask)
 def Initial_VIF(clip: Clip) -> Result:
     """VIF of the opening prompt.
 
@@ -162,17 +133,7 @@ def Initial_VIF(clip: Clip) -> Result:
     return fulfilment(clip.verdict)
 
 
-@metric(
-    name="Initial-AIF",
-    family=ADHERENCE,
-    track="interactive",
-    direction="higher",
-    range=(1, 5),
-    senses="both",
-    per=opening_prompt,
-    ask=partial(ask_checklist, "AIF", "audio"),
-    comes_with="AIF",
-)
+@metric(**_OPENING, name="Initial-AIF", comes_with="AIF", senses="both", ask=AIF.options.ask)
 def Initial_AIF(clip: Clip) -> Result:
     """AIF of the opening prompt.
 

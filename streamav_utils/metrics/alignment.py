@@ -13,9 +13,15 @@ from streamav_utils.features import Feature, Job, require_sound
 from streamav_utils.media import MediaInfo, Sound, View, Views
 from streamav_utils.metrics.clip import Clip, Result
 from streamav_utils.metrics.definition import DENSE, QUALITY, metric
-from streamav_utils.metrics.extractors import Extractor, joined
+from streamav_utils.metrics.extractors import (
+    Extractor,
+    as_16_bit,
+    flag_silence,
+    is_silent,
+    joined,
+    until_sound_ends,
+)
 from streamav_utils.metrics.quality import unit
-from streamav_utils.metrics.sound import as_16_bit, flag_silence, is_silent, until_sound_ends
 from streamav_utils.models.catalogue import IMAGEBIND
 from streamav_utils.models.handles import Handle
 from streamav_utils.profiles import Profile

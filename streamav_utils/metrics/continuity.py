@@ -86,15 +86,16 @@ def NBC(clip: Clip) -> Result:
     return Result(means.pop("score"), curve, detail={"boundaries": len(times), **means})
 
 
-@metric(
-    family=CONTINUITY,
-    direction="higher",
-    range=(0, None),
-    unit="frames_per_second",
-    per="whole",
-    features=recorded_timing,
-    reads=["timing"],
-)
+_TIMED = {
+    "family": CONTINUITY,
+    "per": "whole",
+    "range": (0, None),
+    "features": recorded_timing,
+    "reads": ["timing"],
+}
+
+
+@metric(**_TIMED, direction="higher", unit="frames_per_second")
 def FPS(clip: Clip) -> float:
     """Generation speed.
 
@@ -105,15 +106,7 @@ def FPS(clip: Clip) -> float:
     return runtime.generated_video_frames / runtime.generation_time_seconds
 
 
-@metric(
-    family=CONTINUITY,
-    direction="lower",
-    range=(0, None),
-    unit="seconds",
-    per="whole",
-    features=recorded_timing,
-    reads=["timing"],
-)
+@metric(**_TIMED, direction="lower", unit="seconds")
 def TTFC(clip: Clip) -> Result:
     """Time to first chunk.
 

@@ -95,7 +95,7 @@ class Options(BaseModel):
     unit: str = "score"
     version: str | int | None = None
 
-    name: str | None = None
+    name: Annotated[str, Field(pattern=r"^\w[\w-]*$")] | None = None
     family: str = OWN
     track: str | None = None
     senses: Senses | None = None

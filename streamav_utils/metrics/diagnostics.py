@@ -27,10 +27,9 @@ from streamav_utils.metrics.detectors.findings import (
     share_of_time,
 )
 from streamav_utils.metrics.detectors.loops import picture_loops, sound_loops
-from streamav_utils.metrics.detectors.outline import layouts
 from streamav_utils.metrics.detectors.picture import PictureLevels
 from streamav_utils.metrics.detectors.signals import PictureSignals, SoundSignals
-from streamav_utils.metrics.detectors.stored import from_stored, schedule_of, to_stored
+from streamav_utils.metrics.detectors.stored import from_stored, layouts, schedule_of, to_stored
 from streamav_utils.metrics.extractors import Extractor, joined
 from streamav_utils.models.catalogue import DINOV2_BASE, DINOV2_SMALL
 from streamav_utils.models.handles import Handle

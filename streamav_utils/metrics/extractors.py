@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -14,7 +14,7 @@ from streamav_utils.errors import NotApplicable
 from streamav_utils.features import Feature, Job, Tools
 from streamav_utils.files import digest
 from streamav_utils.media import SAMPLE_FPS, BoundaryStream, View, Views
-from streamav_utils.metrics.clip import Clip
+from streamav_utils.metrics.clip import Clip, Result
 from streamav_utils.models.catalogue import CLIP, CLIP_TEXT, DINOV2_SMALL, SIGLIP, SIGLIP_TEXT
 from streamav_utils.models.handles import Handle, Model, handle
 from streamav_utils.timeline import Span
@@ -196,3 +196,22 @@ NAMED_FEATURES = {
         supply=partial(_rows_within, DETECTOR, _luma_and_change, None),
     ),
 }
+
+
+def as_16_bit(sound: np.ndarray) -> np.ndarray:
+    """Return sound as a 16-bit WAV file would hold it, which is how the official evaluator passes it on."""
+    return np.clip(np.rint(sound * 32768), -32768, 32767) / np.float32(32768)
+
+
+def is_silent(*sounds: np.ndarray) -> bool:
+    return not any(as_16_bit(sound).any() for sound in sounds)
+
+
+def until_sound_ends(job: Job, span: Span) -> Span:
+    assert job.media.audio
+    return Span(span.start_s, min(span.end_s, job.media.audio.end_s))
+
+
+def flag_silence(result: Result, silent: bool) -> Result:
+    """Return a result, flagged if its sound was silent. Models give silence a plausible score, which is kept."""
+    return replace(result, reason="the sound is digital silence", flag="silent") if silent else result

@@ -15,8 +15,16 @@ from streamav_utils.media import Sound
 from streamav_utils.metrics.asking import RATING
 from streamav_utils.metrics.clip import Clip, Result
 from streamav_utils.metrics.definition import QUALITY, metric
-from streamav_utils.metrics.extractors import Extractor, clip_embeddings, joined, nearest_half_seconds
-from streamav_utils.metrics.sound import as_16_bit, flag_silence, is_silent, until_sound_ends
+from streamav_utils.metrics.extractors import (
+    Extractor,
+    as_16_bit,
+    clip_embeddings,
+    flag_silence,
+    is_silent,
+    joined,
+    nearest_half_seconds,
+    until_sound_ends,
+)
 from streamav_utils.models.catalogue import AESTHETIC_HEADS, AUDIOBOX, CLIP
 from streamav_utils.models.handles import Handle
 from streamav_utils.models.user_models import OtherEncoder

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from streamav_utils.metrics.detectors.events import runs
-from streamav_utils.metrics.detectors.outline import CURVE_SCALES, OUTLINE, REGIONS, STEP_S
+from streamav_utils.metrics.detectors.stored import CURVE_SCALES, OUTLINE, REGIONS, STEP_S
 from streamav_utils.metrics.table import PICTURE_METRICS
 from streamav_utils.observations import ROLLOUT
 

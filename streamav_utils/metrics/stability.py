@@ -53,17 +53,18 @@ def consistency_features(name: str, profile: Profile) -> Extractor | None:
     return Extractor(_other_embeddings, (encoder,)) if encoder else None
 
 
-@metric(
-    family=STABILITY,
-    track="progressive",
-    any_track=True,
-    direction="higher",
-    range=(0, 1),
-    senses="picture",
-    per="whole",
-    features=partial(consistency_features, "SC"),
-    reads=["SC evaluator", "precision"],
-)
+_CONSISTENCY = {
+    "family": STABILITY,
+    "track": "progressive",
+    "any_track": True,
+    "per": "whole",
+    "direction": "higher",
+    "range": (0, 1),
+    "senses": "picture",
+}
+
+
+@metric(**_CONSISTENCY, features=partial(consistency_features, "SC"), reads=["SC evaluator", "precision"])
 def SC(clip: Clip) -> Result:
     """Subject consistency.
 
@@ -73,17 +74,7 @@ def SC(clip: Clip) -> Result:
     return consistency(clip, "SC", dinov2_output="class_token")
 
 
-@metric(
-    family=STABILITY,
-    track="progressive",
-    any_track=True,
-    direction="higher",
-    range=(0, 1),
-    senses="picture",
-    per="whole",
-    features=partial(consistency_features, "BC"),
-    reads=["BC evaluator", "precision"],
-)
+@metric(**_CONSISTENCY, features=partial(consistency_features, "BC"), reads=["BC evaluator", "precision"])
 def BC(clip: Clip) -> Result:
     """Background consistency.
 

@@ -15,8 +15,7 @@ from streamav_utils.metrics.alignment import covering, require_window, spread
 from streamav_utils.metrics.clip import Clip, Result
 from streamav_utils.metrics.definition import DENSE, QUALITY, metric
 from streamav_utils.metrics.detectors.region_sync import Match, match, picture_cues, sound_cues
-from streamav_utils.metrics.extractors import Extractor
-from streamav_utils.metrics.sound import flag_silence, is_silent
+from streamav_utils.metrics.extractors import Extractor, flag_silence, is_silent
 from streamav_utils.models.catalogue import SYNCHFORMER
 from streamav_utils.models.handles import Handle
 from streamav_utils.profiles import Profile

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+import numpy as np
+
 _lock = threading.Lock()
 _threads_inside = 0
 _callers_settings = ExitStack()
@@ -74,3 +76,8 @@ def _reset_process(undo: ExitStack) -> None:
         reset(cudnn, "allow_tf32", True)
     for operation, precision in defaults.items():
         operation.fp32_precision = precision
+
+
+def as_array(values: Any) -> np.ndarray:
+    """Return numbers, an array or a tensor on any device as an array of floats."""
+    return np.asarray(values.detach().float().cpu() if hasattr(values, "detach") else values, float)

@@ -14,7 +14,7 @@ from streamav_utils.errors import Unavailable, Unscored
 from streamav_utils.features import Feature, Job, Tools
 from streamav_utils.files import digest, file_digest
 from streamav_utils.media import Spool, SpooledFrames
-from streamav_utils.models.torch_state import torch_defaults
+from streamav_utils.models.torch_state import as_array, torch_defaults
 from streamav_utils.models.weights import is_open_clip
 from streamav_utils.profiles import Profile, split_reference
 from streamav_utils.usercode.dependencies import dependencies_for_run
@@ -133,8 +133,3 @@ def load_model(loader: Callable[..., Any], profile: Profile) -> Any:
         raise
     except (Exception, SystemExit) as error:
         raise Unavailable(f"the model could not be loaded: {explain(error)}") from None
-
-
-def as_array(values: Any) -> np.ndarray:
-    """Return numbers, an array or a tensor on any device as an array of floats."""
-    return np.asarray(values.detach().float().cpu() if hasattr(values, "detach") else values, float)

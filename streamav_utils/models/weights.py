@@ -1,9 +1,10 @@
-"""Finding, fetching and verifying a weights file."""
+"""Finding, fetching and verifying weights files, and saying which are here."""
 
 import hashlib
 import os
 import shutil
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -197,3 +198,24 @@ def _failure_cause(error: BaseException) -> str:
 def is_open_clip(name: str) -> bool:
     """Return whether an encoder's name is `ARCHITECTURE:TAG` or `hf-hub:ID`, rather than a folder."""
     return ":" in name and not (PureWindowsPath(name).drive or Path(name).is_dir())
+
+
+def describe(weights: Weights, library: Library) -> str:
+    """Return whether a file is present, is not the known one, or is still to download."""
+    if library.substitute(weights):
+        return f"unofficial: {library.find(weights)} is not the known file, so its scores cannot be exported"
+    return "present" if library.find(weights) else f"to download ({weights.terms})"
+
+
+def download_line(files: Collection[Weights]) -> str:
+    total_mb = sum(file.size_mb for file in files)
+    total = f"{total_mb / 1000:.1f} GB" if total_mb >= 1000 else f"{max(total_mb, 1):.0f} MB"
+    return f"To download, once: {total} of model weights, in {len(files)} file{'s' * (len(files) > 1)}."
+
+
+def status_lines(needed: dict[Weights, list[str]], library: Library) -> list[str]:
+    lines = [f"{file.file} ({', '.join(names)}): {describe(file, library)}" for file, names in needed.items()]
+    if lines and library.folder and not library.folder.is_dir():
+        lines.insert(0, f"the weights folder {library.folder} does not exist")
+    absent = [file for file in needed if not library.find(file)]
+    return [*lines, download_line(absent)] if absent else lines

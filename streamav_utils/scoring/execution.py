@@ -1,12 +1,13 @@
-"""Turning planned observations into values: the cache first, then one decode for what it lacks."""
+"""Computing planned features: from the cache first, and the rest on worker threads beside one decode."""
 
+import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from concurrent.futures import Future
-from contextlib import closing
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,20 +15,83 @@ from streamav_utils.cache import Cache, Value
 from streamav_utils.errors import MediaError, Unscored, attempt
 from streamav_utils.features import Feature, Job, Planned
 from streamav_utils.files import digest
+from streamav_utils.judge.call_pool import CallPool
 from streamav_utils.media import Cancellation, Frame, MediaChanged, MediaInfo, Sink, Tap, cancels, decode
 from streamav_utils.metrics.clip import Result
 from streamav_utils.models.handles import with_cached_precision
 from streamav_utils.models.torch_state import torch_defaults
 from streamav_utils.observations import Evaluation, observation_table, series_table
-from streamav_utils.scoring.observing import observation, result_of
-from streamav_utils.scoring.workers import Outcome, Workers
+from streamav_utils.scoring.calling import observation, result_of
 
 _CANCELLED = "opposite_phase", "the channels are in opposite phase, so a mix to mono loses the sound"
+Outcome = Value | Unscored
+
+# How far the decode may run ahead. Local features hold raw frames; remote ones, small clips.
+_LOCAL_BACKLOG = 3
+_REMOTE_BACKLOG = 64
 
 
 def damage_key(media: MediaInfo) -> str:
     """Return the cache key under which a decode notes that a video is damaged."""
     return digest(["damage", media.reading_hash])
+
+
+class Workers:
+    """One thread for the models and several for the judge, so that neither waits for the other."""
+
+    def __init__(self, remote_threads: int) -> None:
+        self._local, self._remote = ThreadPoolExecutor(1), CallPool(remote_threads)
+        self._backlogs = {
+            False: threading.Semaphore(_LOCAL_BACKLOG),
+            True: threading.Semaphore(_REMOTE_BACKLOG + remote_threads),
+        }
+        self._disk_error: OSError | None = None
+        self.running: dict[str, Future[Outcome]] = {}
+
+    def submit(self, key: str, feature: Feature, inputs: list[Any], cache: Cache) -> Future[Outcome]:
+        def work() -> Outcome:
+            try:
+                self._check_disk()
+                with nullcontext() if feature.remote else torch_defaults():
+                    outcome = attempt(feature.compute, *inputs)
+                if not isinstance(outcome, Unscored):
+                    self._keep(key, outcome, feature.remote, cache)
+                return outcome
+            finally:
+                inputs.clear()
+                backlog.release()
+
+        backlog = self._backlogs[feature.remote]
+        self._check_disk()
+        if feature.remote:
+            cache.reserve_space()
+        backlog.acquire()
+        future = self.running[key] = (self._remote if feature.remote else self._local).submit(work)
+        future.add_done_callback(lambda _: self.running.pop(key, None))
+        return future
+
+    def _keep(self, key: str, value: Value, paid: bool, cache: Cache) -> None:
+        """A full disk stops all new work; the verdicts then in flight go into the reserved space."""
+        try:
+            cache.put(key, value)
+        except OSError as error:
+            self._disk_error = error
+            if paid:
+                cache.release_space()
+                cache.put(key, value)
+            raise
+
+    def _check_disk(self) -> None:
+        if self._disk_error:
+            raise self._disk_error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._local.shutdown(wait=False, cancel_futures=True)
+        self._remote.__exit__(kind)
+        self._local.shutdown()
 
 
 class Execution:
@@ -69,17 +133,21 @@ class Execution:
                 self._outcomes[key] = known
         # A model that found no memory is tried again for the next video, not for each of this one's parts.
         prepared, wanted = cache(attempt), set[str]()
+
+        def admit(keys: list[str]) -> bool:
+            steps = (prepared(prepare) for key in keys if (prepare := absent[key].prepare))
+            if refusal := next((step for step in steps if isinstance(step, Unscored)), None):
+                self._outcomes |= dict.fromkeys(keys, refusal)
+            wanted.update(() if refusal else keys)
+            return not refusal
+
         for needed in needs:
-            own = {key: absent[key] for feature in needed if (key := self._keys[id(feature)]) in absent}
-            # One observation's models are of no use apart. The last is tried first: it is the small file,
-            # and its absence saves fetching the large ones.
-            local = {key: feature for key, feature in reversed(own.items()) if not feature.remote}
-            for group in (local, *({key: feature} for key, feature in own.items() if feature.remote)):
-                steps = (prepared(feature.prepare) for feature in group.values() if feature.prepare)
-                if refusal := next((step for step in steps if isinstance(step, Unscored)), None):
-                    self._outcomes |= dict.fromkeys(group, refusal)
-                else:
-                    wanted |= group.keys()
+            keys = [key for feature in needed if (key := self._keys[id(feature)]) in absent]
+            # One observation's models and verdicts are of no use apart. Its last model is tried first: that is
+            # the small file, and its absence saves fetching the large ones.
+            if admit([key for key in reversed(keys) if not absent[key].remote]):
+                for key in (key for key in keys if absent[key].remote):
+                    admit([key])
         return {key: feature for key, feature in absent.items() if key in wanted}
 
     def _decode(self, features: dict[str, Feature]) -> None:

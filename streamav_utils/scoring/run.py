@@ -1,21 +1,23 @@
 """Systems being scored into a results folder: what the notebooks and the commands both work on."""
 
 import os
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
+from streamav_utils.cases import Case
 from streamav_utils.errors import InputError, MediaError, Status, Unscored
 from streamav_utils.inputs import Source, load_rollouts
 from streamav_utils.media import probe
 from streamav_utils.messages import Progress, warn
 from streamav_utils.observations import Evaluation
 from streamav_utils.rollouts import Rollout
-from streamav_utils.scoring.order import case_order
 from streamav_utils.scoring.origins import follow_source
 from streamav_utils.store import Store
 from streamav_utils.store.migrate import stored_protocol
@@ -31,6 +33,7 @@ STORED_ONLY = "STREAMAV_STORED_ONLY"
 
 Work = Sequence[tuple[Rollout, list[str]]]
 """Rollouts, each with the metrics to score on it."""
+_SEED = 0
 
 
 def _protocol(store: Store, scorer: "Scorer") -> str:
@@ -210,3 +213,33 @@ def own_share(system: System, source: Source, origin: Path) -> Source:
         for rollout in systems.get(system.name, source.rollouts)
     ]
     return Source(rollouts, source.warnings)
+
+
+def case_order(rollouts: Iterable[Rollout]) -> list[str]:
+    """Return case ids in a seeded random order, so that wherever a run stops it has a fair sample.
+
+    Every beginning of the order holds each track and label in proportion. The balance is closest for
+    tracks, and next for the labels with the fewest values.
+    """
+    cases = dict(sorted({rollout.case.case_id: rollout.case for rollout in rollouts}.items()))
+    values: dict[str, set[str]] = defaultdict(set)
+    for case in cases.values():
+        for name, value in case.taxonomy.items():
+            values[name].add(str(value))
+    labels = sorted(values, key=lambda name: (len(values[name]), name))
+    return _spread(list(cases.values()), [None, *labels], np.random.default_rng(_SEED))
+
+
+def _spread(cases: list[Case], labels: list[str | None], rng: np.random.Generator) -> list[str]:
+    """Order each group of the first label (None is the track), and deal the groups out at even spacing."""
+    if not labels or len(cases) < 2:
+        return [cases[place].case_id for place in rng.permutation(len(cases))]
+    groups = defaultdict(list)
+    for case in cases:
+        groups[case.track if labels[0] is None else str(case.taxonomy.get(labels[0]))].append(case)
+    places = {}
+    for group in groups.values():
+        offset = rng.random()
+        for number, case_id in enumerate(_spread(group, labels[1:], rng)):
+            places[case_id] = (number + offset) / len(group)
+    return sorted(places, key=places.__getitem__)

@@ -21,19 +21,17 @@ from streamav_utils.inputs import sound_beside
 from streamav_utils.judge.consent import Consent, with_cap
 from streamav_utils.judge.estimate import Estimate, estimate, readiness
 from streamav_utils.media import from_arrays, probe
-from streamav_utils.models.status import download_line, needed_weights, uncached_metrics
-from streamav_utils.models.weights import Library, Weights
+from streamav_utils.models.weights import Library, Weights, download_line
 from streamav_utils.observations import Evaluation, observation_table, series_table
 from streamav_utils.profiles import Profile, load_profile
 from streamav_utils.rollouts import ChunkLayout, Rollout, name_at_step
 from streamav_utils.scoring.benchmark import Benchmark, streamav_bench
-from streamav_utils.scoring.execution import Execution, damage_key
-from streamav_utils.scoring.observing import observation
+from streamav_utils.scoring.calling import observation
+from streamav_utils.scoring.execution import Execution, Workers, damage_key
 from streamav_utils.scoring.planning import models_of, plan
 from streamav_utils.scoring.run import Work
 from streamav_utils.scoring.selection import Selection, select
 from streamav_utils.scoring.single import ArrayRollout, score_into
-from streamav_utils.scoring.workers import Workers
 from streamav_utils.timeline import PAPER_INTERVAL_S, Span
 
 Plans = Iterable[tuple[Job, list[Planned]]]
@@ -199,9 +197,12 @@ class Scorer:
 
     def weights(self, names: Iterable[str]) -> dict[Weights, list[str]]:
         """Return each file of weights that some metrics use, with those that use it."""
-        return needed_weights(
-            {name: models_of(self.selection.definitions[name], self.profile) for name in names}
-        )
+        needed: dict[Weights, list[str]] = {}
+        for name in names:
+            models = models_of(self.selection.definitions[name], self.profile)
+            for file in dict.fromkeys(file for model in models for file in model.weights):
+                needed.setdefault(file, []).append(name)
+        return needed
 
     def _announce_downloads(self, work: Work) -> None:
         library = Library(self.profile.weights, self.tools.cache)
@@ -210,7 +211,7 @@ class Scorer:
         absent = needed.keys() - self._known_weights
         using = {name for file in absent for name in needed[file]}
         plans = self._plans([(rollout, [name for name in names if name in using]) for rollout, names in work])
-        if coming := absent.intersection(self.weights(uncached_metrics(plans))):
+        if coming := absent.intersection(self.weights(_uncached_metrics(plans))):
             print(download_line(coming), file=sys.stderr, flush=True)
             self._known_weights |= coming
 
@@ -285,3 +286,13 @@ class Scorer:
 def _unscored(metric: str, why: Unscored) -> dict[str, Any]:
     """Return the one observation of a metric that was not even planned."""
     return observation(Planned(metric, "whole", Span(math.nan, math.nan), "none", why), why)
+
+
+def _uncached_metrics(plans: Plans) -> set[str]:
+    """Return the metrics that would compute something on these videos, and so load their models."""
+    return {
+        item.metric
+        for job, planned in plans
+        for item in planned
+        if not all(job.tools.cache.has(one.cached_key(job.media, job.tools.cache)) for one in item.features)
+    }

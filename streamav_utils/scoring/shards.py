@@ -17,8 +17,7 @@ from streamav_utils.errors import InputError, Unscored
 from streamav_utils.inputs import read_yaml, validate
 from streamav_utils.messages import Progress
 from streamav_utils.rollouts import Rollout
-from streamav_utils.scoring.order import case_order
-from streamav_utils.scoring.run import Run
+from streamav_utils.scoring.run import Run, case_order
 from streamav_utils.systems import System
 
 _REQUEUES = 20

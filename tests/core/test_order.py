@@ -10,7 +10,7 @@ from support.videos import moving_frames, write_video
 
 from streamav_utils.cases import Case, Update
 from streamav_utils.rollouts import Rollout
-from streamav_utils.scoring.order import case_order
+from streamav_utils.scoring.run import case_order
 from streamav_utils.store import load_results
 
 

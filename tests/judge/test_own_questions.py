@@ -10,8 +10,9 @@ from support.judge_cases import PROMPT, clock_video, interactive, rows, second_s
 from streamav_utils import Result, Scorer, metric
 from streamav_utils.cases import Case
 from streamav_utils.cli import main
-from streamav_utils.errors import InputError
+from streamav_utils.errors import InputError, Unavailable
 from streamav_utils.longav import LongAVScorer
+from streamav_utils.models.handles import Handle
 from streamav_utils.rollouts import Rollout
 from streamav_utils.store import load_results
 
@@ -175,3 +176,20 @@ def test_a_mistaken_input_is_named(server, video):
 
     reasons = Scorer(server.profile(), [Frames, Rating]).score(video)["reason"]
     assert "clip.frames was not supplied" in reasons[0] and "the verdict has no 'scor'" in reasons[1]
+
+
+def test_features_and_a_verdict_go_together_or_not_at_all(server, video, monkeypatch):
+    @metric(range=(1, 5), per="whole", features="boundary-detector", ask=QUESTION)
+    def Steady(clip):
+        return clip.verdict.score - (len(clip.features) == len(clip.times))
+
+    @metric(range=(1, 5), per="whole", features="dinov2-small", ask="Is it the same boat?")
+    def Same(clip):
+        return clip.verdict.score
+
+    def missing(_):
+        raise Unavailable("get the model")
+
+    monkeypatch.setattr(Handle, "load", missing)
+    scored = Scorer(server.profile(), [Steady, Same]).score(video, chunks=(9, 12))
+    assert (scored["value"][0], scored["reason"][1], len(server.requests)) == (3, "get the model", 1)
