@@ -91,7 +91,7 @@ def text_key(tools: Tools, question: Question, repeat: int = 0) -> str:
 
 
 def write(tools: Tools, question: Question, repeat: int = 0) -> Verdict:
-    """Return the checked reply to a question with no media, from the cache or a call. May raise `Unscored`."""
+    """Return the checked reply to a question that shows no rollout, from the cache or a call. May raise `Unscored`."""
     settings = settings_of(tools)
     if not settings.can("writes"):
         raise Unavailable(f"the judge {settings.model} cannot write text; use Gemini or a server")

@@ -122,11 +122,12 @@ class RemoteJudge:
         return self._paying_once(call.key, partial(self._ask_directly, call, request))
 
     def answer_text(self, call: JudgeCall) -> Value:
-        """Ask a question that has no media, and return the value to cache."""
+        """Ask a question that shows nothing of a rollout, and return the value to cache."""
 
         def ask() -> Value:
             self._check_running()
-            return self._ask_directly(call, Request(call.question, [], call.repeat))
+            images = list(attach(call.question, (), self.settings))
+            return self._ask_directly(call, Request(call.question, images, call.repeat))
 
         # It is never batched, since other questions cannot be planned without its answer.
         return self._paying_once(call.key, ask)

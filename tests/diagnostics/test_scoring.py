@@ -89,10 +89,12 @@ def test_identity_embeds_nothing_that_sc_does_not(video, profile):
 def test_identity_under_the_paper_profile_follows_one_frame_in_two_seconds(video):
     """The embeddings are made by hand: they turn by 60 degrees halfway, and their length does not count."""
     job, (planned,) = Scorer("paper", ["IdentityDrift"], 6).plan(Rollout("a", Case("x"), video))
-    signals = [one.compute(*read(job.media, *one.taps)) for one in planned.features if not one.prepare]
-    score = planned.score(*signals, {"embeddings": np.repeat([[2, 0], [0.5, 0.75**0.5]], 3, axis=0)})
+    turning = {"embeddings": np.repeat([[2, 0], [0.5, 0.75**0.5]], 3, axis=0)}
+    score = planned.result_for(
+        lambda one: turning if one.prepare else one.compute(*read(job.media, *one.taps)), 0
+    )
     assert score.value == pytest.approx(0.5)
-    times, distances = score.series["identity_drift"]
+    times, distances = score.curve["identity_drift"]
     assert np.diff(times) == pytest.approx(2)
     assert distances == pytest.approx([0, 0, 0, 0.5, 0.5, 0.5])
 

@@ -27,7 +27,7 @@ def test_the_ratio_is_the_change_at_boundaries_over_that_inside(tmp_path, steps)
     path = write_video(tmp_path / "clip.mp4", np.array(chunked(steps).frames), crf=0)
     seam = diagnose(path, boundaries_s=BOUNDARIES / 16)["Seam"]
     assert seam.value == pytest.approx(steps, rel=0.08)
-    times, ratios = seam.series["seam"]
+    times, ratios = seam.curve["seam"]
     assert times == pytest.approx(BOUNDARIES / 16)
     assert ratios == pytest.approx(steps, rel=0.25)
 
@@ -37,7 +37,7 @@ def test_an_unknown_period_is_inferred(tmp_path, first, period):
     clip = chunked(2, boundaries=np.arange(first, 320, period))
     seam = diagnose(write_clip(clip, tmp_path / "clip.mp4"))["Seam"]
     assert seam.detail["period_frames"] == period
-    assert seam.series["seam"][0][0] == pytest.approx((first % period or period) / 16)
+    assert seam.curve["seam"][0][0] == pytest.approx((first % period or period) / 16)
     assert seam.value == pytest.approx(2, rel=0.15)
 
 

@@ -37,12 +37,12 @@ def test_updates_are_counted_and_neither_ranked_nor_blamed(tmp_path):
 
 @pytest.mark.usefixtures("models")
 def test_stored_missed_updates_open_and_blame_nobody(tmp_path, monkeypatch):
-    def missed(clip):
+    def UpdateSeen(clip):
         """Update seen."""
         return Result(0, events=[("missed_update", *clip.span)])
 
-    missed.__module__ = DEFINITIONS["UpdateSeen"].function.__module__
-    monkeypatch.setitem(DEFINITIONS, "UpdateSeen", replace(DEFINITIONS["UpdateSeen"], function=missed))
+    UpdateSeen.__module__ = DEFINITIONS["UpdateSeen"].function.__module__
+    monkeypatch.setitem(DEFINITIONS, "UpdateSeen", replace(DEFINITIONS["UpdateSeen"], function=UpdateSeen))
     told = score_both(tmp_path / "out", ["UpdateSeen", "TextAlign"])
     assert load_results(tmp_path / "out").events["kind"].tolist() == ["missed_update"] * 4
     assert "What breaks" not in told

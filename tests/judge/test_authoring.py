@@ -63,7 +63,7 @@ def test_bare_prompts_are_completed_saved_and_can_be_edited(server, backend, vid
     server.script = author
     scorer = Scorer(server.profile(backend), METRICS, 4)
     observations = scorer.score(video, case=BARE)
-    assert [request.question for request in server.requests[:2]] == ["checklists", "updates"]
+    assert sorted(request.question for request in server.requests[:2]) == ["checklists", "updates"]
     asked = {(r.question, r.context.get("update")) for r in server.requests[2:]}
     assert asked == {
         ("VIF", None),

@@ -49,7 +49,9 @@ def no_kernel(monkeypatch):
     def clip(inputs):
         return np.tile([1.0, 0.0] if inputs.ndim == 4 else [0.28, 0.96], (len(inputs), 1))
 
-    clip.network = SimpleNamespace(tokenize=lambda texts: np.zeros((len(texts), 77)))
+    clip.network = SimpleNamespace(
+        tokenize=lambda texts: np.zeros((len(texts), 77)), tokens=lambda _: np.zeros((1, 77))
+    )
     monkeypatch.setattr("streamav_utils.cli.longav.run_all", lambda *_: [])
     monkeypatch.setattr(Handle, "load", lambda _: clip)
 

@@ -36,10 +36,12 @@ def texts(monkeypatch):
     """Makes every encoder read colours, and collects the texts. Each has a cosine of 0.28 with red, 0 with blue."""
     seen = []
 
+    def tokenize(said):
+        seen.extend(said)
+        return np.array([[0.28, 0.96, 0]] * len(said))
+
     class Colours:
-        network = SimpleNamespace(
-            tokenize=lambda said: seen.extend(said) or np.array([[0.28, 0.96, 0]] * len(said))
-        )
+        network = SimpleNamespace(tokenize=tokenize, tokens=lambda text: tokenize([text]))
 
         def __call__(self, inputs):
             return inputs.mean(axis=(1, 2)) if inputs.ndim == 4 else inputs

@@ -53,9 +53,8 @@ def test_silence_is_scored_and_flagged(scorer, tmp_path):
     assert json.loads(row.detail)["flag"] == "silent"
 
 
-def test_a_20_ms_tail_is_unscored_and_the_rest_is_scored(scorer, tmp_path, monkeypatch):
-    monkeypatch.setattr(scorer, "interval", 1.0)
-    rows = scorer.score(clip(tmp_path / "a.mkv", SOUND[: round(1.02 * RATE)]))
+def test_a_20_ms_tail_is_unscored_and_the_rest_is_scored(tmp_path):
+    rows = Scorer("test", ["PQ"], 1).score(clip(tmp_path / "a.mkv", SOUND[: round(1.02 * RATE)]))
     assert rows["status"].tolist() == ["computed", "not_applicable"]
     assert rows["reason"][1].startswith("too short: 0.02 s of sound")
 

@@ -16,6 +16,7 @@ from streamav_utils.cache import Cache
 from streamav_utils.cli import main
 from streamav_utils.errors import Unavailable
 from streamav_utils.media import Sound, Views, probe, read
+from streamav_utils.metrics import alignment
 from streamav_utils.metrics.synchrony import OFFSETS_S
 from streamav_utils.models import catalogue, synchformer as _synchformer, weights as _weights
 from streamav_utils.models.weights import Library, Weights
@@ -163,7 +164,7 @@ def test_the_command_lists_without_downloading_then_fills_a_folder(host, tmp_pat
     assert main(command) == 1
     assert "HTTP 404" in capsys.readouterr().out
     model = replace(catalogue.IMAGEBIND, weights=(FILE,))
-    monkeypatch.setattr(catalogue, "IMAGEBIND", model)
+    monkeypatch.setattr(alignment, "IMAGEBIND", model)
     host.files[FILE.file] = CONTENT
     assert main([*command, "--to", str(tmp_path / "carried")]) == 0
     assert (tmp_path / "carried/model.pt").read_bytes() == CONTENT
