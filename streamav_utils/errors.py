@@ -33,13 +33,13 @@ class InputError(ValueError):
         return "\n".join(self.problems)
 
     def _render_traceback_(self) -> list[str]:
-        """Jupyter shows this in place of a traceback."""
+        """Return the lines that Jupyter shows in place of a traceback."""
         return [f"InputError: {for_notebook(problem)}" for problem in self.problems]
 
 
 @contextmanager
 def gathering(problems: list[str]) -> Iterator[None]:
-    """A block whose `InputError` adds to `problems`, so that all of them can be reported together."""
+    """Open a block whose `InputError` adds to `problems`, so that all of them can be reported together."""
     try:
         yield
     except InputError as error:

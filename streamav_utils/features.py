@@ -121,7 +121,7 @@ class Tools:
         self._run: tuple[dict[Hashable, Any], ExitStack] | None = None
 
     def __reduce__(self) -> tuple[type, tuple["Profile", Cache, Unscored | None]]:
-        """A shard loads its own models."""
+        """Pickle without the loaded models, since a shard loads its own."""
         return Tools, (self.profile, self.cache, self.withheld)
 
     def finish(self) -> None:

@@ -48,7 +48,7 @@ class Rollout:
     step: int | None = None
 
     def boundaries(self, fps: float, duration_s: float) -> np.ndarray | None:
-        """When each chunk after the first begins: as listed, else by its layout, else by the system's name."""
+        """Return when each chunk after the first begins: as listed, else by its layout, else by the system's name."""
         if self.boundaries_s is not None:
             listed = np.unique(self.boundaries_s)
             return listed[(listed > 0) & (listed < duration_s)]
@@ -60,7 +60,7 @@ class Rollout:
 
 
 def name_at_step(name: str, step: int) -> str:
-    """The system name for one of a model's several checkpoints.
+    """Return the system name for one of a model's several checkpoints.
 
     >>> name_at_step("mine", 500)
     'mine@500'
@@ -69,7 +69,7 @@ def name_at_step(name: str, step: int) -> str:
 
 
 def split_step(name: str) -> tuple[str, int | None]:
-    """The model and step in a system's name; the inverse of `name_at_step`.
+    """Return the model and step in a system's name; the inverse of `name_at_step`.
 
     >>> split_step("mine@500"), split_step("mine")
     (('mine', 500), ('mine', None))
@@ -97,6 +97,6 @@ _KNOWN_LAYOUTS = {
 
 
 def known_layout(model_id: str, fps: float) -> ChunkLayout | None:
-    """The layout of the paper's system with this frame rate and name, whatever its case and punctuation."""
+    """Return the layout of the paper's system with this frame rate and name, whatever its case and punctuation."""
     layout = _KNOWN_LAYOUTS.get(re.sub(r"[^a-z0-9]", "", split_step(model_id)[0].lower()))
     return layout if layout and layout.fps == round(fps, 2) else None

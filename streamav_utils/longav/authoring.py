@@ -203,7 +203,7 @@ def _official(verdict: Verdict) -> dict[str, Any]:
 
 
 def _check(span: Span, verdict: Verdict) -> None:
-    """A script that could not be read back, or that misses its times, is asked for again."""
+    """Raise `ValueError` for a script that could not be read back or misses its times, so it is asked for again."""
     script = parse_script({"task": "T2AV"} | _official(verdict), Path("reply"))
     if overlap := script.overlap():
         raise ValueError(overlap)

@@ -46,7 +46,7 @@ def script_of(rollout: Rollout) -> Script:
 
 
 def load_scripts(source: str | Path) -> dict[str, Script]:
-    """The cases of a dataset folder (`<task>/final_json/*.json`), a folder of case files, or one file."""
+    """Return the cases of a dataset folder (`<task>/final_json/*.json`), a folder of case files, or one file."""
     path = Path(source).expanduser()
     if not path.exists():
         raise InputError(f"no LongAV-Compass cases at {source}: name the dataset's folder or a case's file")
@@ -66,7 +66,7 @@ def dataset_files(folder: Path) -> list[Path]:
 
 
 def load_prepared(folder: Path) -> Script:
-    """The case of an official prepared-sample folder, which needs only `canonical_events.json`."""
+    """Return the case of an official prepared-sample folder, which needs only `canonical_events.json`."""
     path = folder / "canonical_events.json"
     record = _read_object(path)
     named = folder.name.split("__", 2)
@@ -84,7 +84,7 @@ def load_prepared(folder: Path) -> Script:
 
 
 def with_questions_of(original: Script, prepared: Script, folder: Path) -> Script:
-    """A prepared case that has no questions of its own takes those of the dataset's case."""
+    """Return a prepared case, with the questions of the dataset's case if it has none of its own."""
     if any(event.questions for event in prepared.events):
         return prepared
     return _with_questions(prepared, script_record(original), folder)
@@ -99,7 +99,7 @@ def named_apart(scripts: Iterable[Script]) -> list[Script]:
 
 
 def parse_script(record: _Record, path: Path) -> Script:
-    """A case from its raw or canonical record. Its file's `path` supplies a missing id, task or reference."""
+    """Return a case from its raw or canonical record. Its file's `path` supplies a missing id, task or reference."""
     body = _body(record)
     source_id = _text(body, "source_sample_id", "sample_id") or path.stem
     where, problems = f"{path}: case {source_id}", []
@@ -142,7 +142,7 @@ def _body(record: _Record) -> _Record:
 
 
 def _text(record: _Record, *names: str) -> str:
-    """The first of the fields that is filled in. A list of phrases is joined."""
+    """Return the first of the fields that is filled in. A list of phrases is joined."""
     for name in names:
         parts = value if isinstance(value := record.get(name), list) else [value]
         if text := "; ".join(str(part).strip() for part in parts if isinstance(part, str | int | float)):
@@ -208,7 +208,7 @@ def _questions(record: _Record, event_id: str, where: str, problems: list[str]) 
 
 
 def _same_event(one: str, other: str) -> bool:
-    """`1` and `e1` name the same event."""
+    """Return whether two ids name the same event, as `1` and `e1` do."""
     return one.lower().removeprefix("e") == other.lower().removeprefix("e")
 
 
@@ -233,7 +233,7 @@ def _with_questions(script: Script, body: _Record, path: Path) -> Script:
 
 
 def _reference(body: _Record, task: str, source_id: str, path: Path) -> str | None:
-    """The stated file, else one of its name beside the case, else the dataset's `images/<id>` or `videos/<id>`."""
+    """Return a case's reference file: the stated one, else one of its name beside the case, else the dataset's."""
     if task not in _REFERENCES:
         return None
     kind, folder, suffixes = _REFERENCES[task]

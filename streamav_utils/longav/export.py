@@ -64,7 +64,10 @@ _CASE = ["model_id", "case_id"]
 def _write_official_files(
     folder: Path, cases: pd.DataFrame, observations: pd.DataFrame, scores: pd.DataFrame
 ) -> None:
-    """As officially, a missing or unusable video has no row. Seeds are averaged, except for transitions."""
+    """Write the released evaluator's CSV files.
+
+    As officially, a missing or unusable video has no row. Seeds are averaged, except for transitions.
+    """
     usable = cases.dropna(subset="duration_s").drop_duplicates(_CASE)
     values = scores.set_index([*_CASE, "metric"])["value"].to_dict()
     computed: dict[tuple[str, str], list[Any]] = defaultdict(list)
@@ -136,7 +139,10 @@ def _model_row(case: dict[str, Any], computed: list[Any], values: dict[Any, floa
 
 
 def _transition_rows(computed: list[Any]) -> list[dict[str, Any]]:
-    """A boundary that the judge did not rate keeps the detector's columns."""
+    """Return a row for each boundary between events.
+
+    A boundary that the judge did not rate keeps the detector's columns.
+    """
     judged = {(row.seed, row.part): row for row in computed if row.metric == "Trans"}
     rows = []
     for detector in (row for row in computed if row.metric == "Trans-Detector"):

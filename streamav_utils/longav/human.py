@@ -21,7 +21,7 @@ _WHOSE = ["case_id", "model_id", "rater"]
 
 
 def read_ratings(path: str | Path, scored: pd.DataFrame) -> pd.DataFrame:
-    """Rows of `case_id, model_id, rater, metric, value`, from a table with a column for each dimension.
+    """Return rows of `case_id, model_id, rater, metric, value`, from a table with a column for each dimension.
 
     Each rating must be of a video in `scored`, a table with `case_id` and `model_id`. Blanks are left out.
     """
@@ -52,7 +52,7 @@ def read_ratings(path: str | Path, scored: pd.DataFrame) -> pd.DataFrame:
 
 
 def simulate_ratings(scored: pd.DataFrame, merit: Mapping[str, float], raters: int = 3) -> pd.DataFrame:
-    """Simulated ratings: each system's given `merit`, else 3, plus noise. They prove nothing."""
+    """Return simulated ratings: each system's given `merit`, else 3, plus noise. They prove nothing."""
     rows = scored[["case_id", "model_id"]].drop_duplicates()
     rows = rows.merge(pd.DataFrame({"rater": [f"simulated-{n + 1}" for n in range(raters)]}), how="cross")
     rows = rows.merge(pd.DataFrame({"metric": list(_DIMENSIONS)}), how="cross")
@@ -61,7 +61,7 @@ def simulate_ratings(scored: pd.DataFrame, merit: Mapping[str, float], raters: i
 
 
 def _automatic_ratings(scores: pd.DataFrame) -> pd.DataFrame:
-    """Each dimension on 0-1, from case scores. A case that lacks one of its metrics is left out."""
+    """Return each dimension on 0-1, from case scores. A case that lacks one of its metrics is left out."""
     wide = scores.pivot(index=["case_id", "model_id"], columns="metric", values="value")
     columns = {
         name: wide.reindex(columns=list(weights)).dot(list(weights.values())).round(9)
@@ -71,7 +71,7 @@ def _automatic_ratings(scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def paired_win_rates(ratings: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
-    """Each system's `human` and `automatic` win rates, over the same pairs: two videos of a case by one rater."""
+    """Return each system's `human` and `automatic` win rates, over the pairs of a case's videos that one rater saw."""
     both = ratings.merge(_automatic_ratings(scores).rename(columns={"value": "automatic"}))
     both = both.rename(columns={"value": "human"})
     pairs = both.merge(both, on=["metric", "case_id", "rater"]).query("model_id_x < model_id_y")
@@ -84,7 +84,7 @@ def paired_win_rates(ratings: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFram
 
 
 def alignment(rates: pd.DataFrame) -> pd.DataFrame:
-    """Pearson's r between the two win rates, for each dimension."""
+    """Return Pearson's r between the two win rates, for each dimension."""
     rows = []
     for name, weights in _DIMENSIONS.items():
         own = rates[rates["metric"] == name]

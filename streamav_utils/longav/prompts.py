@@ -28,19 +28,19 @@ _LEADS = {
 
 
 def video_prompt(script: Script, timed: bool = True) -> str:
-    """The global description and, if `timed`, a line for each event."""
+    """Return the global description and, if `timed`, a line for each event."""
     lines = [f"[{span.start_s:g}-{span.end_s:g}s] {e.text}" for e, span in _own_times(script) if timed]
     return "\n".join([_description(script), *lines])
 
 
 def audio_prompt(script: Script) -> str:
-    """The events' audio expectations, joined by semicolons."""
+    """Return the events' audio expectations, joined by semicolons."""
     sounds = "; ".join(e.audio_expectation.rstrip(".;。； ") for e in script.events if e.audio_expectation)
     return f"{_LEADS.get(script.task, ('', ''))[1]} {sounds}".strip()
 
 
 def agent_prompt(script: Script) -> str:
-    """The event list as JSON, for a system that plans its own shots."""
+    """Return the event list as JSON, for a system that plans its own shots."""
     events = [
         {"event_id": e.event_id, "start_sec": span.start_s, "end_sec": span.end_s}
         | {"visual_description": e.text, "audio_expectation": e.audio_expectation}
@@ -50,7 +50,7 @@ def agent_prompt(script: Script) -> str:
 
 
 def to_case(script: Script, kind: str = "end-to-end", timed: bool = True) -> Case:
-    """A case for `generation.generate`. It carries the script, so that its rollouts need no `--cases`."""
+    """Return a case for `generation.generate`. It carries the script, so that its rollouts need no `--cases`."""
     taxonomy, sound = script_record(script), audio_prompt(script)
     if script.reference:
         taxonomy["reference_image" if script.task == "I2AV" else "reference_video"] = script.reference
@@ -106,7 +106,7 @@ def export_prompts(cases: str | Path, out: str | Path, timed: bool = True) -> pd
 
 
 def _own_times(script: Script) -> list[tuple[ScriptEvent, Span]]:
-    """Each event on the system's own clock, which in V2AV starts where the reference ends."""
+    """Return each event on the system's own clock, which in V2AV starts where the reference ends."""
     lead_s = _lead_s(script)
     return [(event, Span(*(round(time_s - lead_s, 6) for time_s in event.span))) for event in script.events]
 

@@ -32,7 +32,7 @@ class NoCases(InputError):
 
 
 def load_source(source: str | Path, cases: str | Path | None = None) -> Source:
-    """Prepared samples, the official video folders, or whatever `streamav score` reads.
+    """Return the rollouts of prepared samples, the official video folders, or whatever `streamav score` reads.
 
     `cases` defaults to a dataset inside the source. Generated rollouts carry their own.
     """
@@ -71,12 +71,18 @@ def _subfolders(folder: Path) -> list[Path]:
 
 
 def _video_in(folder: Path) -> Path | None:
-    """A dangling link counts, and later fails as its case."""
+    """Return a folder's video, or None.
+
+    A dangling link counts, and later fails as its case.
+    """
     return next((folder / name for name in _VIDEO_NAMES if os.path.lexists(folder / name)), None)
 
 
 def _find(scripts: dict[str, Script], source_id: str, task: str, category: str) -> Script | None:
-    """A bare number, such as `7`, also stands for `<task>_007`."""
+    """Return the case that a name stands for.
+
+    A bare number, such as `7`, also stands for `<task>_007`.
+    """
     names = (source_id, f"{task}_{source_id:0>3}")
     alike = [s for s in scripts.values() if s.source_id in names and s.task == task]
     return alike[0] if len(alike) == 1 else next((s for s in alike if s.category == category), None)
@@ -104,7 +110,7 @@ def _prepared(samples: list[Path], dataset: dict[str, Script]) -> list[Rollout]:
 
 
 def _model_folders(path: Path) -> list[Path]:
-    """The folders `<Model>_<task>*` that hold `<category>/<id>/full_video.mp4`."""
+    """Return the folders `<Model>_<task>*` that hold `<category>/<id>/full_video.mp4`."""
     named = [folder for folder in (path, *_subfolders(path)) if _MODEL_FOLDER.fullmatch(folder.name)]
     return [f for f in named if any(any(f.glob(f"*/*/{name}")) for name in _VIDEO_NAMES)]
 

@@ -13,7 +13,7 @@ _NOT_APPLICABLE = Status.NOT_APPLICABLE.value
 
 
 def rollout_scores(observations: pd.DataFrame) -> pd.DataFrame:
-    """The mean of each rollout's computed parts, with `parts` counting them.
+    """Return the mean of each rollout's computed parts, with `parts` counting them.
 
     Parts that do not apply are left out. A part that failed leaves the rollout unscored, since a mean
     of the rest would be over a different stretch of time than other rollouts' means.
@@ -31,20 +31,20 @@ def rollout_scores(observations: pd.DataFrame) -> pd.DataFrame:
 
 
 def case_scores(observations: pd.DataFrame) -> pd.DataFrame:
-    """The mean over each case's scored seeds, with `seeds` counting them and `seeds_expected` all."""
+    """Return the mean over each case's scored seeds, with `seeds` counting them and `seeds_expected` all."""
     scores = _combine(rollout_scores(observations), [*_CASE, "metric"], [_COMPUTED, *UNSCORED])
     return scores.rename(columns={"count": "seeds", "expected": "seeds_expected"})
 
 
 def on_track(scores: pd.DataFrame) -> pd.DataFrame:
-    """Without SC and BC of interactive cases, for a system that also has the official, progressive ones."""
+    """Return scores without the off-track ones of a system that also has that metric on its official track."""
     consistency = scores["metric"].isin([name for name, row in METRICS.items() if row.any_track])
     official = scores.loc[consistency & (scores["track"] == "progressive"), "model_id"]
     return scores[~(consistency & (scores["track"] == "interactive") & scores["model_id"].isin(official))]
 
 
 def system_scores(cases: pd.DataFrame) -> pd.DataFrame:
-    """Each system's mean of `case_scores` for each metric, with the cases `scored` and `expected`."""
+    """Return each system's mean of `case_scores` for each metric, with the cases `scored` and `expected`."""
     grouped = on_track(cases).groupby(["model_id", "metric"], sort=False)["value"]
     scores = grouped.agg(value="mean", scored="count", expected="size").reset_index()
     order = {name: place for place, name in enumerate(METRICS)}
@@ -53,13 +53,16 @@ def system_scores(cases: pd.DataFrame) -> pd.DataFrame:
 
 
 def leaderboard(means: pd.DataFrame) -> pd.DataFrame:
-    """`system_scores` as `model_id`, then the 32 metrics in the official order; NaN where unscored."""
+    """Return `system_scores` as `model_id`, then the 32 metrics in the official order; NaN where unscored."""
     wide = means.pivot(index="model_id", columns="metric", values="value")
     return wide.reindex(columns=list(OFFICIAL)).rename_axis(columns=None).reset_index()
 
 
 def _combine(rows: pd.DataFrame, keys: list[str], precedence: list[str]) -> pd.DataFrame:
-    """Each group takes the status that comes first in `precedence`, with a reason that goes with it."""
+    """Return each group's mean, status and counts.
+
+    Each group takes the status that comes first in `precedence`, with a reason that goes with it.
+    """
     group = rows.groupby(keys, sort=False).ngroup()
     rank = rows["status"].map({status: 2 * place for place, status in enumerate(precedence)})
     rank = rank.astype(float) + (rows["reason"].fillna("") == "")
@@ -79,7 +82,7 @@ def _combine(rows: pd.DataFrame, keys: list[str], precedence: list[str]) -> pd.D
 
 
 def means(observations: pd.DataFrame | Iterable[pd.DataFrame], prefix: str = "") -> dict[str, float]:
-    """Each metric's mean over cases as a flat dictionary, for TensorBoard, W&B or MLflow.
+    """Return each metric's mean over cases as a flat dictionary, for TensorBoard, W&B or MLflow.
 
     Pass what `Scorer.score` returned for one checkpoint: a table, or a list of them. A metric with no
     value is left out. `prefix` goes before each name.

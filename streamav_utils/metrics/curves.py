@@ -8,7 +8,7 @@ from streamav_utils.metrics.events import DENSE_OFFSET, DESYNC_S, LOW_SCORES, MA
 
 
 class Curve(NamedTuple):
-    """`rule` says in words how `thresholds` make an event."""
+    """What one stored curve shows. `rule` says in words how `thresholds` make an event."""
 
     meaning: str = ""
     metrics: tuple[str, ...] = ()
@@ -50,7 +50,7 @@ CURVES = {
 
 
 def curve_of(name: str, curves: Sequence[str]) -> str:
-    """Which of `curves` best shows a metric, or is meant by a name as someone typed it. Empty if none."""
+    """Return which of `curves` best shows a metric or a name as someone typed it, or "" if none does."""
 
     def plain(text: str) -> str:
         return text.casefold().replace("_", "").replace(" ", "")

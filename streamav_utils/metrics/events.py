@@ -84,12 +84,12 @@ _Record = dict[str, Any]
 
 
 def describe(kind: str) -> str:
-    """A kind of event as a clause, such as "the picture freezes". A user's own kind keeps its name."""
+    """Return a kind of event as a clause, such as "the picture freezes". A user's own kind keeps its name."""
     return _MODES_AND_CLAUSES[kind][1] if kind in KINDS else kind.replace("_", " ")
 
 
 def find_events(observations: pd.DataFrame, series: pd.DataFrame) -> pd.DataFrame:
-    """One rollout's events in time order, from its observations and curves.
+    """Return one rollout's events in time order, from its observations and curves.
 
     Any metric may list events in its `detail`, each with `kind`, `start_s` and `end_s`. Others follow from
     low judged scores and from offsets. A value that is flagged as a guess gives none.
@@ -101,7 +101,7 @@ def find_events(observations: pd.DataFrame, series: pd.DataFrame) -> pd.DataFram
 
 
 def all_events(observations: pd.DataFrame, series: Callable[[str, str, str], pd.DataFrame]) -> pd.DataFrame:
-    """`find_events` for many rollouts, each named by `model_id, case_id, seed`. `series` loads one's curves."""
+    """Return `find_events` for many rollouts, each named by `model_id, case_id, seed`. `series` loads one's curves."""
     rollouts: dict[tuple[str, ...], list[_Record]] = {}
     for row in _rows(observations):
         rollouts.setdefault(tuple(row[name] for name in ROLLOUT), []).append(row)
@@ -114,13 +114,13 @@ def all_events(observations: pd.DataFrame, series: Callable[[str, str, str], pd.
 
 
 def searching_metrics(events: pd.DataFrame) -> set[str]:
-    """The metrics that look for events. A user's own is known to look once it has found one of `events`."""
+    """Return the metrics that look for events. A user's own is known to look once it has found one of `events`."""
     built_in = {*family(DIAGNOSTICS), *LOW_SCORES, *_OFFSETS, "PVRL", "PARL", "VID", "AID"} - {"Motion"}
     return built_in | set(events.get("metric", ()))
 
 
 def searched(observations: pd.DataFrame, events: pd.DataFrame) -> pd.DataFrame:
-    """The `model_id, case_id, seed` of the rollouts in which events were looked for.
+    """Return the `model_id, case_id, seed` of the rollouts in which events were looked for.
 
     Only these may count as free of failures.
     """
@@ -149,7 +149,10 @@ def _found(rows: list[_Record], series: pd.DataFrame) -> list[_Record]:
 
 
 def _listed(rows: list[_Record]) -> Iterator[_Record]:
-    """A stored diagnostic may carry the events of others. A metric's own row outranks those."""
+    """Yield the events that the rows list in their `detail`.
+
+    A stored diagnostic may carry the events of others. A metric's own row outranks those.
+    """
     scored = {row["metric"] for row in rows}
     for row in rows:
         for listed in row["detail"].get("events", ()):
@@ -173,7 +176,10 @@ def _event(kind: str, row: _Record, severity: float, note: str, **changes: float
 
 
 def _joined(events: Iterable[_Record]) -> list[_Record]:
-    """Neighbouring intervals with the same fault are one event, as bad as the worse. Updates stay apart."""
+    """Return events with neighbours joined.
+
+    Neighbouring intervals with the same fault are one event, as bad as the worse. Updates stay apart.
+    """
     joined: list[_Record] = []
     for event in sorted(events, key=lambda event: (event["metric"], event["start_s"])):
         last = joined[-1] if joined else {}
@@ -187,7 +193,7 @@ def _joined(events: Iterable[_Record]) -> list[_Record]:
 
 
 def _desyncs(rows: list[_Record], series: pd.DataFrame) -> list[_Record]:
-    """From the dense offsets where they exist, which place it better than an interval does."""
+    """Return the desync events: from the dense offsets if there are any, which place them better than intervals do."""
     dense = series[series["signal"] == DENSE_OFFSET].sort_values("time_s")
     if len(dense) > 1:
         flagged = [row for row in rows if row["metric"] == "AVSync-Dense" and row["guessed"]]
@@ -204,12 +210,18 @@ def _desyncs(rows: list[_Record], series: pd.DataFrame) -> list[_Record]:
 
 
 def _out_together(offsets_s: np.ndarray) -> bool:
-    """Where sound has nothing to mark time by, Synchformer guesses, and its guesses disagree."""
+    """Return whether some offsets are all large, and agree.
+
+    Where sound has nothing to mark time by, Synchformer guesses, and its guesses disagree.
+    """
     return bool(np.abs(offsets_s).min() >= DESYNC_S and np.ptp(offsets_s) <= _AGREEMENT_S)
 
 
 def _dense_desyncs(times: np.ndarray, offsets_s: np.ndarray) -> Iterator[_Record]:
-    """Each time is the middle of a window. One window alone is not believed."""
+    """Yield a desync event for each run of windows that are out together.
+
+    Each time is the middle of a window. One window alone is not believed.
+    """
     half_s = float(np.median(np.diff(times))) / 2
     pairs = [_out_together(offsets_s[index : index + 2]) for index in range(len(times) - 1)]
     for first, last in runs(np.array(pairs)):
@@ -220,7 +232,7 @@ def _dense_desyncs(times: np.ndarray, offsets_s: np.ndarray) -> Iterator[_Record
 
 
 def _judged(rows: list[_Record]) -> Iterator[_Record]:
-    """A score of 2 or less means major faults."""
+    """Yield the events that judged scores show. A score of 2 or less means major faults."""
     for row in rows:
         metric, value, detail = row["metric"], row["value"], row["detail"]
         score, length_s = detail.get("judge_score", value), row["end_s"] - row["start_s"]

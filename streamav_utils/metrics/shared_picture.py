@@ -72,14 +72,14 @@ class _Picture(NamedTuple):
 
 
 def _levels(detail: str) -> tuple[np.ndarray, np.ndarray]:
-    """A stored outline's curves and layouts, each with a row for each sample."""
+    """Return a stored outline's curves and layouts, each with a row for each sample."""
     stored = json.loads(detail)[OUTLINE]
     curves, layouts = (np.frombuffer(bytes.fromhex(stored[name]), np.uint8) for name in ("curves", "layouts"))
     return curves.reshape(-1, len(CURVE_SCALES)).astype(float), layouts.reshape(-1, REGIONS).astype(float)
 
 
 def _same(one: _Picture, other: _Picture) -> bool:
-    """Whether two pictures agree for as long as both last. Still ones, such as black, are alike by chance."""
+    """Return whether two pictures agree for as long as both last. Still ones, such as black, are alike by chance."""
     gaps = np.abs(one.layouts[: len(other.layouts)] - other.layouts[: len(one.layouts)]).max(axis=1)
     if not _only_strays(gaps > _LAYOUT_SLACK, _STRAY_LAYOUTS):
         return False
@@ -95,7 +95,7 @@ def _only_strays(apart: np.ndarray, most_in_a_row: int) -> bool:
 
 
 def _glitches(one: _Picture, other: _Picture, apart: np.ndarray) -> bool:
-    """Whether `one` has a sudden fault that `other` lacks, which may be too brief for the outline.
+    """Return whether `one` has a sudden fault that `other` lacks, which may be too brief for the outline.
 
     A lower frame rate can drop one of several flashes. Heavy compression can still a slow scene, so a freeze
     counts only where the outlines part too.

@@ -35,7 +35,7 @@ def has_native_bf16(setting: str) -> bool:
     kind = device_type(setting)
     if kind == "cuda":
         return torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
-    return kind == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return kind == "cpu" and torch.cpu._is_avx512_bf16_supported()  # noqa: SLF001
 
 
 @contextmanager

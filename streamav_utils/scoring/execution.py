@@ -71,7 +71,10 @@ class Workers:
         return future
 
     def _keep(self, key: str, value: Value, paid: bool, cache: Cache) -> None:
-        """A full disk stops all new work; the verdicts then in flight go into the reserved space."""
+        """Cache a value.
+
+        A full disk stops all new work; the verdicts then in flight go into the reserved space.
+        """
         try:
             cache.put(key, value)
         except OSError as error:

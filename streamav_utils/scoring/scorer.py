@@ -21,6 +21,7 @@ from streamav_utils.inputs import sound_beside
 from streamav_utils.judge.consent import Consent, with_cap
 from streamav_utils.judge.estimate import Estimate, estimate, readiness
 from streamav_utils.media import from_arrays, probe
+from streamav_utils.metrics.definition import Metric
 from streamav_utils.models.weights import Library, Weights, download_line
 from streamav_utils.observations import Evaluation, observation_table, series_table
 from streamav_utils.profiles import Profile, load_profile
@@ -30,7 +31,7 @@ from streamav_utils.scoring.calling import observation
 from streamav_utils.scoring.execution import Execution, Workers, damage_key
 from streamav_utils.scoring.planning import models_of, plan
 from streamav_utils.scoring.run import Work
-from streamav_utils.scoring.selection import Selection, select
+from streamav_utils.scoring.selection import select
 from streamav_utils.scoring.single import ArrayRollout, score_into
 from streamav_utils.timeline import PAPER_INTERVAL_S, Span
 
@@ -66,17 +67,28 @@ class Scorer:
         own_cap = self.profile.judge and self.profile.judge.max_cost_usd
         self.consent = Consent(asked=profile is not None, budgeted=(max_cost, own_cap) != (None, None))
         self.benchmark = self._benchmark(interval)
-        self.interval = float(interval)
         self._known_weights: set[Weights] = set()
-        self._use(select(metrics, self.profile, self.benchmark))
+        self.selection = select(metrics, self.profile, self.benchmark)
+        self.consent.asked |= bool(self.selection.named and self.judged(self.metrics))
+        self.tools.withheld = self.consent.refusal(0)
 
     def _benchmark(self, interval: float) -> Benchmark:
         return streamav_bench(self.profile, interval)
 
-    def _use(self, selection: Selection) -> None:
-        self.selection, self.metrics, self.table = selection, selection.names, selection.table
-        self.consent.asked |= bool(selection.named and self.judged(selection.names))
-        self.tools.withheld = self.consent.refusal(0)
+    @property
+    def interval(self) -> float:
+        """The length of an interval in seconds."""
+        return self.benchmark.parameters["interval"] or PAPER_INTERVAL_S
+
+    @property
+    def metrics(self) -> list[str]:
+        """The names of the metrics that it scores."""
+        return self.selection.names
+
+    @property
+    def table(self) -> dict[str, Metric]:
+        """The title, direction and range of every metric that it knows, the user's own included."""
+        return self.selection.table
 
     def judged(self, names: Iterable[str]) -> list[str]:
         """Return those of some metrics that ask the judge."""
@@ -89,7 +101,7 @@ class Scorer:
         chosen = [name for name in table if name in names or name in added.names]
         scorer = copy.copy(self)
         self.consent.asked |= any(table[name].judged for name in added.names)
-        scorer._use(replace(ours, names=chosen, table=table, definitions=definitions))
+        scorer.selection = replace(ours, names=chosen, table=table, definitions=definitions)
         return scorer
 
     def score(

@@ -253,7 +253,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         return
     _thread.auditing = True  # recording a file opens it too
     try:
-        caller = sys._getframe().f_back
+        caller = sys._getframe().f_back  # noqa: SLF001
         if not (caller and (watching := _watchers_of(caller))):
             return
         if event in _OUTSIDE_EVENTS:

@@ -81,12 +81,11 @@ def test_short_windows_score_as_under_upstreams_padding_mask(scorer, tmp_path, s
 
 @pytest.mark.reference
 @pytest.mark.parametrize("system", ["real", "LoVA", "FoleyCrafter", "Diff-Foley"])
-def test_real_soundtracks_match_the_official_package(scorer, shared, monkeypatch, tmp_path, system):
+def test_real_soundtracks_match_the_official_package(scorer, shared, tmp_path, system):
     name = f"soundtracks/{system}/thunder.mp4"
     expected = json.loads((shared / "media/expected.json").read_text())["PQ"][name]
     video = first_seconds(shared / "media" / name, 30, tmp_path / name)
     found = scorer.score(video)["value"].tolist()
-    monkeypatch.setattr(scorer, "interval", 5.0)
-    found += scorer.score(video)["value"].tolist()
+    found += Scorer("test", ["PQ"], 5).score(video)["value"].tolist()
     gaps = np.abs(np.subtract(found, [expected["first_30s"], *expected["5s_intervals"]]))
     assert gaps.max() < 0.002

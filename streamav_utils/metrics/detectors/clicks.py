@@ -21,7 +21,7 @@ _CRACKLE_GAP_S, _CRACKLE_CLICKS, _CRACKLE_DB = 0.3, 6, -8.0
 
 
 class _Peak(NamedTuple):
-    """All in decibels. `lead` is over the treble nearby, and `tower` over the peaks for seconds around.
+    """One short peak in the sound, measured in decibels.
 
     `crispness` adds how much of the peak is treble to half of how fast that dies.
     """
@@ -29,17 +29,20 @@ class _Peak(NamedTuple):
     start_s: float
     end_s: float
     over: float
-    lead: float
+    db_above_nearby_treble: float
     crispness: float
-    tower: float
+    db_above_recent_peaks: float
 
     @property
     def is_click(self) -> bool:
-        return self.lead + self.crispness > _DIGITAL_DB or self.tower > _TOWERING_DB
+        return (
+            self.db_above_nearby_treble + self.crispness > _DIGITAL_DB
+            or self.db_above_recent_peaks > _TOWERING_DB
+        )
 
 
 def clicks(audio: SoundLevels) -> tuple[list[Event], int]:
-    """The events, and how many clicks they hold. In a stream none stands out, and it is one `crackle`."""
+    """Return the click events, and how many clicks they hold. A stream of clicks is one `crackle`."""
     peaks = [peak for peak in _peaks(audio) if peak.is_click or peak.crispness > _CRACKLE_DB]
     alone = np.array([peak.is_click for peak in peaks])
     events, count = [], 0
@@ -64,7 +67,10 @@ def _peaks(audio: SoundLevels) -> Iterator[_Peak]:
 
 
 def _measured(audio: SoundLevels, first: int, last: int, alone_db: float) -> _Peak | None:
-    """None for a peak that is faint or dull, that rings on, or that only opens or ends a longer sound."""
+    """Return a peak's measures, or None if it cannot be a click.
+
+    That is a peak that is faint or dull, that rings on, or that only opens or ends a longer sound.
+    """
     at, guard = first + int(audio.treble_peak[first:last].argmax()), audio.hops(_LONGEST_S)
 
     def sides(signal: np.ndarray, reach_s: float) -> np.ndarray:
@@ -94,7 +100,7 @@ def _measured(audio: SoundLevels, first: int, last: int, alone_db: float) -> _Pe
 
 
 def _standing(peaks: np.ndarray, guard: int, reach: int) -> np.ndarray:
-    """Decibels over the highest peak from `guard` to `reach` hops away. Nothing stands out at the ends."""
+    """Return the decibels over the highest peak from `guard` to `reach` hops away. Nothing stands out at the ends."""
     from scipy.ndimage import maximum_filter1d
 
     side = maximum_filter1d(np.pad(peaks, reach + 1, constant_values=np.inf), reach - guard)

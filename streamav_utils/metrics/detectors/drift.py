@@ -21,7 +21,7 @@ _SHARES = np.maximum(0, 1 - np.abs(np.linspace(0, _BINS - 1, _LEVELS)[:, None] -
 
 
 def palette(rgb: np.ndarray) -> np.ndarray:
-    """The share of a uint8 picture in each of 5x5x5 colour bins."""
+    """Return the share of a uint8 picture in each of 5x5x5 colour bins."""
     red, green, blue = (rgb.reshape(-1, 3).T // (256 // _LEVELS)).astype(np.intp)
     counts = np.bincount((red * _LEVELS + green) * _LEVELS + blue, minlength=_LEVELS**3) / len(red)
     for _ in range(3):
@@ -30,7 +30,7 @@ def palette(rgb: np.ndarray) -> np.ndarray:
 
 
 def fine_detail(grey: np.ndarray) -> np.ndarray:
-    """The mean absolute Laplacian, as it is and over the picture's contrast."""
+    """Return the mean absolute Laplacian, as it is and over the picture's contrast."""
     g = grey.astype(np.int16)
     laplacian = 4 * g[1:-1, 1:-1] - g[:-2, 1:-1] - g[2:, 1:-1] - g[1:-1, :-2] - g[1:-1, 2:]
     # Rounding to whole levels gives a Laplacian of 1 by itself.
@@ -39,12 +39,12 @@ def fine_detail(grey: np.ndarray) -> np.ndarray:
 
 
 def palette_distance(palettes: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """Hellinger distance: 0 for the same colours, 1 for none in common."""
+    """Return the Hellinger distance: 0 for the same colours, 1 for none in common."""
     return np.sqrt(np.clip(1 - np.sqrt(palettes * reference).sum(axis=-1), 0, 1))
 
 
 def detail_loss(detail: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """The share of the reference's detail that is gone by both measures, so a change of light loses none."""
+    """Return the share of the reference's detail that is gone by both measures, so a change of light loses none."""
     return np.clip((reference - detail) / np.maximum(reference, 1e-3), 0, 1).min(axis=-1)
 
 
@@ -63,13 +63,13 @@ class Drift:
     failure: float
 
     def between(self, times: np.ndarray, samples: np.ndarray, first: Span, last: Span) -> float:
-        """How far the mean of one span is from that of an earlier one."""
+        """Return how far the mean of one span is from that of an earlier one."""
         return float(self.distance(_mean(times, samples, last), _mean(times, samples, first)))
 
     def curve(
         self, times: np.ndarray, samples: np.ndarray, opening: Span, updates_s: Sequence[float] = ()
     ) -> np.ndarray:
-        """Each sample's distance from the opening.
+        """Return each sample's distance from the opening.
 
         A leap in the 5 s after a prompt update is taken as asked for: the curve is 0 for that time, and
         what follows is the new opening.
@@ -96,14 +96,14 @@ class Drift:
 
 
 def _mean(times: np.ndarray, samples: np.ndarray, span: Span) -> np.ndarray:
-    """Over the samples in a span; where it holds none, the next one, or else the last."""
+    """Return the mean of the samples in a span. Where it holds none, the next sample serves, or else the last."""
     first, last = np.searchsorted(times, span)
     first = min(first, len(times) - 1)
     return samples[first : max(last, first + 1)].mean(axis=0)
 
 
 def ends(intervals: Sequence[Span]) -> tuple[Span, Span]:
-    """The first and last intervals. Of a single one, its first and last 5 s, or thirds if it is short."""
+    """Return the first and last intervals. Of a single one, its first and last 5 s, or thirds if it is short."""
     if len(intervals) > 1:
         return intervals[0], intervals[-1]
     (start_s, end_s), length_s = intervals[0], min(OPENING_S, intervals[0].duration_s / 3)

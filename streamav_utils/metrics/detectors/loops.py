@@ -21,7 +21,10 @@ def picture_loops(picture: PictureLevels) -> list[Event]:
 
 
 def sound_loops(audio: SoundLevels) -> list[Event]:
-    """Compares each spectrum's shape, not its level: the same drum struck in time over fresh noise is none."""
+    """Return the stretches in which the sound repeats an earlier one.
+
+    Compares each spectrum's shape, not its level: the same drum struck in time over fresh noise is none.
+    """
     shapes = audio.spectra - audio.spectra.mean(axis=1, keepdims=True)
     return _loops(shapes, audio.spectrum_s, liveliest_still=1.0, mismatch=0.3, what="sound")
 
@@ -29,7 +32,9 @@ def sound_loops(audio: SoundLevels) -> list[Event]:
 def _loops(
     rows: np.ndarray, step_s: float, liveliest_still: float, mismatch: float, what: str
 ) -> list[Event]:
-    """Each second is matched with every earlier one, and its error weighed against its own variation.
+    """Return the stretches of a signal that repeat an earlier one.
+
+    Each second is matched with every earlier one, and its error weighed against its own variation.
 
     Something still therefore never loops, and a slow pan is further from its past than from its mean.
     """
@@ -63,14 +68,14 @@ def _loops(
 def _still_matching(
     rows: np.ndarray, outward: np.ndarray, lag: int, window: np.ndarray, mismatch: float
 ) -> int:
-    """How many of the rows that lead outward from a repeated window are repeats too."""
+    """Return how many of the rows that lead outward from a repeated window are repeats too."""
     errors = np.square(rows[outward] - rows[outward - lag]).sum(axis=1)
     allowed = 2 * mismatch * window.var(axis=0).sum()
     return int(np.cumsum([0, *(allowed - errors)]).argmax())
 
 
 def _errors(window: np.ndarray, past: np.ndarray) -> np.ndarray:
-    """The squared distance of a centred window from each stretch of the past, over its own variation."""
+    """Return the squared distance of a centred window from each stretch of the past, over its own variation."""
     size, width = window.shape
     # Not `@`, whose threads would burn several times the CPU on products this small.
     matched = np.einsum("ij,j->i", sliding_window_view(past.ravel(), window.size)[::width], window.ravel())

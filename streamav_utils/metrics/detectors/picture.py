@@ -52,7 +52,7 @@ class PictureLevels:
 
 
 def frame_signals(greys: np.ndarray) -> dict[str, np.ndarray]:
-    """`PictureLevels`'s signals for all but the first of (frames, 72, 128) uint8.
+    """Return the per-frame fields of `PictureLevels` for all but the first of (frames, 72, 128) uint8.
 
     `tiles` are the mean levels of a 16x9 grid and `peak` the brightest pixel. `change` is the mean
     absolute difference from the frame before, and `tile_change` that in the tile where it is largest.
@@ -67,13 +67,16 @@ def frame_signals(greys: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def black(picture: PictureLevels) -> list[Event]:
-    """Stretches in which even the brightest pixel is dark, so a lit figure on a dark stage is not one."""
+    """Return the stretches in which even the brightest pixel is dark, so a lit figure on a dark stage is not one."""
     spans = [picture.edges[list(run)] for run in runs(picture.peak < _BLACK_PEAK)]
     return [Event("black", a, b, grade(b - a, 2)) for a, b in spans if b - a >= _SHORTEST_BLACK_S]
 
 
 def flashes(picture: PictureLevels) -> list[Event]:
-    """The whole frame leaps to near white and back within about a second. Lightning leaves dark parts."""
+    """Return the white flashes.
+
+    The whole frame leaps to near white and back within about a second. Lightning leaves dark parts.
+    """
     level, darkest = picture.brightness, picture.tiles.min(axis=1).astype(np.float32)
     white = (level > _WHITE_MEAN) & (darkest > _WHITE_DARKEST)
     # A scene that is itself nearly white is told from its flash by the step between them.
@@ -93,7 +96,7 @@ def flashes(picture: PictureLevels) -> list[Event]:
 
 
 def freezes(picture: PictureLevels) -> list[Event]:
-    """Stretches of about half a second or more in which no part of the picture moves.
+    """Return the stretches of about half a second or more in which no part of the picture moves.
 
     A codec goes on refining a held frame, the more so in a lively scene, so the limit on a frame's
     change follows the motion nearby. A slow pan can be under it, but its changes add up.
@@ -137,7 +140,9 @@ def _blank(picture: PictureLevels) -> list[Event]:
 
 
 def cuts(picture: PictureLevels) -> list[Event]:
-    """One frame breaks with the last far more than those nearby do, and the layout stays changed.
+    """Return the hard cuts.
+
+    One frame breaks with the last far more than those nearby do, and the layout stays changed.
 
     At a low frame rate a fast subject changes the pixels almost as much as a cut does. It leaves most
     regions as they were, though, so the median region is asked as well.
@@ -158,7 +163,7 @@ def cuts(picture: PictureLevels) -> list[Event]:
 
 
 def _breaks(picture: PictureLevels, index: int, reach: int) -> bool:
-    """Whether a frame's change, or that of its median region, is several times that of the frames around it."""
+    """Return whether a frame's change, or that of its median region, is several times that of the frames around it."""
     nearby = np.arange(max(1, index - reach), min(index + reach + 1, len(picture.change)))
     nearby = nearby[nearby != index]
     if not len(nearby):

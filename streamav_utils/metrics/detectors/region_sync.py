@@ -23,7 +23,7 @@ _PIECE_S, _NULL_PEAKS = 0.5, 64
 
 
 class Match(NamedTuple):
-    """`agreement` at each of `offsets_s`, and the `null`: its peaks when the sound is shuffled."""
+    """How well picture and sound agree at each of `offsets_s`, and the `null`: the peaks with the sound shuffled."""
 
     offsets_s: np.ndarray
     agreement: np.ndarray
@@ -53,7 +53,7 @@ class Match(NamedTuple):
 
 
 def sound_cues(mono: np.ndarray, rate: int) -> np.ndarray:
-    """(bands, time): the quick changes of loudness in four mel bands."""
+    """Return the quick changes of loudness in four mel bands, as (bands, time)."""
     import librosa
 
     sound = librosa.resample(mono, orig_sr=rate, target_sr=_SAMPLE_RATE)
@@ -70,7 +70,7 @@ def sound_cues(mono: np.ndarray, rate: int) -> np.ndarray:
 
 
 def picture_cues(times: np.ndarray, levels: np.ndarray, changes: np.ndarray, length: int) -> np.ndarray:
-    """(3, regions, length): jerks, stops and changes of light, each in the regions where it is liveliest.
+    """Return jerks, stops and changes of light, each where it is liveliest, as (3, regions, length).
 
     `levels` is (frames, regions) of grey, and `changes` their mean absolute change from the frame before.
     Roots are taken, so that one large movement does not outvote the rest.
@@ -88,7 +88,7 @@ def picture_cues(times: np.ndarray, levels: np.ndarray, changes: np.ndarray, len
 
 
 def _flutter(curves: np.ndarray) -> np.ndarray:
-    """Without the frame rate's grain, and without slow trends, which would fit at any offset."""
+    """Return a signal without the frame rate's grain, and without slow trends, which would fit at any offset."""
     from scipy.ndimage import gaussian_filter1d
 
     quick = gaussian_filter1d(curves, _BLUR_S * RATE_HZ) - gaussian_filter1d(curves, _TREND_S * RATE_HZ)
@@ -96,7 +96,7 @@ def _flutter(curves: np.ndarray) -> np.ndarray:
 
 
 def agreement(seen: np.ndarray, heard: np.ndarray) -> np.ndarray:
-    """At each circular lag, the cubed correlations of all pairs, weighted by each region's liveliness.
+    """Return the cubed correlations of all pairs at each circular lag, weighted by each region's liveliness.
 
     Cubing lets a few pairs that agree well, such as a mouth and a voice, outweigh many that do not.
     """
@@ -113,7 +113,7 @@ def agreement(seen: np.ndarray, heard: np.ndarray) -> np.ndarray:
 
 
 def match(seen: np.ndarray, heard: np.ndarray) -> Match:
-    """The agreement within `MAX_OFFSET_S`, and its peaks over as many lags with half seconds of sound shuffled."""
+    """Return the agreement within `MAX_OFFSET_S`, and its peaks over as many lags with the sound shuffled."""
     length = seen.shape[-1]
     reach = min(round(MAX_OFFSET_S * RATE_HZ), (length - 1) // 2)
     lags = np.arange(-reach, reach + 1)

@@ -24,7 +24,10 @@ _SEGMENT_CHANCE = 1e-4
 
 @dataclass(frozen=True, eq=False)
 class Seams:
-    """`ratio` is 1 where joins cannot be told from the rest. `ratios` has one for each of `times`."""
+    """How much a signal changes at joins.
+
+    `ratio` is 1 if no more than elsewhere; `ratios` has one for each of `times`.
+    """
 
     ratio: float
     times: np.ndarray
@@ -37,7 +40,7 @@ def _usual(picture: PictureLevels) -> np.ndarray:
 
 
 def _trusted(picture: PictureLevels) -> np.ndarray:
-    """Frames whose change is the video's own: a keyframe adds codec noise, and a repeated frame has none."""
+    """Return which frames' change is the video's own: a keyframe adds codec noise, and a repeated frame has none."""
     trusted = ~picture.keyframes | (picture.change > np.maximum(_BEYOND_CODEC, 3 * _usual(picture)))
     if picture.keyframes.mean() > 0.5:  # every frame is coded alike
         trusted[:] = True
@@ -47,7 +50,7 @@ def _trusted(picture: PictureLevels) -> np.ndarray:
 
 
 def picture_seams(picture: PictureLevels, boundaries_s: np.ndarray) -> Seams | None:
-    """Mean frame change into a chunk's first frame over that inside chunks, keyframes left out of both.
+    """Return the mean change into a chunk's first frame over that inside chunks, with keyframes left out of both.
 
     None where no boundary is left to measure.
     """
@@ -72,7 +75,7 @@ def picture_seams(picture: PictureLevels, boundaries_s: np.ndarray) -> Seams | N
 
 
 def infer_boundaries(picture: PictureLevels) -> tuple[float, np.ndarray] | None:
-    """The chunk length in frames and the boundaries' times, if frame change peaks at a steady period.
+    """Return the chunk length in frames and the boundaries' times, if frame change peaks at a steady period.
 
     At the true period one phase stands clear of all others; at a multiple of it, two or more tie.
     Quarter frames are tried too, for a video that was recorded at another rate.
@@ -100,7 +103,7 @@ def infer_boundaries(picture: PictureLevels) -> tuple[float, np.ndarray] | None:
 
 
 def spectral_change(audio: SoundLevels) -> tuple[np.ndarray, np.ndarray]:
-    """Times, and how many decibels the median spectra of the half seconds on either side differ by."""
+    """Return times, and how many decibels the median spectra of the half seconds on either side differ by."""
     pool = round(_STEP_S / audio.spectrum_s)
     steps = len(audio.spectra) // pool
     if steps < 2 * _SIDE_STEPS:
@@ -120,7 +123,7 @@ def _steps(times: np.ndarray, joins_s: Sequence[float] | np.ndarray) -> np.ndarr
 
 
 def _chance(ordered: np.ndarray, at_joins: np.ndarray) -> float:
-    """How likely changes this large are at times chosen at random: Fisher's method on their ranks."""
+    """Return how likely changes this large are at times chosen at random: Fisher's method on their ranks."""
     from scipy.special import gammaincc
 
     as_large = 1 - np.searchsorted(ordered, at_joins) / len(ordered)
@@ -128,7 +131,7 @@ def _chance(ordered: np.ndarray, at_joins: np.ndarray) -> float:
 
 
 def infer_segment_s(times: np.ndarray, change: np.ndarray) -> float | None:
-    """The length of the sound's segments, to half a second, if it changes at that length's multiples."""
+    """Return the length of the sound's segments, to half a second, if it changes at that length's multiples."""
     best, best_chance, ordered = None, _SEGMENT_CHANCE, np.sort(change)
     for length_s in _SEGMENT_LENGTHS_S if len(times) else ():
         steps = _steps(times, np.arange(length_s, times[-1], length_s))
@@ -138,7 +141,7 @@ def infer_segment_s(times: np.ndarray, change: np.ndarray) -> float | None:
 
 
 def sound_seams(times: np.ndarray, change: np.ndarray, joins_s: Sequence[float] | np.ndarray) -> Seams | None:
-    """Mean `spectral_change` at the joins over its mean elsewhere; None where no join can be measured.
+    """Return the mean `spectral_change` at the joins over its mean elsewhere, or None if no join can be measured.
 
     A sound may start at one join by chance, so there are events only if the joins stand out together.
     """

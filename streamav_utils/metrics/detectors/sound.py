@@ -41,7 +41,7 @@ class SoundLevels:
         return max(1, round(seconds / self.hop_s))
 
     def levels(self, step_s: float) -> tuple[np.ndarray, float]:
-        """The level in each step, and the step's exact length."""
+        """Return the level in each step, and the step's exact length."""
         return decibels(_pooled(self.power, self.hops(step_s))), self.hops(step_s) * self.hop_s
 
 
@@ -55,7 +55,7 @@ def _pooled(values: np.ndarray, count: int) -> np.ndarray:
 
 
 def hop_signals(samples: np.ndarray, hop: int) -> dict[str, np.ndarray]:
-    """`SoundLevels`'s signals for (channels, TREBLE_ORDER + hops * hop) samples, the extra ones first.
+    """Return the per-hop fields of `SoundLevels` for (channels, TREBLE_ORDER + hops * hop) samples, extra ones first.
 
     Peaks are squared, like powers. `treble` is a high-order difference, which passes about the
     top octave. `clipped` is the share near full scale.
@@ -72,7 +72,7 @@ def hop_signals(samples: np.ndarray, hop: int) -> dict[str, np.ndarray]:
 
 
 def spectra(mono: np.ndarray, rate: int, window: int, stride: int) -> np.ndarray:
-    """The (windows, bands) mel spectra of every whole window."""
+    """Return the (windows, bands) mel spectra of every whole window."""
     import librosa
     from scipy.fft import next_fast_len, rfft
 
@@ -93,7 +93,7 @@ def _filters(rate: int, window: int, size: int) -> tuple[np.ndarray, np.ndarray]
 
 
 def dropouts(audio: SoundLevels) -> list[Event]:
-    """The level falls off a cliff, to nothing or to well below the quietest of the sound around it.
+    """Return the gaps in which the level falls off a cliff, to nothing or to well below the sound around it.
 
     A pause in speech fades, and stops at the room's own noise; an ending fades to nothing. A gap in
     the last half second is let pass, since sound streams often end a little early.
@@ -130,7 +130,7 @@ def _is_gap(levels: np.ndarray, first: int, last: int) -> bool:
 
 
 def _fades(levels: np.ndarray) -> bool:
-    """Whether the levels before a silence were falling ever faster, as in a fade. An echo's fall is even."""
+    """Return whether the levels before a silence were falling ever faster, as in a fade. An echo's fall is even."""
     if len(levels) < 20:
         return False
     early, late, end = (np.median(part) for part in (levels[:10], levels[-12:-7], levels[-3:]))
@@ -138,14 +138,16 @@ def _fades(levels: np.ndarray) -> bool:
 
 
 def silences(audio: SoundLevels) -> list[Event]:
-    """Three seconds or more with nothing audible, however they began."""
+    """Return the stretches of three seconds or more with nothing audible, however they began."""
     levels, step_s = audio.levels(0.1)
     spans = [(first * step_s, last * step_s) for first, last in runs(levels < _INAUDIBLE_DB)]
     return [Event("silence", a, b, grade(b - a, 10)) for a, b in spans if b - a >= _SHORTEST_SILENCE_S]
 
 
 def clipping(audio: SoundLevels) -> list[Event]:
-    """Tenths of a second in which over 2% of the samples are near full scale, that recur for a second.
+    """Return the stretches of clipped sound.
+
+    Tenths of a second in which over 2% of the samples are near full scale, that recur for a second.
 
     One thunderclap or shot overloads most microphones, and is not the generator's fault.
     """
@@ -159,7 +161,9 @@ def clipping(audio: SoundLevels) -> list[Event]:
 
 
 def loudness_jumps(audio: SoundLevels) -> list[Event]:
-    """A sudden step, after which the quiet, usual and loud moments of 2 s all differ by 9 dB or more.
+    """Return the jumps in loudness.
+
+    A sudden step, after which the quiet, usual and loud moments of 2 s all differ by 9 dB or more.
 
     As with a change of gain, the step is the whole change: an impact overshoots, and its echo goes on falling.
     """
