@@ -60,7 +60,8 @@ def digest(value: object) -> str:
 def field_values(instance: Any) -> dict[str, Any]:
     """Return a dataclass's fields by name."""
     # `asdict` copies them deeply, which slows the planning of a study.
-    return {name: getattr(instance, name) for name in _field_names(type(instance))}
+    kind: type = type(instance)
+    return {name: getattr(instance, name) for name in _field_names(kind)}
 
 
 @cache
