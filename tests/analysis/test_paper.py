@@ -31,7 +31,7 @@ def test_who_leads_in_the_paper(families, paradigm, led, count):
 @pytest.mark.reference
 def test_the_bundled_tables_are_the_papers(shared):
     for path in (shared / "tables").glob("*.csv"):
-        bundled = Path(published.__file__).parent / "_paper" / path.name
+        bundled = Path(published.__file__).parent / "paper" / path.name
         pd.testing.assert_frame_equal(pd.read_csv(bundled), pd.read_csv(path))
 
 
