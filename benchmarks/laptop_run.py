@@ -31,7 +31,7 @@ def _forward_passes(video: Path, cache: Path) -> float:
 
 def _rerun_counts(arguments: list[str]) -> Counter[str]:
     with (
-        mock.patch.object(decoding, "all_frames", wraps=decoding.all_frames) as decodes,
+        mock.patch.object(decoding, "open_media", wraps=decoding.open_media) as decodes,
         mock.patch.object(Runner, "__init__", autospec=True, side_effect=Runner.__init__) as loads,
         contextlib.redirect_stdout(io.StringIO()),
     ):
