@@ -182,6 +182,11 @@ class Job:
     tools: Tools
     dry: bool = False
 
+    @property
+    def scored_end_s(self) -> float:
+        """The time at which the timeline or the video ends, whichever comes first."""
+        return min(self.timeline.whole.end_s, self.media.duration_s)
+
 
 def require_sound(job: Job, span: Span, shortest_s: float = _SHORTEST_SOUND_S) -> None:
     """Raise `NotApplicable` unless the sound stream covers enough of a span to be scored."""

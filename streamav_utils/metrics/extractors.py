@@ -129,15 +129,14 @@ def text_embeddings(tools: Tools, model: Model, texts: Sequence[str]) -> np.ndar
 
 def chunk_boundaries(job: Job) -> np.ndarray | None:
     """Return the times at which the system's chunks begin within the video, or None if they are not known."""
-    return job.rollout.boundaries(job.media.fps, min(job.timeline.whole.end_s, job.media.duration_s))
+    return job.rollout.boundaries(job.media.fps, job.scored_end_s)
 
 
 def scorable_boundaries(job: Job) -> np.ndarray:
     """Return the chunk boundaries that have a whole window on both sides, or raise `NotApplicable`."""
     if (times := chunk_boundaries(job)) is None:
         raise NotApplicable(NO_LAYOUT)
-    end_s = min(job.timeline.whole.end_s, job.media.duration_s)
-    times = times[(times >= HALF_WINDOW_S - 1e-6) & (times <= end_s - HALF_WINDOW_S + 1e-6)]
+    times = times[(times >= HALF_WINDOW_S - 1e-6) & (times <= job.scored_end_s - HALF_WINDOW_S + 1e-6)]
     if not len(times):
         raise NotApplicable(f"no chunk boundary has {HALF_WINDOW_S:g} s of video on both sides")
     return times

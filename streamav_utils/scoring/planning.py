@@ -267,7 +267,7 @@ def _with_values(request: Any, values: Values) -> Any:
 
 def _partial_sound(job: Job) -> str:
     """Return a remark on how little of the video its sound covers, or "" if it covers all or there is none."""
-    audio, length_s = job.media.audio, min(job.timeline.whole.end_s, job.media.duration_s)
+    audio, length_s = job.media.audio, job.scored_end_s
     if not audio or (audio.start_s <= TOLERANCE_S and audio.end_s >= length_s - TOLERANCE_S):
         return ""
     covered = f"{max(audio.start_s, 0):.1f} to {min(audio.end_s, length_s):.1f} s"
