@@ -1,5 +1,6 @@
-"""Figures as PDF and PNG, and tables as LaTeX that needs booktabs, graphicx and longtable."""
+"""Figures as PDF and PNG, and tables as HTML and as LaTeX that needs booktabs, graphicx and longtable."""
 
+import html
 import io
 import re
 import textwrap
@@ -26,6 +27,7 @@ _ESCAPES = str.maketrans(
 )
 _LINE_WIDTH = 40
 _LINES_ON_A_PAGE = 60
+_LONGEST_UNWRAPPED_CELL = 32
 
 
 def figure_files(figure: "Figure", caveat: str, image_format: str) -> list[bytes]:
@@ -78,6 +80,30 @@ def shrunken(picture: "Picture", width: int, image_format: str) -> bytes:
     encoded = io.BytesIO()
     image.save(encoded, image_format, quality=80)
     return encoded.getvalue()
+
+
+def html_table(header: list[str], rows: list[list[str]], bold: list[list[bool]], most_rows: int) -> str:
+    """Return a table's first rows as HTML. In each cell, the lines after the first are in small type."""
+
+    def cell(tag: str, text: str, is_bold: bool = False) -> str:
+        first, *rest = map(html.escape, text.split("\n"))
+        lines = [f"<b>{first}</b>" if is_bold else first, *(f"<small>{line}</small>" for line in rest)]
+        wrapping = ' class="long"' * (len(first) > _LONGEST_UNWRAPPED_CELL)
+        return f"<{tag}{wrapping}>{'<br>'.join(lines)}</{tag}>"
+
+    head = "".join(cell("th", text) for text in header)
+    body = "\n".join(
+        f"<tr>{''.join(cell('td', text, mark) for text, mark in zip(row, marks, strict=True))}</tr>"
+        for row, marks in zip(rows[:most_rows], bold, strict=False)
+    )
+    more = f'<p class="files">The CSV file has {len(rows) - most_rows} more rows.</p>' * (
+        len(rows) > most_rows
+    )
+    # The last two classes stop JupyterLab from reading dollar signs as mathematics.
+    return (
+        '<div class="scroll tex2jax_ignore mathjax_ignore" tabindex="0">'
+        f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>{more}"
+    )
 
 
 def _escaped(text: str) -> str:

@@ -29,7 +29,7 @@ _TICK_STEPS = [1, 2, 4, 5, 10]
 # Names in Chinese, Japanese or Korean need a font that matplotlib does not bring.
 _CJK_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "PingFang SC", "Arial Unicode MS", "Microsoft YaHei")
 FONTS = ["DejaVu Sans", *sorted(set(_CJK_FONTS) & set(fontManager.get_font_names()))]
-_STYLE: Any = {
+STYLE: Any = {
     **plt.style.library["seaborn-v0_8-whitegrid"],
     **plt.style.library["seaborn-v0_8-paper"],
     "font.size": 9,
@@ -50,7 +50,7 @@ def styled(draw: Callable[_Arguments, Figure | None]) -> Callable[_Arguments, Fi
 
     @wraps(draw)
     def in_style(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Figure | None:
-        with plt.rc_context(_STYLE):
+        with plt.rc_context(STYLE):
             figure = draw(*args, **kwargs)
             for axes in figure.axes if figure else ():
                 _make_ticks(axes)

@@ -1,150 +1,118 @@
-"""`report.html`, and the saved sections that it is made of: one JSON record each, in `analysis/sections/`."""
+"""`report.html`: the findings, then the saved notebooks without their code, through nbconvert."""
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from filelock import FileLock
-
-from streamav_utils.files import read_json, safe_name
+from streamav_utils.analysis.sections import Json, lock, outputs_of, stored_sections
 from streamav_utils.own_files import OwnFiles
 
-if TYPE_CHECKING:
-    from streamav_utils.analysis.outputs import Section
+REPORT_LATER = "STREAMAV_REPORT_LATER"
+"""Set in the environment of notebooks that a command runs, since it writes the page once, after them all."""
 
-FORMAT = 1
-_TABLE_FILES = ("analysis/{}.csv", "tables/{}.tex")
-_FILES = {
-    "figure": ("figures/{}.pdf", "figures/{}.png"),
-    "video": ("figures/{}.mp4",),
-    "table": _TABLE_FILES,
-    "files": _TABLE_FILES[:1],
-}
-
-Record = dict[str, Any]
-_MOST_BYTES = 9_500_000
-_ROWS_IF_TOO_LARGE = 20
-_SHOWN = ("table", "figure", "video", "list")
-
-open_sections: dict[Path, "Section"] = {}
-"""The section that was last opened on each folder, for `write_report` to finish."""
-
-
-def record_path(out: Path, name: str) -> Path:
-    return out / "analysis" / "sections" / f"{safe_name(name)}.json"
-
-
-def lock(out: Path) -> FileLock:
-    """Notebooks run side by side, and each ends by writing the report."""
-    return FileLock(out / "analysis" / "sections" / ".lock")
-
-
-def read_record(path: Path) -> Record:
-    """Empty where there is none that this release can read."""
-    record = read_json(path)
-    return record if record.get("format") == FORMAT else {}
-
-
-def all_records(out: Path) -> list[Record]:
-    return list(filter(None, map(read_record, (out / "analysis" / "sections").glob("[!.]*.json"))))
-
-
-def files_of(out: Path, record: Record) -> set[Path]:
-    """The tables, figures and clips that a record's blocks were saved as."""
-    return {
-        out / place.format(safe_name(block["name"]))
-        for block in record.get("blocks", ())
-        for place in _FILES.get(block["kind"], ())
-    }
-
-
-def saved_sections(out: Path) -> tuple[list[Record], list[Record]]:
-    """The sections that rest on the newest section's results, in order, and those that rest on earlier ones."""
-    records = sorted(all_records(out), key=lambda record: (record["order"], record["title"]))
-    dated = [(record["opened"], record["basis"]) for record in records if record["basis"]]
-    current = (None, max(dated)[1] if dated else None)
-    return (
-        [record for record in records if record["basis"] in current],
-        [record for record in records if record["basis"] not in current],
-    )
+_FIRST_NOTEBOOK = "13_failure_explorer"
+_MOST_BYTES_OF_OUTPUTS = 9_400_000
 
 
 def write_report(out: str | Path, title: str = "Evaluation report") -> Path:
-    """Finish the section that was last opened on `out`, assemble the page, and return its path."""
+    """Make `report.html` of the notebooks that were saved under `out`, and return its path."""
+    import nbformat
+    from nbconvert import TemplateExporter
+
     out = Path(out)
-    if section := open_sections.pop(out.resolve(), None):
-        section.finish()
     path, own_files = out / "report.html", OwnFiles(out)
     with lock(out):
-        records, outdated = saved_sections(out)
-        page = _page(title, records, [record["title"] for record in outdated])
-        own_files.write(path, page)
+        notebooks = sorted(stored_sections(out), key=lambda one: one["metadata"]["name"] != _FIRST_NOTEBOOK)
+        dated = [one["metadata"] for one in notebooks if one["metadata"]["basis"]]
+        newest = max(dated, key=lambda about: about["opened"], default={}).get("basis")
+        current = [one for one in notebooks if one["metadata"]["basis"] in (None, newest)]
+        outputs = [output for notebook in current for output in outputs_of(notebook)]
+        _fit(outputs)
+        opening = [output for output in outputs if output["metadata"].get("opening")]
+        said: set[str] = set()
+        page = {
+            "title": title,
+            "opening": [output for output in opening if output["metadata"]["kind"] != "warning"],
+            "caveats": _caveats(opening, said),
+            "sections": [_section(notebook, said) for notebook in current],
+            "outdated": [about["title"] for about in dated if about["basis"] != newest],
+        }
+        cells = [
+            cell | {"metadata": {"section": notebook["metadata"]["name"]}}
+            for notebook in current
+            for cell in _cells_shown(notebook)
+        ]
+        exporter = TemplateExporter(template_file=str(Path(__file__).parent / "templates/report.html.j2"))
+        merged = nbformat.from_dict({"nbformat": 4, "nbformat_minor": 4, "metadata": {}, "cells": cells})
+        own_files.write(path, exporter.from_notebook_node(merged, {"page": page})[0])
     return own_files.place(path)
 
 
-def _page(title: str, records: list[Record], outdated: list[str]) -> bytes:
-    """Past the size limit, folded tables are cut; then the last clips, and the last figures, are only named."""
-    blocks = [block for record in records for block in record["blocks"]]
-    opening = [block for block in blocks if block.get("opening")]
-    said: set[str] = set()
-    sections = [_arranged(record, said) for record in records]
+def _fit(outputs: list[Json]) -> None:
+    """Empty the outputs that would take the page past its limit: folded tables first, then the last clips."""
+    ranks = {"clip": 1, "figure": 2}
 
-    def rendered() -> bytes:
-        page = render_page("report.html", title=title, sections=sections, opening=opening, outdated=outdated)
-        return page.encode()
+    def rank(output: Json) -> int:
+        return 0 if output["metadata"].get("folded") else ranks.get(output["metadata"]["kind"], 3)
 
-    if len(page := rendered()) <= _MOST_BYTES:
-        return page
-    for block in blocks:
-        if block.get("folded"):
-            block["left_out"] += len(block["rows"][_ROWS_IF_TOO_LARGE:])
-            del block["rows"][_ROWS_IF_TOO_LARGE:]
-    excess = len(rendered()) - _MOST_BYTES
-    clips, figures = ([block for block in blocks if block["kind"] == kind] for kind in ("video", "figure"))
-    for block in reversed(figures + clips):
-        if excess > 0:
-            excess -= len(block["source"])
-            block["source"] = ""
-    return rendered()
+    def size(output: Json) -> int:
+        return sum(len(text.encode()) for text in output["data"].values())
+
+    excess = sum(map(size, outputs)) - _MOST_BYTES_OF_OUTPUTS
+    for output in sorted(outputs[::-1], key=rank):
+        if excess > 0 and output["metadata"].get("files"):
+            excess -= size(output)
+            output["data"] = {}
 
 
-def _caveat(block: Record) -> str:
-    return block["text"] if block["kind"] == "warning" else block.get("caveat", "")
-
-
-def _arranged(record: Record, said: set[str]) -> Record:
-    """A section as the page shows it. Caveats that are in `said` are left out, and new ones join it."""
+def _caveats(outputs: list[Json], said: set[str]) -> list[str]:
+    """Return the outputs' warnings and caveats, without the sentences in `said`, to which they are added."""
     caveats = []
-    for text in [record.get("selection", ""), *map(_caveat, record["blocks"])]:
-        sentences = filter(None, re.split(r"(?<=\.) (?=[A-Z])", text))
-        if new := [sentence for sentence in sentences if sentence not in said]:
-            said.update(new)
-            caveats.append(" ".join(new))
-    blocks: list[Record] = []
-    for block in reversed(record["blocks"]):
-        elsewhere = block["kind"] in ("warning", "files") or block.get("folded") or block.get("opening")
-        bare_heading = block["kind"] == "heading" and (not blocks or blocks[0]["kind"] == "heading")
-        if not (elsewhere or bare_heading):
-            blocks.insert(0, block)
-    return {
-        "title": record["title"],
-        "first": record["order"] == 0,
-        "caveats": caveats,
-        "blocks": blocks,
-        "folded": [block for block in record["blocks"] if block.get("folded")],
-        "empty": not any(block["kind"] in _SHOWN for block in blocks),
+    for about in (output["metadata"] for output in outputs):
+        for text in (about["caveat"], about["name"] * (about["kind"] == "warning")):
+            sentences = filter(None, re.split(r"(?<=\.) (?=[A-Z])", text))
+            if new := [sentence for sentence in sentences if sentence not in said]:
+                said.update(new)
+                caveats.append(" ".join(new))
+    return caveats
+
+
+def _in_place(output: Json) -> bool:
+    """Return whether an output is shown under its own cell."""
+    about = output["metadata"]
+    return about["kind"] not in ("warning", "file") and not (about.get("folded") or about.get("opening"))
+
+
+def _section(notebook: Json, said: set[str]) -> Json:
+    """Return what the page shows of a notebook besides its cells. With nothing but notes, it is `empty`."""
+    outputs = outputs_of(notebook)
+    shown = list(filter(_in_place, outputs))
+    return notebook["metadata"] | {
+        "caveats": _caveats(outputs, said),
+        "folded": [one for one in outputs if one["metadata"].get("folded")],
+        "notes": [one["metadata"]["name"] for one in shown if one["metadata"]["kind"] == "note"],
+        "empty": all(one["metadata"]["kind"] == "note" for one in shown),
     }
 
 
-def render_page(template: str, **values: object) -> str:
-    """Return the HTML of a bundled template, with all text escaped."""
-    import jinja2  # Only a page needs it, and whatever loads a study imports this module.
+def _cells_shown(notebook: Json) -> list[Json]:
+    """Return the cells that saved something, the text that leads to each, and the headings above them.
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("streamav_utils.analysis", "templates"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template(template).render(**values)
+    Text that leads only to a worked example, or to a table that this study lacks, is left out.
+    """
+    cells: list[Json] = []
+    explains_a_result = heads_something = after_code = False
+    for cell in reversed(notebook["cells"]):
+        if cell["cell_type"] == "code":
+            outputs = list(filter(_in_place, cell["outputs"]))
+            result = any(output["metadata"]["kind"] != "note" for output in outputs)
+            explains_a_result, after_code = result or (explains_a_result and after_code), True
+            heads_something |= bool(outputs)
+            cells += [cell | {"outputs": outputs}] if outputs else []
+        elif cell["cell_type"] == "markdown" and not cell["source"].startswith("# "):
+            heading = cell["source"].partition("\n")[0] * cell["source"].startswith("## ")
+            text = cell["source"] if explains_a_result else heading * heads_something
+            # The page's own headings are of the second level.
+            cells += [cell | {"source": re.sub(r"(?m)^(?=##+ )", "#", text)}] if text else []
+            heads_something, after_code = heads_something and not heading, False
+            explains_a_result = explains_a_result and not heading
+    return cells[::-1]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from streamav_utils.analysis import breakdowns, scoreboard
 from streamav_utils.analysis.comparison import ALPHA
-from streamav_utils.analysis.report import write_report
+from streamav_utils.analysis.old_report import write_report
 from streamav_utils.analysis.study import Study
 from streamav_utils.metrics.table import SUPPLEMENTARY
 

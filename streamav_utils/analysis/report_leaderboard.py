@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from streamav_utils.analysis import coverage, plots, published, scoreboard
+from streamav_utils.analysis.choices import with_choices
 from streamav_utils.analysis.findings import by_topic
-from streamav_utils.analysis.report import write_report
+from streamav_utils.analysis.old_report import write_report
 from streamav_utils.analysis.study import Study
 from streamav_utils.analysis.verification import against_imported
 from streamav_utils.analysis.wording import listed, spelt
@@ -36,7 +37,7 @@ class LeaderboardPage:
         self._shown = [name for name in study.metrics if name not in (*self._zero, "UpdateSeen")]
         wanted = [name for name in self._shown if study.named_metrics or name not in SUPPLEMENTARY]
         self._drawn = scoreboard.headline_metrics(wanted, everything=True)
-        self._columns = scoreboard.chosen_columns(study, columns, self._drawn)
+        self._columns = list(with_choices(study, out, columns=columns).columns or self._drawn[:8])
         self._opening = study.section(out, "findings", "Findings", order=0)
         self._closing = study.section(out, "coverage", "What was scored", order=30)
         self._section = study.section(out, "leaderboard", "Leaderboard", order=9, plain_figures=plain_figures)

@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from streamav_utils.analysis import over_time, plots, published, scoreboard, temporal
+from streamav_utils.analysis.old_report import write_report
 from streamav_utils.analysis.panels import slope_title
-from streamav_utils.analysis.report import write_report
 from streamav_utils.analysis.study import Study
 from streamav_utils.analysis.wording import listed, spelt
 

@@ -14,16 +14,14 @@ from streamav_utils.analysis.published import leaders
 from streamav_utils.analysis.sequential import OPEN
 from streamav_utils.analysis.study import Study
 from streamav_utils.analysis.wording import FLAGGED, OFF_PROTOCOL, cell_text, spelt, titled
-from streamav_utils.errors import InputError, Status
-from streamav_utils.messages import some
+from streamav_utils.errors import Status
 from streamav_utils.metrics import rollout_scores, system_scores
 from streamav_utils.metrics.aggregate import on_track
 from streamav_utils.metrics.definition import Metric
-from streamav_utils.metrics.table import METRICS, OFFICIAL, SUPPLEMENTARY, select_metrics
+from streamav_utils.metrics.table import METRICS, OFFICIAL, SUPPLEMENTARY
 from streamav_utils.store.pooling import UNSHARED
 
 _KEY = ["model_id", "metric"]
-_COMPACT_COLUMNS = 8
 _APPENDIX = {
     "Initial world (Table A3)": ["Initial-VIF", "Initial-AIF"],
     "Achievement and latency (Table A4)": ["PVUAR", "PVRL", "PAUAR", "PARL"],
@@ -175,22 +173,6 @@ def _contested(rows: pd.DataFrame) -> pd.Series:
     """Whether each row's metric has ranked values that differ, so that a best one means something."""
     ranked = rows["value"].where(rows["ranked"].ne(False)) if "ranked" in rows else rows["value"]
     return ranked.round(12).groupby(rows["metric"]).transform("nunique") > 1
-
-
-def chosen_columns(
-    study: Study, columns: Sequence[str] | str | None, default: Sequence[str] = ()
-) -> list[str]:
-    """The compact table's metrics as a user typed them, checked. Otherwise the first eight of `default`."""
-    if columns is None:
-        return list(default[:_COMPACT_COLUMNS])
-    proper = {name.lower(): name for name in select_metrics(columns, study.table)}
-    typed = columns.split(",") if isinstance(columns, str) else columns
-    names = list(dict.fromkeys(proper[name.strip().lower()] for name in typed if name.strip()))
-    if absent := [name for name in names if name not in study.metrics]:
-        raise InputError(
-            f"no score of {some(absent)} for a column; the results hold {some(study.metrics, 60)}"
-        )
-    return names
 
 
 def compact(study: Study, summary: pd.DataFrame, metrics: Sequence[str], baseline: str) -> dict[str, Any]:

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from streamav_utils.analysis.colours import system_colours
 from streamav_utils.analysis.comparison import compare_pairs, from_both_sides
-from streamav_utils.analysis.outputs import Section, system_colours
+from streamav_utils.analysis.outputs import Section
 from streamav_utils.analysis.sequential import sampled_comparisons
 from streamav_utils.analysis.simulation import simulate_results
 from streamav_utils.analysis.survival import first_failures
@@ -40,7 +41,8 @@ class Study:
 
     `table` defines the metrics: built-in, users' own and imported. `results` gives
     the curves and events. `named_metrics` says that the user chose the metrics, and `selection` is a
-    sentence on what was left out. `correction` is that of `comparison.compare_pairs`.
+    sentence on what was left out. `correction` is that of `comparison.compare_pairs`. `baseline` and `columns`
+    are those that the user chose, if any: see `choices.with_choices`.
     """
 
     cases: pd.DataFrame
@@ -51,6 +53,8 @@ class Study:
     results: Results | None = None
     selection: str = ""
     correction: str = "metric"
+    baseline: str | None = None
+    columns: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         if self.shared.conflicts:
@@ -114,8 +118,8 @@ class Study:
 
     @property
     def default_baseline(self) -> str:
-        """The system that a sample was judged against, or else the first."""
-        return next(iter(self.sampled["baseline"]), self.systems[0])
+        """The chosen `baseline`; else the system that a sample was judged against; else the first."""
+        return self.baseline or next(iter(self.sampled["baseline"]), self.systems[0])
 
     @cached_property
     def directions(self) -> dict[str, str | None]:
@@ -232,6 +236,23 @@ class Study:
             f"(this run: {self.setting})."
         )
 
+    @property
+    def caveat(self) -> str:
+        """The `label`, with a sentence more if some cases or time had to be left out."""
+        return f"{self.label} {_SHARED}".strip() if self.shared.reduced else self.label
+
+    @property
+    def home(self) -> Path:
+        """The folder of the full analysis by default: the results folder, if there is just one."""
+        elsewhere = Path("outputs/analysis" if self.folders else "outputs/simulated")
+        return self.folders[0] if len(self.folders) == 1 else elsewhere
+
+    def destination(self, out: str | Path | None) -> Path:
+        """Return the folder to save in: `out`, or else `home`, or its subfolder `filtered` for a filtered view."""
+        if out:
+            return Path(out).expanduser()
+        return self.home / "filtered" if self.selection else self.home
+
     def section(
         self, out: str | Path | None, name: str, title: str, *, order: int, plain_figures: bool = False
     ) -> Section:
@@ -264,7 +285,7 @@ class Study:
 
 
 def load_study(
-    folders: Sequence[str | Path] = (),
+    folders: Sequence[str | Path] | str | Path = (),
     systems: Iterable[str] | str | None = None,
     metrics: Iterable[str] | str | None = None,
     correction: str = "metric",
@@ -274,6 +295,7 @@ def load_study(
     >>> study = load_study(["results"], systems="LongLive,Self-Forcing")
     >>> study.scores  # one row for each system, case and metric
     """
+    folders = [folders] if isinstance(folders, str | Path) else folders
     paths = tuple(Path(folder).expanduser() for folder in folders)
     for path in filter(Path.is_file, paths):
         raise InputError(f"{path} is a file; give a results folder, as `streamav score SOURCE --out` writes")

@@ -34,6 +34,7 @@ _FLAGS = {
     "bare_prompt": "judged against the bare prompt, with no checklist",
     "inferred": "chunk boundaries were inferred from the video",
 }
+_CODED_COLUMNS = ("status", "kind", "flag", "factor", "unit")
 _COLUMNS = {
     "model_id": "System",
     "case_id": "Case",
@@ -140,3 +141,17 @@ def cell_text(value: Any) -> str:
 
 def p_text(p: Any) -> str:
     return "<0.001" if isinstance(p, float) and p < 0.001 else cell_text(p)
+
+
+def table_text(table: pd.DataFrame, metrics: Mapping[str, Metric]) -> tuple[list[str], list[list[str]]]:
+    """Return a table's headings and rows as a reader sees them, with metrics spelt out and numbers rounded."""
+
+    def text(column: Any, value: Any) -> str:
+        if column == "metric" and value in metrics:
+            return titled(metrics[value])
+        if column in _CODED_COLUMNS:
+            return cell_text(value).replace("_", " ")
+        return p_text(value) if column in ("p", "p_holm", "p_adjusted") else cell_text(value)
+
+    header = [titled(metrics[name]) if name in metrics else column_title(str(name)) for name in table.columns]
+    return header, [list(map(text, table.columns, row)) for row in table.astype(object).to_numpy()]

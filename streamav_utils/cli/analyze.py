@@ -4,8 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
+from streamav_utils.analysis.choices import with_choices
 from streamav_utils.analysis.findings import as_text
-from streamav_utils.analysis.scoreboard import chosen_columns
 from streamav_utils.analysis.study import load_study
 from streamav_utils.cli.options import names
 from streamav_utils.errors import InputError
@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
     # Unusable input is refused here, before any notebook replaces part of an earlier report.
     study = load_study(args.results, args.systems, args.metrics, args.correction)
     baseline = None if args.baseline is None else study.system(args.baseline)
-    chosen_columns(study, args.columns)
+    with_choices(study, args.out, columns=args.columns)
     out = args.out or (args.results[0] if len(args.results) == 1 else Path("outputs/analysis"))
     if out.is_file():
         raise InputError(f"--out is a folder, and {out} is a file")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from streamav_utils.analysis.outputs import system_colours
+from streamav_utils.analysis.colours import system_colours
 from streamav_utils.cache import Cache
 from streamav_utils.errors import InputError, Status
 from streamav_utils.explorer.ranking import failed_seconds, taxonomy_index, worst_first

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from streamav_utils.analysis.report import render_page
+from streamav_utils.analysis.old_report import render_page
 from streamav_utils.analysis.study import Study
 from streamav_utils.errors import InputError, MediaError
 from streamav_utils.files import digest

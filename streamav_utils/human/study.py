@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from streamav_utils.analysis.old_report import write_report
 from streamav_utils.analysis.outputs import Section
-from streamav_utils.analysis.report import write_report
 from streamav_utils.analysis.study import Study
 from streamav_utils.errors import InputError
 from streamav_utils.human import design as rating_design, page as rating_page

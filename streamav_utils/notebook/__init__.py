@@ -2,23 +2,21 @@
 
 import ast
 import os
-import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from streamav_utils.cases import Track
 from streamav_utils.errors import InputError
 from streamav_utils.messages import for_notebook, no_judge, suggestion, warn
+from streamav_utils.notebook.copies import notebook_file
+from streamav_utils.notebook.showing import beside, filmstrip, why_unscored
 from streamav_utils.notebook.stale import assigned, forget_after_error
 from streamav_utils.systems import System, load_system, system_file, system_key
-from streamav_utils.timeline import PAPER_INTERVAL_S, Span
+from streamav_utils.timeline import PAPER_INTERVAL_S
 
 if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.axes import Axes
-
-    from streamav_utils.media import MediaInfo
+    from streamav_utils.analysis.saving import Saver
+    from streamav_utils.analysis.study import Study
     from streamav_utils.notebook.system_run import SystemRun
     from streamav_utils.rollouts import Rollout
 
@@ -194,76 +192,52 @@ def _default_out(system: System) -> Path:
     return system.out or Path("outputs/toy" if system.is_toy else "outputs/results")
 
 
-def beside(
-    run: "SystemRun", observations: "pd.DataFrame", same: Mapping[str, Any], *variants: Any
-) -> "pd.DataFrame":
-    """Return one rollout's stored values beside those of `@metric` functions: a column each, and a row for each part.
+def open_study(
+    name: str,
+    title: str,
+    *,
+    system: dict[str, Any] | str | Path | None = None,
+    results: Iterable[str | Path] | str | Path | None = None,
+    out: str | Path | None = None,
+    systems: Iterable[str] | str | None = None,
+    metrics: Iterable[str] | str | None = None,
+    plain_figures: bool = False,
+    **choices: Any,
+) -> tuple["Study", "Saver"]:
+    """Return the study that an analysis notebook's parameters name, and the notebook's `save`.
 
-    `same` maps built-in metrics to functions that must give their values, or to None. The rollout is the first
-    with a value of the first of them. Nothing is stored, and nothing is scored in the notebooks of a batch.
-
-    >>> beside(run, observations, {"TextAlign": MyTextAlign}, WorstSentence)  # doctest: +SKIP
+    `name` is the notebook's file name without `.ipynb`, and `title` heads its section of the report.
+    `choices` are `baseline`, `columns` and `correction`. One that is None is taken from the results folder.
     """
-    import pandas as pd
+    import matplotlib.pyplot as plt
 
-    from streamav_utils.scoring.run import STORED_ONLY
+    from streamav_utils.analysis.choices import with_choices
+    from streamav_utils.analysis.panels import STYLE
+    from streamav_utils.analysis.study import load_study
 
-    rows = observations[observations["metric"].isin(same) & (observations["status"] == "computed")]
-    first = rows[rows["metric"] == next(iter(same))][["case_id", "seed"]].head(1)
-    stored = rows.merge(first).pivot(index="part", columns="metric", values="value")
-    if stored.empty or os.environ.get(STORED_ONLY):
-        print("The functions above run in Jupyter or papermill, where a rollout has these scores.")
-        return stored
-    rollouts = [one for one in run.rollouts if [one.case.case_id, one.seed] == first.iloc[0].tolist()]
-    functions = [*filter(None, same.values()), *variants]
-    (done,) = run.scorer.with_functions(functions, []).evaluate(rollouts, [one.name for one in functions])
-    own = done.observations[done.observations["part"].isin(stored.index)]
-    if len(failed := own[own["status"] == "evaluator_failure"]):
-        print(*failed["metric"].str.cat(failed["reason"], ": ").unique(), sep="\n", file=sys.stderr)
-    table = stored.join(own.pivot(index="part", columns="metric", values="value"))
-    for name, function in same.items():
-        known = table.dropna(subset=name) if function and name in table else table[:0]
-        if len(known) and not (known[name] - known[function.name]).abs().lt(1e-3).all():
-            raise AssertionError(f"{function.name} no longer gives {name}: pass it as a variant\n{known}")
-    return table.loc[pd.unique(rows.merge(first)["part"])]
-
-
-def why_unscored(run: "SystemRun", names: Sequence[str], track: Track | None = None) -> str:
-    """Return why these metrics have no value on a run's rollouts of a track: a line for each cause.
-
-    >>> print(why_unscored(run, ["SC", "VA-D"], "progressive"))  # doctest: +SKIP
-    SC: not asked for; name it in `metrics`
-    VA-D: drift needs two intervals, and 30 s holds one; try `interval=5`
-    """
-    if track and all(rollout.case.track != track for rollout in run.rollouts):
-        hint = (
-            "has no prompt switch"
-            if track == "progressive"
-            else "has prompt switches: see `cases` and `switch_at`"
-        )
-        return f"{run.system.name} has no {track} rollout, which is one that {hint}."
-    rows = run.observations(names)
-    rows = rows[rows["track"] == track] if track else rows
-    causes: dict[str, list[str]] = {}
-    for name in names:
-        own = rows[rows["metric"] == name]
-        if own.empty and run.scorer.table[name].judged and not run.scorer.profile.judge:
-            causes.setdefault(no_judge(run.scorer.profile.name), []).append(name)
-        elif own.empty:
-            causes.setdefault("not asked for; name it in `metrics`", []).append(name)
-        elif not own["status"].eq("computed").any():
-            causes.setdefault(for_notebook(own["reason"].mode()[0]), []).append(name)
-    return "\n".join(f"{', '.join(metrics)}: {cause}" for cause, metrics in causes.items())
+    check_parameters(style=False)
+    plt.style.use(["default", STYLE])
+    study = load_study(results_folders(system, results, out), systems, metrics)
+    if out and not results and Path(out).expanduser() in study.folders:
+        out = None  # it only named the results, so a filtered view still goes apart
+    study = with_choices(study, out, **choices)
+    return study, saver(
+        name,
+        title,
+        study.destination(out),
+        study.folders,
+        label=study.caveat,
+        evaluators={} if study.simulated else study.evaluators,
+        metrics=study.table,
+        flags=study.flags,
+        selection=study.selection,
+        plain_figures=plain_figures,
+    )
 
 
-def filmstrip(ax: "Axes", media: "MediaInfo", span: Span, count: int = 8) -> None:
-    """Draw evenly spaced frames on a time axis, each centred on its own time."""
-    import numpy as np
+def saver(name: str, title: str, out: Path, results: Iterable[Path] = (), **caveats: Any) -> "Saver":
+    """Return the `save` of the notebook `name`, which writes under `out`. `caveats` are `Saver`'s fields."""
+    from streamav_utils.analysis.saving import Saver
+    from streamav_utils.analysis.sections import Section
 
-    from streamav_utils.media import Frames, read
-
-    times = span.start_s + (np.arange(count) + 0.5) * span.duration_s / count
-    (frames,) = read(media, Frames(tuple(media.nearest(times)), media.scaled(width=128)))
-    ax.imshow(np.hstack(frames), extent=(span.start_s, span.end_s, 0, 1), aspect="auto")
-    ax.set(yticks=[])
-    ax.grid(False)
+    return Saver(Section(out, notebook_file(name), title, results), **caveats)

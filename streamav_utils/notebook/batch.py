@@ -74,7 +74,7 @@ def analyze(
     Each is given the parameters in `common`, and those under its name in `own`.
     After an interruption, the same call runs only the notebooks that were not finished.
     """
-    from streamav_utils.analysis.report import write_report
+    from streamav_utils.analysis.old_report import write_report
 
     common = common | {"results": list(map(str, results)), "out": out}
     tables = [path for folder in results for path in sorted(folder.glob("*.parquet"))]
@@ -84,11 +84,15 @@ def analyze(
         Call(name, common | own.get(name, {}), out / "notebooks" / f"{name}.ipynb", basis)
         for name in _ANALYSIS_NOTEBOOKS
     ]
-    errors = run_all("analysis notebooks", calls, {})
+    errors = run_all("analysis notebooks", calls, {"STREAMAV_REPORT_LATER": "1"})
     # These notebooks also read videos and earlier figures, so a finished analysis is made afresh next time.
     for call in calls:
         call.marker.unlink(missing_ok=True)
     if unusable := next((error for error in errors if isinstance(error, InputError)), None):
         raise unusable
     write_report(out)
+    if any(out.glob("analysis/sections/*.ipynb")):
+        from streamav_utils.analysis import report
+
+        report.write_report(out)
     return errors

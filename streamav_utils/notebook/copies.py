@@ -37,6 +37,14 @@ def chosen_notebook(name: str) -> Path:
     return edited or shipped(name)
 
 
+def notebook_file(name: str) -> Path:
+    """Return the file of a notebook that is running, which is taken to be the user's copy if that is edited."""
+    try:
+        return edited_copy(name) or shipped(name)
+    except (InputError, FileNotFoundError):
+        return Path(f"notebooks/{name}.ipynb")
+
+
 def shipped(name: str) -> Path:
     """Return the path of the notebook that comes with the package."""
     return bundled(f"notebooks/{name}.ipynb")

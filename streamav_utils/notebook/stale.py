@@ -3,7 +3,7 @@
 import ast
 from typing import Any
 
-_SET_UP_FUNCTIONS = {"start", "results_folders", "toy_results", "load_study"}
+_SET_UP_FUNCTIONS = {"start", "results_folders", "toy_results", "load_study", "open_study"}
 
 
 def assigned(cell: ast.AST) -> list[str]:

@@ -4,7 +4,7 @@ import matplotlib
 import pandas as pd
 import pytest
 
-from streamav_utils.analysis import outputs
+from streamav_utils.analysis import outputs, saving
 
 
 @pytest.fixture(autouse=True)
@@ -26,6 +26,7 @@ def unsaved_figures(monkeypatch):
         return [b"pdf", b"png", b"preview"]
 
     monkeypatch.setattr(outputs, "figure_files", figure_files)
+    monkeypatch.setattr(saving, "figure_files", figure_files)
     return figures
 
 

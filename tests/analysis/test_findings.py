@@ -12,8 +12,9 @@ from support.studies import case_scores, made_up, notes, rows, run_cells, saved,
 
 from streamav_utils import cli
 from streamav_utils.analysis import comparison, over_time, scoreboard, sequential
+from streamav_utils.analysis.choices import with_choices
 from streamav_utils.analysis.findings import by_topic, findings
-from streamav_utils.analysis.report import write_report
+from streamav_utils.analysis.old_report import write_report
 from streamav_utils.analysis.study import Study, load_study
 from streamav_utils.metrics.definition import QUALITY, Metric
 from streamav_utils.metrics.table import METRICS, family
@@ -203,7 +204,7 @@ def test_a_sample_gets_the_verdicts_and_intervals_of_its_rounds(tmp_path, unsave
 
 def test_the_compact_table_has_one_value_a_cell_in_the_chosen_order():
     study = study_of(scored("VQ", a=2, b=3), scored("AVSync", a=0.5, b=0.501))
-    columns = scoreboard.chosen_columns(study, "avsync, VQ")
+    columns = with_choices(study, None, columns="avsync, VQ").columns
     compact = scoreboard.compact(study, scoreboard.summarise(study), columns, "a")
     assert compact["shown"].to_dict("list") == {
         "System": ["a", "b"],

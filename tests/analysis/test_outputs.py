@@ -7,9 +7,10 @@ import pytest
 from support.studies import AWKWARD, made_up, saved
 
 from streamav_utils.analysis import plots, scoreboard
+from streamav_utils.analysis.colours import system_colours
 from streamav_utils.analysis.file_formats import latex_table
-from streamav_utils.analysis.outputs import Section, system_colours
-from streamav_utils.analysis.report import write_report
+from streamav_utils.analysis.old_report import write_report
+from streamav_utils.analysis.outputs import Section
 from streamav_utils.analysis.study import Study
 
 

@@ -12,8 +12,8 @@ from support.videos import moving_frames, write_video
 
 from streamav_utils import cli
 from streamav_utils.analysis.findings import findings
+from streamav_utils.analysis.old_report import write_report
 from streamav_utils.analysis.outputs import Section
-from streamav_utils.analysis.report import write_report
 from streamav_utils.analysis.study import load_study
 from streamav_utils.media import excerpt, probe
 from streamav_utils.timeline import Span

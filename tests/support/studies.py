@@ -3,12 +3,11 @@
 import json
 from functools import cache
 
-import nbformat
 import pandas as pd
+from support.notebooks import run_cells, saved_text  # noqa: F401
 
 from streamav_utils.analysis.simulation import simulate_results
 from streamav_utils.analysis.study import Study
-from streamav_utils.files import bundled
 from streamav_utils.observations import OBSERVATION_TYPES, UNMARKED
 from streamav_utils.store.folder import write_tables
 
@@ -77,18 +76,6 @@ def saved(folder, tables):
     return folder
 
 
-def run_cells(name, **parameters):
-    """Run a notebook's code without a kernel, which saves seconds of imports. Returns its variables."""
-    variables = {}
-    for cell in nbformat.read(bundled(f"notebooks/{name}.ipynb"), 4).cells:
-        if cell.cell_type == "code":
-            exec(cell.source, variables)
-        if "parameters" in cell.metadata.get("tags", ()):
-            assert parameters.keys() <= variables.keys()
-            variables |= parameters
-    return variables
-
-
 def blocks(folder, section="*"):
     """What the notebooks saved for the report."""
     records = sorted((folder / "analysis/sections").glob(f"{section}.json"))
@@ -96,7 +83,7 @@ def blocks(folder, section="*"):
 
 
 def notes(folder, section="*"):
-    return " ".join(
+    return saved_text(folder) + " ".join(
         text
         for block in blocks(folder, section)
         for text in block.get("sentences", [block.get("text")])
