@@ -6,7 +6,14 @@ import tempfile
 import pytest
 
 # Progress bars, printed paths and renderings differ between runs; each value's plain text does not.
-_NOT_COMPARED = ("stdout", "stderr", "text/html", "image/jpeg", "application/vnd.jupyter.widget-view+json")
+_NOT_COMPARED = (
+    "stdout",
+    "stderr",
+    "text/html",
+    "text/markdown",
+    "image/jpeg",
+    "application/vnd.jupyter.widget-view+json",
+)
 
 
 def notebook_environment(folder):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from streamav_utils.errors import InputError
 from streamav_utils.messages import for_notebook, no_judge, suggestion, warn
 from streamav_utils.notebook.copies import notebook_file
-from streamav_utils.notebook.showing import beside, filmstrip, why_unscored
+from streamav_utils.notebook.showing import beside, filmstrip, show_source, why_unscored
 from streamav_utils.notebook.stale import assigned, forget_after_error
 from streamav_utils.systems import System, load_system, system_file, system_key
 from streamav_utils.timeline import PAPER_INTERVAL_S

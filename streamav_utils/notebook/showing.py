@@ -1,8 +1,13 @@
 """What the metric notebooks share for showing a score."""
 
+import ast
+import inspect
 import os
 import sys
-from collections.abc import Mapping, Sequence
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from itertools import groupby
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from streamav_utils.cases import Track
@@ -15,6 +20,49 @@ if TYPE_CHECKING:
 
     from streamav_utils.media import MediaInfo
     from streamav_utils.notebook.system_run import SystemRun
+
+_LINE_LENGTH = 110
+
+
+def show_source(*functions: Callable[..., Any]) -> None:
+    """Display the source of some of the package's functions or metrics, as `source_text` gives it."""
+    from IPython.display import display
+
+    # Jupyter highlights a fenced block in the reader's theme. nbval compares only the plain text.
+    names = ", ".join(inspect.unwrap(function).__name__ for function in functions)
+    fenced = f"````python\n{source_text(*functions)}\n````"
+    display({"text/markdown": fenced, "text/plain": f"The source of {names}"}, raw=True)
+
+
+def source_text(*functions: Callable[..., Any]) -> str:
+    """Return the source of some functions under the names of their files.
+
+    If a metric is among them, each file's part begins with the imports that a copy of it needs.
+    """
+    plain = [inspect.unwrap(function) for function in functions]
+    has_metric = any(hasattr(function, "options") for function in functions)
+    parts = []
+    for module, group in groupby(plain, key=lambda function: sys.modules[function.__module__]):
+        code = "\n\n".join(textwrap.dedent(inspect.getsource(function)) for function in group)
+        imports = _imports(code, module, {function.__name__ for function in plain}) if has_metric else []
+        heading = "\n".join([f"# {module.__name__.replace('.', '/')}.py", *imports])
+        parts.append(f"{heading}\n\n{code}")
+    return "\n\n".join(parts).rstrip()
+
+
+def _imports(code: str, module: ModuleType, shown: set[str]) -> list[str]:
+    """Return the statements that import what some code takes from its module, apart from what is `shown`."""
+    used = {node.id for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)}
+    taken = {name: vars(module)[name] for name in sorted((used - shown) & vars(module).keys())}
+    libraries = {name: value.__name__ for name, value in taken.items() if inspect.ismodule(value)}
+    lines = [
+        f"import {full}" if full == name else f"import {full} as {name}" for name, full in libraries.items()
+    ]
+    if others := ", ".join(name for name in taken if name not in libraries):
+        line = f"from {module.__name__} import {others}"
+        wrapped = textwrap.indent(textwrap.fill(others, _LINE_LENGTH - 4), "    ")
+        lines.append(line if len(line) <= _LINE_LENGTH else f"from {module.__name__} import (\n{wrapped}\n)")
+    return lines
 
 
 def beside(
