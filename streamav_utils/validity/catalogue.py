@@ -1,6 +1,6 @@
 """The changes that a trial makes, and what each metric should do about each."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Literal, NamedTuple
@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from streamav_utils.errors import InputError
-from streamav_utils.metrics.table import METRICS
+from streamav_utils.metrics.definition import Metric
+from streamav_utils.metrics.table import METRICS, select_metrics
 from streamav_utils.timeline import Span
 from streamav_utils.validity import faults
 from streamav_utils.validity.faults import RawClip
@@ -31,7 +32,7 @@ class Scene(NamedTuple):
         return Span(self.span.start_s, min(self.span.start_s + seconds, self.span.end_s))
 
     def pieces(self, numbers: Iterable[int], seconds: float = np.inf, delay_s: float = 0) -> list[Span]:
-        """The start of some of the second interval's chunks."""
+        """Return the first `seconds` of some of the second interval's chunks."""
         chunk_s = self.span.duration_s / CHUNKS_PER_INTERVAL
         starts = (self.span.start_s + number * chunk_s + delay_s for number in numbers)
         return [Span(start_s, start_s + min(seconds, chunk_s)) for start_s in starts]
@@ -42,9 +43,10 @@ class Scene(NamedTuple):
 
 @dataclass(frozen=True)
 class Fault:
-    """`strengths` ascend, in `unit`. `targets` are the metrics whose job it is to notice.
+    """A change to put into a clip, at each of its ascending `strengths`.
 
-    A harmless change has no `sense`. `needs` is what a clip must have, besides that sense.
+    `sense` is what it spoils, or None if it is harmless. `targets` names the metrics that should notice it.
+    `needs` is what else it takes: another video as a donor, or a prompt update in the clip.
     """
 
     sense: Sense | None
@@ -80,7 +82,7 @@ def _clicks(scene: Scene, count: float) -> RawClip:
 
 
 def _shift(scene: Scene, delay_s: float) -> RawClip:
-    """The second interval hears the sound of `delay_s` before."""
+    """Delay the sound of the second interval."""
     sound, late = scene.clip.sound, faults.shift_sound(scene.clip, delay_s).sound
     assert sound is not None and late is not None
     start = round(scene.span.start_s * scene.clip.rate)
@@ -185,27 +187,27 @@ _BASES = {"VID": "VIF", "AID": "AIF"} | {
 }
 
 
-def sense_of(metric: str) -> Sense:
-    return METRICS[metric].senses or "picture"
+def expectation(metric: str, fault: str, targets: Mapping[str, list[str]] | None = None) -> Expectation:
+    """Return whether a metric should `worsen` under a fault, `stay` as it is, or may do `either`.
 
-
-def expectation(metric: str, fault: str) -> Expectation:
-    """A metric should `worsen` under its own faults, and `stay` under what it has no business sensing.
-
-    Every fault is in the second interval: so a drift shares its base's faults, and the opening has none.
-    Of a user's metric, all that is known is that harmless changes should not move it.
+    `targets` lists further faults that a metric should notice. Every fault is in the second interval, so a
+    drift shares its base metric's faults, and a metric of the opening should stay.
     """
     spoilt = FAULTS[fault].sense
+    if spoilt is None:
+        return "stay"
+    if fault in (targets or {}).get(metric, ()):
+        return "worsen"
     if metric not in METRICS:
-        return "either" if spoilt else "stay"
-    if spoilt is None or metric.startswith("Initial-") or {spoilt, sense_of(metric)} == {"picture", "sound"}:
+        return "either"
+    if metric.startswith("Initial-") or {spoilt, METRICS[metric].senses or "picture"} == {"picture", "sound"}:
         return "stay"
     base = metric if metric.startswith("Established") else _BASES[metric]
     return "worsen" if base in FAULTS[fault].targets.split() else "either"
 
 
 def select_faults(names: Iterable[str] | str | None) -> list[str]:
-    """Names in the catalogue's order; None or "all" is every one. The harmless changes always come too."""
+    """Return the named faults and the harmless changes, in the catalogue's order. None or "all" names every one."""
     typed = (names or "all").split(",") if names is None or isinstance(names, str) else names
     wanted = {str(name).strip().lower().replace(" ", "_") for name in typed} - {""}
     if unknown := sorted(wanted - {"all", *FAULTS}):
@@ -213,3 +215,29 @@ def select_faults(names: Iterable[str] | str | None) -> list[str]:
             *(f"unknown fault {name!r}; choose from all, {', '.join(FAULTS)}" for name in unknown)
         )
     return [name for name in FAULTS if name in HARMLESS or not wanted.isdisjoint({"all", name})]
+
+
+def checked_targets(
+    targets: Mapping[str, Iterable[str] | str] | None, table: Mapping[str, Metric]
+) -> dict[str, list[str]]:
+    """Return the faults that a user named for each metric, and for its drift, under their proper names."""
+    if not isinstance(targets or {}, Mapping):
+        raise InputError(f"`targets` maps metrics to faults, as in {{Sharpness: [blur]}}; it is {targets!r}")
+    named = {select_metrics([name], table)[0]: typed for name, typed in (targets or {}).items()}
+    return {
+        name: select_faults(typed)
+        for name, metric in table.items()
+        if (typed := named.get(name) or named.get(metric.drift_of or ""))
+    }
+
+
+def checked_tolerances(
+    tolerances: Mapping[str, float] | None, table: Mapping[str, Metric]
+) -> dict[str, float]:
+    """Return a user's tolerances under their metrics' proper names."""
+    if not isinstance(tolerances or {}, Mapping):
+        raise InputError(f"`tolerances` maps metrics to numbers, as in {{SC: 0.02}}; it is {tolerances!r}")
+    for name, step in (tolerances or {}).items():
+        if isinstance(step, bool) or not isinstance(step, int | float) or not 0 < step < np.inf:
+            raise InputError(f"the tolerance of {name} must be a positive number, not {step!r}")
+    return {select_metrics([name], table)[0]: step for name, step in (tolerances or {}).items()}

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from streamav_utils.analysis.outputs import Section
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError, MediaError
 from streamav_utils.files import atomic, digest, safe_name
@@ -133,7 +132,7 @@ class Trial:
         return _Excerpt(name, media, span, case)
 
     def _admit(self, excerpt: _Excerpt, name: str, others: list[_Excerpt]) -> bool:
-        """Whether a fault can be put into an excerpt. If it needs a donor, one is chosen."""
+        """Return whether a fault can be put into an excerpt, and choose its donor if it needs one."""
         fault = FAULTS[name]
         if fault.sense == "sound" and not excerpt.audible:
             return False
@@ -145,7 +144,7 @@ class Trial:
         return fault.needs is None or bool(excerpt.case.updates)
 
     def video(self, clip: str, fault: str = CLEAN, level: int = 0) -> Path:
-        """The file of one row of `variants`, made if it is missing."""
+        """Return the file of one row of `variants`, made if it is missing."""
         rows = self.variants[(self.variants[["clip", "fault", "level"]] == [clip, fault, level]).all(axis=1)]
         if rows.empty:
             raise InputError(
@@ -168,7 +167,7 @@ class Trial:
         return path
 
     def score(self) -> pd.DataFrame:
-        """Each variant's `value`, `status`, `reason` and `evaluator` for each metric. It resumes from the cache."""
+        """Return each variant's `value`, `status`, `reason` and `evaluator` on each metric. Scores are cached."""
         names = [name for name in self.scorer.metrics if name not in _NOT_OF_THE_VIDEO]
         if not names:
             raise InputError("FPS and TTFC time the generator, so no fault in a video can move them")
@@ -184,7 +183,7 @@ class Trial:
         return scores.assign(evaluator=scores["metric"].map(named).fillna("none"))
 
     def _rollouts(self) -> Iterator[Rollout]:
-        """Each variant, numbered in its `seed`. All get the same nominal chunks, for NBC and the seams."""
+        """Yield each variant, numbered in its `seed`. All get the same nominal chunks, for NBC and the seams."""
         ticks = np.arange(1, 2 * CHUNKS_PER_INTERVAL) * self.scorer.interval / CHUNKS_PER_INTERVAL
         for number, row in enumerate(self.variants.itertuples()):
             excerpt = self._excerpts[row.clip]
@@ -193,25 +192,23 @@ class Trial:
             path = self.video(row.clip, row.fault, row.level)
             yield Rollout(row.clip, excerpt.case, path, seed=str(number), boundaries_s=boundaries_s)
 
-    def section(self) -> Section:
-        """Where this profile's tables and figures go, so that two profiles' lie side by side."""
-        profile, count = self.scorer.profile.name, len(self._excerpts)
-        label = (
-            f"Injected faults, not the paper's protocol ({profile} profile, "
+    @property
+    def out(self) -> Path:
+        """The folder for this profile's tables and figures, which lies beside those of other profiles."""
+        return self.folder / safe_name(self.scorer.profile.name)
+
+    @property
+    def label(self) -> str:
+        """The caveat that the trial's tables and figures carry."""
+        count = len(self._excerpts)
+        return (
+            f"Injected faults, not the paper's protocol ({self.scorer.profile.name} profile, "
             f"{count} clip{'s' * (count > 1)} of two {self.scorer.interval:g} s intervals)."
-        )
-        return Section(
-            self.folder / safe_name(profile),
-            "validity",
-            "Evaluator validity",
-            order=14,
-            label=label,
-            metrics=self.scorer.table,
         )
 
 
 def _in_turn(rollouts: list[Rollout]) -> list[Rollout]:
-    """The tracks take turns, and every case is used once before any is used again."""
+    """Order rollouts so that the tracks take turns, and every case is used once before any is used again."""
     case_ids = pd.Series([rollout.case.case_id for rollout in rollouts])
     turns = case_ids.groupby(case_ids).cumcount()
     ordered = [rollouts[index] for index in turns.sort_values(kind="stable").index]

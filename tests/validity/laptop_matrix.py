@@ -12,7 +12,7 @@ import pandas as pd
 from streamav_utils import Scorer, validity
 from streamav_utils.cases import Case, Update
 from streamav_utils.metrics.definition import DIAGNOSTICS
-from streamav_utils.metrics.table import family
+from streamav_utils.metrics.table import METRICS, family
 from streamav_utils.rollouts import Rollout
 
 MEDIA = Path(__file__).resolve().parents[3] / "shared/media"
@@ -50,15 +50,19 @@ def parts():
 
 
 if __name__ == "__main__":
+    sys.path.insert(0, str(Path(__file__).parents[1]))
+    from support.notebooks import definitions
+
     folder, scores = Path(sys.argv[1]), []
     for name, (metrics, rollouts, clips, faults) in parts().items():
         if name in sys.argv[2:] or len(sys.argv) == 2:
             scorer = Scorer("laptop", metrics, 9 if name == "sightings" else 3)  # the crane takes 4 s to show
             trial = validity.Trial(rollouts, scorer, folder, faults=faults, clips=clips)
             scores.append(trial.score().query("metric in @metrics"))
-    responses = validity.responses(pd.concat(scores))
-    matrix = validity.matrix(responses)
+    cells = definitions("14_evaluator_validity")
+    responses = cells.find_responses(pd.concat(scores), METRICS, tolerances={}, targets={})
+    matrix = cells.validity_matrix(responses)
     responses.to_csv(folder / "responses.csv", index=False)
     matrix.to_csv(folder / "matrix.csv", index=False)
-    validity.plot_matrix(matrix).savefig(folder / "matrix.png", dpi=100)
-    print(validity.report_card(matrix).to_string(index=False))
+    cells.plot_matrix(matrix).savefig(folder / "matrix.png", dpi=100, bbox_inches="tight")
+    print(cells.report_card(matrix).to_string(index=False))

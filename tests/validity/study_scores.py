@@ -19,4 +19,4 @@ if __name__ == "__main__":
     scores = case_scores(pd.concat(one.observations for one in done))
     scores["case_id"] = pd.factorize(scores["case_id"], sort=True)[0] + 1
     wide = scores.pivot(index=["model_id", "case_id"], columns="metric", values="value")[METRICS.split()]
-    wide.round(4).to_csv(Path(validity.__file__).with_name("study_scores.csv"))
+    wide.round(4).to_csv(validity.STUDY_SCORES)

@@ -2,12 +2,21 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from support.notebooks import definitions
 
 from streamav_utils.errors import InputError
 from streamav_utils.metrics.definition import Metric
 from streamav_utils.metrics.table import METRICS
-from streamav_utils.validity import FAULTS, matrix, plot_matrix, report_card, responses
-from streamav_utils.validity.catalogue import expectation, select_faults
+from streamav_utils.validity import FAULTS, checked_targets, checked_tolerances, expectation
+from streamav_utils.validity.catalogue import select_faults
+
+NOTEBOOK = definitions("14_evaluator_validity")
+matrix, plot_matrix, report_card = NOTEBOOK.validity_matrix, NOTEBOOK.plot_matrix, NOTEBOOK.report_card
+
+
+def responses(scores, tolerances=None, table=METRICS, targets=None):
+    checked = checked_tolerances(tolerances, table), checked_targets(targets, table)
+    return NOTEBOOK.find_responses(scores, table, *checked)
 
 
 def scores(metric, clean, clip="a", **values):
@@ -128,8 +137,6 @@ def test_a_users_metric_is_held_to_the_faults_that_they_name():
     }
     assert verdicts.loc["blur", "noticed_from"] == 0.01
     assert matrix(responses(rows, table=table)).set_index("fault").loc["blur", "verdict"] == "reacts"
-    with pytest.raises(InputError, match="Sharp is not built in"):
-        responses(rows)
 
 
 @pytest.mark.parametrize("ends, clean, floor", [((0, np.inf), 200, 2), ((-1, 0), -0.5, 0.01)])

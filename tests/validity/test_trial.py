@@ -1,16 +1,22 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.io import wavfile
 from support.explorer import number_of, numbered_frames
+from support.notebooks import definitions, run_cells, saved_items
 from support.videos import ffmpeg, tone, write_video
 
 from streamav_utils import Scorer
+from streamav_utils.analysis import saving
 from streamav_utils.cases import Case, Update
 from streamav_utils.errors import InputError
 from streamav_utils.media import Frames, MediaInfo, Sound, probe, read
+from streamav_utils.metrics.table import METRICS
 from streamav_utils.rollouts import Rollout
 from streamav_utils.timeline import Span
-from streamav_utils.validity import Trial, matrix, responses
+from streamav_utils.validity import Trial
+
+NOTEBOOK = "14_evaluator_validity"
 
 
 @pytest.fixture(scope="module")
@@ -43,12 +49,35 @@ def test_known_faults_get_known_scores_and_a_second_run_makes_nothing(videos, tm
     assert values["Black", "black"] == pytest.approx([0.25 / 6, 1 / 6, 2 / 6], abs=0.005)
     assert values["Dropouts", "dropout"] == pytest.approx([0.1 / 6, 0.5 / 6, 1.5 / 6], abs=0.005)
     assert set(scores.loc[scores["metric"] == "AVAlign", "status"]) == {"unavailable"}
-    verdicts = matrix(responses(scores)).groupby("metric")["verdict"].agg(list).to_dict()
+    cells = definitions(NOTEBOOK)
+    matrix = cells.validity_matrix(cells.find_responses(scores, METRICS, {}, {}))
+    verdicts = matrix.groupby("metric")["verdict"].agg(list).to_dict()
     assert verdicts == {"Black": ["tracks", *["still"] * 4], "Dropouts": ["still", "tracks", *["still"] * 3]}
     assert len(list(tmp_path.glob("videos/*/*.mp4"))) == 13
 
     monkeypatch.setattr("streamav_utils.validity.trial.read_clip", lambda *_, **__: pytest.fail("made again"))
     assert trial(tmp_path, rollout, **options).score().equals(scores)
+
+
+def test_an_edited_cell_changes_the_saved_matrix_and_the_report(videos, tmp_path, monkeypatch):
+    """Black frames fill up to a third of the clip, which passes the usual tolerance of 1% but not one of 50%."""
+    monkeypatch.setattr(saving, "figure_files", lambda *_: [b"pdf", b"png", b"preview"])
+    edits, options = {"return 0.01 * (size": "return 0.5 * (size"}, {"metrics": "Black", "faults": "black"}
+    run_cells(NOTEBOOK, edits, source=videos["mute"], profile="laptop", out=tmp_path, **options)
+    folder = tmp_path / "validity/laptop"
+    black = pd.read_csv(folder / "analysis/matrix.csv").set_index("fault").loc["black"]
+    assert (black["verdict"], black["change"]) == ("blind", pytest.approx(1 / 3, abs=0.005))
+    assert set(pd.read_csv(folder / "analysis/responses.csv")["floor"]) == {0.5}
+    assert "<td>0/1</td><td>black</td>" in (folder / "report.html").read_text()
+    figures = [item["name"] for item in saved_items(folder) if item["kind"] == "figure"]
+    assert figures == ["example", "matrix", "strength", "votes"]
+
+
+@pytest.mark.parametrize("parameter", [{"tolerances": {"Black": 0}}, {"targets": {"Black": "blurr"}}])
+def test_the_notebook_refuses_a_bad_parameter_before_it_makes_a_video(videos, tmp_path, parameter):
+    with pytest.raises(InputError, match="tolerance of Black|unknown fault"):
+        run_cells(NOTEBOOK, source=videos["mute"], out=tmp_path, metrics=["Black"], **parameter)
+    assert not list(tmp_path.rglob("*.mp4"))
 
 
 def test_an_interactive_clip_is_cut_around_its_first_update(videos, tmp_path):
