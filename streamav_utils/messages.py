@@ -1,8 +1,9 @@
-"""Helpers for what the package prints: warnings, suggestions, short lists and the progress bar."""
+"""Helpers for what the package prints: warnings, suggestions, short lists and progress."""
 
 import difflib
 import re
 import sys
+import threading
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -11,6 +12,7 @@ import tqdm
 _PARAMETERS = "cases|switch-at|chunks|interval|metrics|profile|cache|out|systems|baseline"
 _OPTION = re.compile(rf"(?<![\w/-])`?--({_PARAMETERS})\b(?: (FIRST,NEXT|laptop|paper|\d+(?:\.\d+)?)\b)?`?")
 _COMMAND = re.compile(r"`streamav [^`]*`")
+_LOG_EVERY_S = 30
 
 
 def warn(*texts: str) -> None:
@@ -60,12 +62,27 @@ def for_notebook(message: str) -> str:
 
 
 class Progress(tqdm.tqdm):
-    """A progress bar that is shown only in a terminal or a notebook.
+    """A progress bar in a terminal or a notebook. In a log file, it is one line every half minute.
 
     It is text, since a widget would stay in a notebook's stored output.
     """
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        watched = sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
-        hidden = options.get("disable") or not watched
-        super().__init__(*arguments, **options | {"file": sys.stderr, "disable": hidden})
+        self._watched = sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
+        self._closed = threading.Event()
+        in_a_log = {} if self._watched else {"ncols": 0, "leave": False, "mininterval": 0, "miniters": 0}
+        super().__init__(*arguments, **options | in_a_log | {"file": sys.stderr})
+        if not (self._watched or self.disable):
+            # One step, such as a long video or a shard, can take many minutes, so a clock prints the lines.
+            threading.Thread(target=self._log, daemon=True).start()
+
+    def _log(self) -> None:
+        while not self._closed.wait(_LOG_EVERY_S):
+            print(self, file=sys.stderr, flush=True)
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> bool:
+        return self._watched and super().display(msg, pos)
+
+    def close(self) -> None:
+        self._closed.set()
+        super().close()

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from streamav_utils.errors import MediaError
 from streamav_utils.judge.consent import UNBUDGETED_USD
-from streamav_utils.messages import warn
+from streamav_utils.messages import Progress, warn
 from streamav_utils.models.devices import device_lines
 from streamav_utils.own_files import OwnFiles
 from streamav_utils.scoring.run import Run
@@ -40,8 +40,10 @@ def agree_on_cost(run: Run) -> None:
 
 
 def warn_of_late_switches(run: Run) -> None:
+    """Warn of prompt updates that come too late in their video to be scored."""
     late: dict[str, str] = {}
-    for rollout in (rollout for rollout in run.rollouts if rollout.case.updates):
+    interactive = [rollout for rollout in run.rollouts if rollout.case.updates]
+    for rollout in Progress(interactive, "reading", unit="video", delay=5, leave=False):
         with suppress(MediaError):
             late.setdefault(
                 rollout.case.case_id, late_switches(rollout.case, run.scorer.job(rollout).timeline)
@@ -63,6 +65,7 @@ def score_all(run: Run, args: argparse.Namespace) -> tuple[bool, list[Exception]
 
 
 def conclude(args: argparse.Namespace, incomplete: bool, errors: list[Exception]) -> int:
+    """Print the errors and where the results are, and return the exit code."""
     for error in errors:
         print(f"error: {error}", file=sys.stderr)
     report = OwnFiles(args.out).place(args.out / "report.html")

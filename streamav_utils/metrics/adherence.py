@@ -126,7 +126,7 @@ _OPENING = _FULFILMENT | {"track": "interactive", "per": opening_prompt}
 
 @metric(**_OPENING, name="Initial-VIF", comes_with="VIF", senses="picture", ask=VIF.options.ask)
 def Initial_VIF(clip: Clip) -> Result:
-    """VIF of the opening prompt.
+    """Video fulfilment of the opening prompt.
 
     VIF of an interactive case, up to its first update.
     """
@@ -135,7 +135,7 @@ def Initial_VIF(clip: Clip) -> Result:
 
 @metric(**_OPENING, name="Initial-AIF", comes_with="AIF", senses="both", ask=AIF.options.ask)
 def Initial_AIF(clip: Clip) -> Result:
-    """AIF of the opening prompt.
+    """Audio fulfilment of the opening prompt.
 
     AIF of an interactive case, up to its first update.
     """

@@ -141,7 +141,7 @@ def around_updates(job: Job) -> dict[str, Span]:
     comes_with="PVC",
 )
 def PVC_Algorithm(clip: Clip) -> Result:
-    """Detector's part of PVC.
+    """Visual continuity at updates, without the judge.
 
     NBC's formula within ±2 s of an update, put on 1 to 5.
     """

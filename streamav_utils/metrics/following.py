@@ -84,7 +84,9 @@ def TextAlign(clip: Clip) -> Result:
     return Result(curve.mean(), curve)
 
 
-TextAlign_D = drift(TextAlign, "TextAlign-D", comes_with="TextAlign")
+TextAlign_D = drift(
+    TextAlign, "TextAlign-D", title="Drift in the match to the prompt", comes_with="TextAlign"
+)
 
 
 def _no_visible_change(clip: Clip) -> str | None:

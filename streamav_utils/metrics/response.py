@@ -205,7 +205,7 @@ def latency(verdict: Verdict) -> float:
 
 @metric(**_VISUAL, **_LATENCY, name="SA-PVRL", comes_with="PVRL")
 def SA_PVRL(clip: Clip) -> float:
-    """PVRL with unachieved updates at the window's length.
+    """Visual response latency, counting missed updates.
 
     PVRL over every picture update, where an unachieved one counts as its whole window (paper, A6).
     """
@@ -214,7 +214,7 @@ def SA_PVRL(clip: Clip) -> float:
 
 @metric(**_AUDIO, **_LATENCY, name="SA-PARL", comes_with="PARL")
 def SA_PARL(clip: Clip) -> float:
-    """PARL with unachieved updates at the window's length.
+    """Audio response latency, counting missed updates.
 
     PARL over every sound update, where an unachieved one counts as its whole window (paper, A6).
     """

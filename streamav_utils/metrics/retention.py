@@ -140,7 +140,7 @@ def Established_L(clip: Clip) -> Result:
 
 @metric(**_ADJACENT, name="HDF-A", range=(1, 5), conditional=True)
 def HDF_A(clip: Clip) -> Result:
-    """HDF of adjacent updates.
+    """Following of adjacent dependencies.
 
     HDF over the updates that depend on the prompt just before them.
     """
@@ -149,7 +149,7 @@ def HDF_A(clip: Clip) -> Result:
 
 @metric(**_LONG_RANGE, name="HDF-L", range=(1, 5), conditional=True)
 def HDF_L(clip: Clip) -> Result:
-    """HDF of long-range updates.
+    """Following of long-range dependencies.
 
     HDF over the updates that depend on a prompt further back.
     """
@@ -158,7 +158,7 @@ def HDF_L(clip: Clip) -> Result:
 
 @metric(**_ADJACENT, name="CA-HDF-A", range=(0, 1), unit="rate")
 def CA_HDF_A(clip: Clip) -> float:
-    """HDF-A on 0-1, with unestablished sources at 0.
+    """Adjacent dependencies followed, counting missed sources.
 
     (rating − 1) / 4 for each adjacent update, and 0 where its source was not established (paper, A7).
     """
@@ -167,7 +167,7 @@ def CA_HDF_A(clip: Clip) -> float:
 
 @metric(**_LONG_RANGE, name="CA-HDF-L", range=(0, 1), unit="rate")
 def CA_HDF_L(clip: Clip) -> float:
-    """HDF-L on 0-1, with unestablished sources at 0.
+    """Long-range dependencies followed, counting missed sources.
 
     (rating − 1) / 4 for each long-range update, and 0 where its source was not established (paper, A7).
     """

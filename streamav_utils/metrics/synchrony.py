@@ -178,7 +178,7 @@ def _matched_offset(value: Value) -> Result:
         raise NotApplicable(value["refusal"])
     found = Match(**value)
     if found.doubt:
-        raise NotApplicable(f"cannot tell: {found.doubt}")
+        raise NotApplicable(f"cannot tell how far the sound is from the picture: {found.doubt}")
     detail = {
         "offset_s": found.offset_s,
         "standing": round(found.standing, 2),

@@ -41,7 +41,7 @@ def extractor_of(definition: Definition, profile: Profile) -> Extractor:
     features = definition.options.features or _NO_FEATURES
     extractor = NAMED_FEATURES[features] if isinstance(features, str) else features(profile)
     if extractor is None:
-        raise Unavailable(f"the {profile.name} profile has no evaluator for {definition.name}")
+        raise Unavailable(f"the {profile.name} profile has no model for this metric")
     return extractor
 
 
@@ -88,7 +88,7 @@ class _RolloutPlan:
         else:
             spans = timeline.updates if per == "update" else {"whole": timeline.whole}
         if not spans:
-            raise NotApplicable("no switch falls within the video")
+            raise NotApplicable("no prompt update falls within the video")
         return spans
 
     def _drift(self, definition: Definition, base: Definition) -> Planned:

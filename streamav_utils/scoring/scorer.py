@@ -21,6 +21,7 @@ from streamav_utils.inputs import sound_beside
 from streamav_utils.judge.consent import Consent, with_cap
 from streamav_utils.judge.estimate import Estimate, estimate, readiness
 from streamav_utils.media import from_arrays, probe
+from streamav_utils.messages import Progress
 from streamav_utils.metrics.definition import Metric
 from streamav_utils.models.weights import Library, Weights, download_line
 from streamav_utils.observations import Evaluation, observation_table, series_table
@@ -229,7 +230,8 @@ class Scorer:
 
     def _plans(self, work: Work) -> Plans:
         """Return the dry plans of the rollouts that have one. Scoring says why the others do not."""
-        plans = (attempt(self.plan, rollout, names) for rollout, names in work if names)
+        reading = Progress([item for item in work if item[1]], "reading", unit="video", delay=5, leave=False)
+        plans = (attempt(self.plan, rollout, names) for rollout, names in reading)
         return (one for one in plans if not isinstance(one, Unscored))
 
     def evaluations(self, work: Iterable[tuple[Rollout, list[str]]]) -> Generator[Evaluation]:

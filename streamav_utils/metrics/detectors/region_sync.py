@@ -48,7 +48,7 @@ class Match(NamedTuple):
     def doubt(self) -> str:
         """Why there is no answer; empty if there is one."""
         if self.standing < STANDS_OUT_FROM:
-            return "no offset fits better than shuffled sound does"
+            return "no offset fits better than chance"
         return "several offsets fit about equally, as with a steady beat" if self.rival > RIVAL_ABOVE else ""
 
 
