@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,23 +26,37 @@ _CONTEXT = {
         METRICS["Motion"], name="loudness", title="Loudness", range=(-math.inf, 0), unit="dB"
     ),
 }
+# Stored curves that bear a metric's name, but are not that metric's value at each moment.
+_NOT_THE_SCORE: dict[str, dict[str, Any]] = {
+    "UpdateSeen": {"title": "Gain in likeness to the new prompt", "range": (None, None), "unit": "cosine"},
+    "SC": {"title": "Subject consistency within short clips"},
+    "BC": {"title": "Background consistency within short clips"},
+}
 
 
-def definitions(study: Study) -> dict[str, Metric]:
-    """The study's metrics, and the curves that are drawn beside them."""
-    return {**study.table, **{metric.name: metric for metric in _CONTEXT.values()}}
+def definitions(study: Study, points: pd.DataFrame) -> dict[str, Metric]:
+    """Return the study's metrics, with a title and scale that fit what `points` holds under each name."""
+    table = {**study.table, **{metric.name: metric for metric in _CONTEXT.values()}}
+    for name in points.loc[points["basis"] == "curve", "metric"].unique():
+        if name in _NOT_THE_SCORE:
+            table[name] = replace(table[name], **_NOT_THE_SCORE[name])
+        elif name in study.table and name not in METRICS:
+            # A user's curve can be any evidence for the score, so the score's scale may not be its own.
+            title = f"{table[name].title} (its curve)"
+            table[name] = replace(table[name], title=title, range=(None, None), unit="score")
+    return table
 
 
 def chosen_track(study: Study, track: str) -> str:
-    """`track`, or `both` where the study has no case on it."""
+    """Return `track`, or `both` where the study has no case on it."""
     check_track(track)
     return track if (study.cases["track"] == track).any() else "both"
 
 
 def points(study: Study, track: str = "progressive") -> pd.DataFrame:
-    """`temporal.trajectories`' columns for every measure that can be followed in time, and its `basis`.
+    """Return `temporal.trajectories`' columns, and `basis`, for every measure that can be followed in time.
 
-    That is `intervals` for a metric with two scored intervals. Otherwise it is `curve`: the stored curve,
+    The basis is `intervals` for a metric with two scored intervals. Otherwise it is `curve`: the stored curve,
     averaged over equal steps, at most 30 in the longest rollout, with `time_s` at each step's end.
     """
     scored = trajectories(study.shared.observations, track)
@@ -67,12 +82,13 @@ def _curves(study: Study, track: str, wanted: set[str]) -> list[pd.DataFrame]:
             name = signal if signal in wanted else built_in.get(signal.replace("_", ""))
             if name and len(rows) > 1:
                 found[name].append((rollout, rows["time_s"].to_numpy(), rows["value"].to_numpy(float)))
-    names = [name for name in definitions(study) if name in found]
+    known = dict.fromkeys([*study.table, *(metric.name for metric in _CONTEXT.values())])
+    names = [name for name in known if name in found]
     return [_in_steps(found[name]).assign(metric=name, basis="curve") for name in names]
 
 
 def _in_steps(curves: list[tuple[list, np.ndarray, np.ndarray]]) -> pd.DataFrame:
-    """A step is a multiple of half a second, and no shorter than the gaps of the sparsest curve."""
+    """Average curves over steps, which are a multiple of half a second and no shorter than any curve's gaps."""
     gap_s = max(max(np.median(np.diff(times)), times.max() / _STEPS) for _, times, _ in curves)
     step_s = max(math.ceil(round(2 * gap_s, 2)), 1) / 2
     rows = []
@@ -85,17 +101,21 @@ def _in_steps(curves: list[tuple[list, np.ndarray, np.ndarray]]) -> pd.DataFrame
 
 
 def why_no_points(study: Study, track: str) -> str:
-    """The cause, when `points` is empty."""
+    """Return sentences on why `points` is empty."""
     rows = study.shared.observations
     rows = rows[(rows["track"] == track) | (track == "both")]
     rows = rows[rows["metric"].isin(trajectories(rows, "both")["metric"])]
-    unscored = rows[rows["status"] != Status.COMPUTED]
     if rows.empty:
-        scored = f"Only {some(study.metrics)} can be shown, with" if study.metrics else "There is"
-        return f"{scored} no curve or interval scores. Ask for a measure that has them, such as VA or ColourDrift."
+        scored = f" ({some(study.metrics)})" if study.metrics else ""
+        return (
+            f"None of the measures here{scored} is scored by interval or has a curve. "
+            "Score one that is, such as VA or ColourDrift."
+        )
+    unscored = rows[rows["status"] != Status.COMPUTED]
     causes = [f"{some(own['metric'])}: {reason}" for reason, own in unscored.groupby("reason", sort=False)]
     if len(whole := rows[~rows["metric"].isin(unscored["metric"])]):
-        causes.append(
-            f"{some(whole['metric'])}: each video is one interval long, so score with a shorter interval"
-        )
-    return f"No rollout has two scored intervals. {listed(causes, 3)}."
+        # Another tool's table can give one score for a long video, and no interval of ours would divide it.
+        divided = whole["part"].str.isdigit().any()
+        cause = "each video is one interval long, so score with a shorter interval"
+        causes.append(f"{some(whole['metric'])}: {cause if divided else 'each video has only one score'}")
+    return f"No video has two scored intervals. {listed(causes, 3)}."

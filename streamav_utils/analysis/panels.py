@@ -75,12 +75,6 @@ def panel_title(name: str, metrics: Mapping[str, Metric], inches: float) -> str:
     return "\n".join([*title, short_key(metrics[name])])
 
 
-def slope_title(metric: Metric) -> str:
-    """A panel's title where the values are a metric's slopes."""
-    words, _, _ = panel_title(metric.name, {metric.name: metric}, 1.7).rpartition("\n")
-    return f"{words}\n{metric.name} per 100 s"
-
-
 def short(name: object) -> str:
     """Long names lose their middle, since checkpoints differ at the end."""
     text = " ".join(str(name).split())

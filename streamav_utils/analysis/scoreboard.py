@@ -207,27 +207,6 @@ def _cell(row: dict) -> str:
     return "\n".join(lines)
 
 
-def drift_layout(drift: pd.DataFrame) -> pd.DataFrame:
-    """`temporal.signed_drift`'s table with a row per system."""
-
-    def text(row: dict) -> str:
-        signed = _cell({"value": row["signed"], "low": row["signed_low"], "high": row["signed_high"]})
-        return f"{_value(row)}\nsigned {signed}\n{row['scored']}/{row['expected']} cases"
-
-    cells = drift.assign(text=list(map(text, drift.to_dict("records"))))
-    wide = cells.pivot(index="model_id", columns="metric", values="text")
-    wide = wide.reindex(index=drift["model_id"].unique(), columns=drift["metric"].unique())
-    return wide.rename_axis(index="System", columns=None).reset_index()
-
-
-def horizon_layout(horizons: pd.DataFrame, table: Mapping[str, Metric] = METRICS) -> pd.DataFrame:
-    """A row per metric and a column per horizon, with the published ones last."""
-    wide = horizons.pivot(index="metric", columns=["source", "horizon_s"], values="value")
-    wide = wide.reindex(index=horizons["metric"].unique()).sort_index(axis=1, ascending=[False, True])
-    wide.columns = [f"{seconds:g} s" + "\npublished" * (source == "published") for source, seconds in wide]
-    return wide.rename(index=lambda name: titled(table[name])).rename_axis("Measure").reset_index()
-
-
 def motion_ratios(scores: pd.DataFrame, baseline: str) -> pd.Series:
     """Each system's Motion over the baseline's, on the cases that they share."""
     motion = scores[scores["metric"] == "Motion"].dropna(subset="value")[["model_id", "case_id", "value"]]

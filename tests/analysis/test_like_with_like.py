@@ -185,8 +185,8 @@ def test_a_longer_rollout_is_not_called_worse_than_a_shorter_baseline(tmp_path):
 
 def test_slopes_are_over_the_shared_time(tmp_path, unsaved_figures):
     saved(tmp_path, tables(intervals("long", [8, 8, 2, 2]), intervals("short", [8, 8])))
-    page = run_cells("10_temporal_evolution", results=str(tmp_path))["page"]
-    assert list(page.trends["slope"]) == [0, 0]
+    trends = run_cells("10_temporal_evolution", results=str(tmp_path))["trends"]
+    assert list(trends["slope"]) == [0, 0]
     assert pd.read_csv(tmp_path / "analysis/horizons_by_system.csv")["horizon_s"].max() == 60
     assert "only on the cases and time that they share" in (tmp_path / "tables/temporal.tex").read_text()
 

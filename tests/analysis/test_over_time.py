@@ -6,9 +6,12 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from support.notebooks import definitions
 from support.studies import rows, study_of
 
-from streamav_utils.analysis import over_time, plots, temporal
+from streamav_utils.analysis import over_time, plots
+from streamav_utils.metrics.definition import Metric
+from streamav_utils.metrics.table import METRICS
 
 
 def with_curves(study, **signals):
@@ -25,7 +28,8 @@ def test_a_stored_curve_has_a_slope_and_a_variation():
     study = with_curves(study, colour_drift=lambda t: t / 200, SC=lambda t: 1 - t / 1000, motion=np.sin)
     points = over_time.points(study)
     assert set(points["basis"]) == {"curve"} and list(points["time_s"][:30]) == list(range(2, 62, 2))
-    trends = temporal.case_trends(points).set_index("metric")[["slope", "variation"]]
+    trends = definitions("10_temporal_evolution").case_trends(points, METRICS)
+    trends = trends.set_index("metric")[["slope", "variation"]]
     assert trends.to_dict("index") == {
         "ColourDrift": pytest.approx({"slope": 0.5, "variation": 0.01}),
         "SC": pytest.approx({"slope": 0.1, "variation": 0.002}),
@@ -38,6 +42,24 @@ def test_intervals_are_preferred_to_the_curve(intervals, basis):
     assert set(over_time.points(study)["basis"]) == {basis}
 
 
+@pytest.mark.parametrize(
+    ("name", "title"),
+    [
+        ("UpdateSeen", "Gain in likeness to the new prompt\nUpdateSeen, cosine"),
+        ("SC", "Subject consistency within short clips\nSC ↑, 0 to 1"),
+        ("Haze", "Hazy share (its curve)\nHaze ↓"),
+        ("ColourDrift", "Colour drift from the opening\nColourDrift ↓, 0 to 1"),
+    ],
+)
+def test_a_curve_is_labelled_as_what_is_drawn(name, title):
+    mine = Metric("Haze", "Hazy share", "Mine", "both", "lower", (0, 1))
+    study = study_of(rows(name, [1]).assign(part="whole"), table=METRICS | {"Haze": mine})
+    study = with_curves(study, **{name: np.sin})
+    points = over_time.points(study)
+    figure = plots.curves(points, "time_s", study.colours, "time", over_time.definitions(study, points))
+    assert figure.axes[0].get_title() == title
+
+
 def test_a_study_with_only_interactive_cases_is_followed_too():
     study = study_of(rows("VA", [0.5, 0.4], track="interactive"))
     assert len(over_time.points(study, over_time.chosen_track(study, "progressive"))) == 2
@@ -47,7 +69,8 @@ def test_a_study_with_only_interactive_cases_is_followed_too():
     ("observations", "cause"),
     [
         (rows("VA", [None, None]).assign(status="unavailable", reason="no weights"), "VA: no weights"),
-        (rows("FPS", [9]).assign(part="whole"), "Only FPS can be shown, with no curve or interval"),
+        (rows("FPS", [9]).assign(part="whole"), "None of the measures here (FPS) is scored by interval"),
+        (rows("PQ", [6]).assign(part="whole"), "PQ: each video has only one score"),
         (rows("PQ", [6]), "PQ: each video is one interval long, so score with a shorter interval"),
     ],
 )

@@ -4,15 +4,18 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from support.notebooks import definitions
 from support.studies import made_up
 
-from streamav_utils.analysis import published, scoreboard, temporal
+from streamav_utils.analysis import published, scoreboard
 from streamav_utils.analysis.study import Study, load_study
 from streamav_utils.metrics import table
 
+temporal = definitions("10_temporal_evolution")
+
 
 def test_table_2_gives_the_last_column_of_table_a7():
-    ours = temporal.across_systems(published.published_scores()).set_index("metric")["value"]
+    ours = temporal.across_systems(published.published_scores(), "metric").set_index("metric")["value"]
     theirs = published.published_horizons().query("horizon_s == 180").set_index("metric")["value"]
     assert len(theirs) == 14
     assert ours[theirs.index].to_dict() == pytest.approx(theirs.to_dict(), abs=0.001)
@@ -56,7 +59,7 @@ def test_other_values_never_do():
         "Not StreamAV-Bench's protocol, so not comparable with its published scores "
         "(this run: laptop profile, 180 s of video in 30 s intervals)."
     )
-    horizons = temporal.horizon_scores(laptop.cases, laptop.observations)
+    horizons = temporal.horizon_scores(laptop.cases, laptop.observations, None, laptop.table)
     overall = temporal.across_systems(horizons, ["track", "metric", "horizon_s"])
     assert set(published.horizons_beside_published(laptop, overall)["source"]) == {"this study"}
 

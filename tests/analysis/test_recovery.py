@@ -3,12 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from support.notebooks import definitions
 
 from streamav_utils.analysis import bootstrap, breakdowns, comparison, simulation, temporal
 from streamav_utils.analysis.study import Study
 from streamav_utils.human import design, ratings
+from streamav_utils.metrics.table import METRICS
 
 REPLICATIONS, CASES = 2000, 160
+over_time = definitions("10_temporal_evolution")
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +29,7 @@ def covered(table, truth, low="low", high="high"):
 
 
 def test_planted_slopes_are_recovered(study):
-    found = temporal.system_trends(temporal.case_trends(temporal.trajectories(study.observations)))
+    found = over_time.system_trends(over_time.case_trends(temporal.trajectories(study.observations), METRICS))
     both = found.merge(simulation.planted_slopes(13).rename(columns={"slope": "planted"}))
     assert len(both) == 78
     assert covered(both, both["planted"], "slope_low", "slope_high") > 0.88
@@ -37,7 +40,7 @@ def test_the_mixed_fit_recovers_them_too(study):
     points = temporal.trajectories(study.observations).query(
         "model_id == 'simulated-01' and metric in ('VQ', 'AVSync')"
     )
-    both = temporal.mixed_slopes(points).merge(simulation.planted_slopes(13))
+    both = over_time.mixed_slopes(points, METRICS).merge(simulation.planted_slopes(13))
     assert list(both["value"]) == pytest.approx(list(both["slope"]), rel=0.2)
     assert len(both) == 2 and (both["low"] > 0).all()
 
@@ -148,5 +151,5 @@ def test_intervals_for_slopes_cover():
         wander = wander + generator.normal(0, 0.2, shape)
         piece = replicated(level - slope * 0.3 * interval + wander, "model_id")
         pieces.append(piece.assign(metric="VQ", seed=0, interval=interval, time_s=30.0 * interval))
-    table = temporal.system_trends(temporal.case_trends(pd.concat(pieces, ignore_index=True)))
+    table = over_time.system_trends(over_time.case_trends(pd.concat(pieces, ignore_index=True), METRICS))
     assert len(table) == REPLICATIONS and 0.93 <= covered(table, 0.2, "slope_low", "slope_high") <= 0.97

@@ -1,19 +1,25 @@
+"""Notebook 10: its formulas, and what it saves."""
+
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from scipy import stats
-from support.studies import made_up, rows
+from support.notebooks import definitions, run_cells, saved_items, saved_text
+from support.studies import made_up, rows, saved
 
 from streamav_utils.analysis import temporal
 from streamav_utils.errors import InputError
 from streamav_utils.metrics import case_scores, system_scores
+from streamav_utils.metrics.table import METRICS
 
 approx = pytest.approx
+NOTEBOOK = "10_temporal_evolution"
+cells = definitions(NOTEBOOK)
 
 
 def trends(*observations):
-    return temporal.system_trends(temporal.case_trends(temporal.trajectories(pd.concat(observations))))
+    return cells.system_trends(cells.case_trends(temporal.trajectories(pd.concat(observations)), METRICS))
 
 
 @pytest.mark.parametrize(
@@ -52,7 +58,7 @@ def test_a_corrupt_rollout_counts_as_expected_and_the_other_track_does_not():
     corrupt = rows("VQ", [None], case_id="c2").assign(part="whole", end_s=np.nan, status="generation_failure")
     observations = [rows("VQ", [4, 1]), corrupt, rows("VQ", [1, 5], case_id="c3", track="interactive")]
     assert trends(*observations)[["slope", "scored", "expected"]].iloc[0].tolist() == approx([10, 1, 2])
-    means = temporal.mean_trajectories(temporal.trajectories(pd.concat(observations)))
+    means = cells.mean_trajectories(temporal.trajectories(pd.concat(observations)))
     assert means[["time_s", "value", "scored", "expected"]].to_numpy().tolist() == [
         [30, 4, 1, 2],
         [60, 1, 1, 2],
@@ -74,7 +80,7 @@ def test_the_mixed_fit_is_statsmodels_plain_one(intervals, missing):
     plain = smf.mixedlm(
         "value ~ hundreds", data, groups="case_id", re_formula="~hundreds" if intervals > 2 else None
     ).fit()
-    (fit,) = temporal.mixed_slopes(points).to_dict("records")
+    (fit,) = cells.mixed_slopes(points, METRICS).to_dict("records")
     assert (fit["value"], fit["note"]) == (approx(-plain.params["hundreds"], rel=1e-3), "")
     assert fit["high"] - fit["value"] == approx(stats.t.ppf(0.975, 23) * plain.bse["hundreds"], rel=0.01)
 
@@ -89,7 +95,7 @@ def test_the_mixed_fit_is_statsmodels_plain_one(intervals, missing):
 )
 def test_a_mixed_fit_with_too_little_to_go_on(values, cases, slope, note):
     points = temporal.trajectories(pd.concat(rows("VQ", values, case_id=f"c{n}") for n in range(cases)))
-    (fit,) = temporal.mixed_slopes(points).to_dict("records")
+    (fit,) = cells.mixed_slopes(points, METRICS).to_dict("records")
     assert fit["value"] == approx(slope, nan_ok=True) and note in fit["note"]
 
 
@@ -99,7 +105,8 @@ def test_drift_is_absolute_per_case_and_signed_beside_it():
         rows("VQ-D", [abs(change)], case_id=case).assign(part="whole", detail=f'{{"signed": {change}}}')
         for case, change in changes.items()
     )
-    assert temporal.signed_drift(observations)[["value", "signed"]].iloc[0].tolist() == approx([0.4, -0.1])
+    drift = cells.signed_drift(temporal.drift_rows(observations))
+    assert drift[["value", "signed"]].iloc[0].tolist() == approx([0.4, -0.1])
 
 
 def test_horizons_by_hand():
@@ -112,19 +119,19 @@ def test_horizons_by_hand():
             updates.assign(part="P" + updates["part"]),
         ]
     )
-    table = temporal.horizon_scores(cases, observations).pivot(
+    table = cells.horizon_scores(cases, observations, None, METRICS).pivot(
         index="metric", columns="horizon_s", values="value"
     )
     assert list(table) == [60, 120, 180]
     assert list(table.loc["VA-D"]) == approx([0.1, 0.2, 0.4])
     assert list(table.loc["VUF"]) == [1, 2, 3]  # the first one, three and five
-    chosen = temporal.horizon_scores(cases, observations, "90, 240")
+    chosen = cells.horizon_scores(cases, observations, temporal.checked_horizons("90, 240"), METRICS)
     assert chosen.set_index("metric")["value"].to_dict() == approx({"VUF": 1.5, "VA-D": 0.4})
 
 
 def test_the_last_horizon_is_the_leaderboard():
     cases, observations = made_up(2, 12, seeds=2)
-    last = temporal.horizon_scores(cases, observations, 180)
+    last = cells.horizon_scores(cases, observations, temporal.checked_horizons(180), METRICS)
     both = last.merge(system_scores(case_scores(observations)), on=["model_id", "metric"])
     assert len(both) == 2 * 14
     assert list(both["value_x"]) == approx(list(both["value_y"]), nan_ok=True)
@@ -133,4 +140,49 @@ def test_the_last_horizon_is_the_leaderboard():
 @pytest.mark.parametrize("horizons", ["a minute", [60, -1], []])
 def test_unusable_horizons_are_refused(horizons):
     with pytest.raises(InputError, match="list of seconds"):
-        temporal.horizon_scores(*made_up(1, 2), horizons)
+        temporal.checked_horizons(horizons)
+
+
+def with_trajectories(folder, values, cases=2):
+    """Results in which the systems a and b have these PQ scores in each of so many progressive cases."""
+    table, observations = made_up(2, 2 * cases, metrics=["PQ"], names=["a", "b"])
+    values = observations["part"].astype(int).map(dict(enumerate(values, 1))).astype(float)
+    return str(saved(folder, (table, observations.assign(value=values))))
+
+
+def test_an_edited_slope_reaches_the_tables_the_figure_and_the_report(tmp_path, unsaved_figures):
+    # All but the last score rise by 0.3 in 30 s. The last makes the least-squares line fall.
+    results = with_trajectories(tmp_path, [6, 6.3, 6.6, 6.9, 7.2, 1.2])
+    theil_sen = {"statistics.linear_regression(times, scores)": "scipy.stats.theilslopes(scores, times)"}
+    for edits, slope in [({}, 2), (theil_sen, -1)]:
+        run_cells(NOTEBOOK, edits, results=results)
+        assert list(pd.read_csv(tmp_path / "analysis/temporal.csv")["slope"]) == approx([slope] * 2)
+        assert list(pd.read_csv(tmp_path / "analysis/temporal_slope.csv")["value"]) == approx([slope] * 2)
+        panels = [figure.axes[0] for figure, _ in unsaved_figures if "100 s" in figure.axes[0].get_title()]
+        assert list(panels[-1].collections[-1].get_offsets()[:, 0]) == approx([slope] * 2)
+        report = (tmp_path / "report.html").read_text(encoding="utf-8")
+        assert f"<td>{slope:.3f}<br>" in report and "least-squares" not in report
+    assert "<td>2.000<br>" not in report
+    # A negative slope is a rising PQ, and the heading says how to read it.
+    assert "PQ: fall per 100 s" in report and "PQ: fall per 100 s" in panels[-1].get_title()
+
+
+def test_a_view_of_some_systems_is_saved_apart(tmp_path, unsaved_figures):
+    results = with_trajectories(tmp_path, [6, 5, 4, 3, 2, 1])
+    run_cells(NOTEBOOK, results=results)
+    files = [tmp_path / "analysis/temporal.csv", tmp_path / "report.html"]
+    before = [file.read_bytes() for file in files]
+    run_cells(NOTEBOOK, results=results, systems=["b"])
+    assert [file.read_bytes() for file in files] == before
+    assert list(pd.read_csv(files[0])["model_id"]) == ["a", "b"]
+    assert list(pd.read_csv(tmp_path / "filtered/analysis/temporal.csv")["model_id"]) == ["b"]
+
+
+@pytest.mark.parametrize("cases", [1, 2])
+def test_intervals_are_promised_only_where_there_are_some(tmp_path, unsaved_figures, cases):
+    run_cells(NOTEBOOK, results=str(saved(tmp_path, made_up(1, 2 * cases, metrics=["PQ", "PQ-D"]))))
+    captions = {item["name"]: item.get("caption", "") for item in saved_items(tmp_path)}
+    promising = {name for name, caption in captions.items() if "95%" in caption}
+    everything = {"temporal_slope", "temporal_variation", "degradation_slopes", "signed_drift"}
+    assert promising == (everything if cases > 1 else set())
+    assert "needs 8 cases" in saved_text(tmp_path)

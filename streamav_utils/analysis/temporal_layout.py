@@ -1,0 +1,56 @@
+"""The headings and layouts of notebook 10's tables."""
+
+import textwrap
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from streamav_utils.analysis.wording import FLAGGED, cell_text, titled
+from streamav_utils.metrics.definition import Metric
+
+
+def slope_headings(metrics: Mapping[str, Metric]) -> dict[str, str]:
+    """Return each metric's title over what a positive slope means for it, such as `PQ: fall per 100 s`."""
+    return {
+        name: f"{metric.title}\n{name}: {'fall' if metric.direction == 'higher' else 'rise'} per 100 s"
+        for name, metric in metrics.items()
+    }
+
+
+def slope_titles(metrics: Mapping[str, Metric]) -> dict[str, str]:
+    """Return `slope_headings`, wrapped to the width of a figure's panel."""
+    titles = {}
+    for name, heading in slope_headings(metrics).items():
+        title, _, meaning = heading.rpartition("\n")
+        titles[name] = f"{textwrap.fill(title, 27, max_lines=2, placeholder='…')}\n{meaning}"
+    return titles
+
+
+def by_system(table: pd.DataFrame, headings: Mapping[str, str]) -> pd.DataFrame:
+    """Return a row for each system and a column for each metric, under its heading.
+
+    A cell holds `value`, then whichever of its interval and `signed` change the table has, and its cases.
+    """
+    cells = table.assign(text=list(map(_cell, table.to_dict("records"))))
+    wide = cells.pivot(index="model_id", columns="metric", values="text")
+    wide = wide.reindex(index=table["model_id"].unique(), columns=table["metric"].unique())
+    return wide.rename(columns=headings).rename_axis(index="System", columns=None).reset_index()
+
+
+def _cell(row: dict[Any, Any]) -> str:
+    lines = [cell_text(row["value"]) + FLAGGED * bool(row["flag"])]
+    if "signed" in row:
+        lines.append(f"signed {cell_text(row['signed'])}")
+    low, high = (row.get(end, row.get(f"signed_{end}")) for end in ("low", "high"))
+    if pd.notna(low):
+        lines.append(f"[{cell_text(low)}, {cell_text(high)}]")
+    return "\n".join([*lines, f"{row['scored']}/{row['expected']} cases"])
+
+
+def by_horizon(horizons: pd.DataFrame, metrics: Mapping[str, Metric]) -> pd.DataFrame:
+    """Return a row for each metric and a column for each horizon, with the published ones last."""
+    wide = horizons.pivot(index="metric", columns=["source", "horizon_s"], values="value")
+    wide = wide.reindex(index=horizons["metric"].unique()).sort_index(axis=1, ascending=[False, True])
+    wide.columns = [f"{seconds:g} s" + "\npublished" * (source == "published") for source, seconds in wide]
+    return wide.rename(index=lambda name: titled(metrics[name])).rename_axis("Measure").reset_index()
