@@ -223,28 +223,6 @@ def trade_offs(summary: pd.DataFrame, pairs: Sequence[tuple[str, str]], colours:
 
 
 @styled
-def alignment_panels(
-    table: pd.DataFrame, correlations: pd.DataFrame, colours: Colours, metrics: Mapping[str, Metric] = METRICS
-) -> Figure | None:
-    """Each system's `win_rate` against its benchmark `value`."""
-    table = table.dropna(subset=["value", "win_rate"])
-    if table.empty:
-        return None
-    titles = {
-        name: panel_title(name, metrics, 1.7) + ("" if np.isnan(value) else f"  ρ = {value:z.2f}")
-        for name, value in zip(correlations["metric"], correlations["spearman"], strict=True)
-    }
-    figure, panels, columns = grid(table["metric"].nunique(), 5, (1.7, 1.15), (0.3, 0.72), colours)
-    for index, (axes, rows) in enumerate(panels_by_metric(table, panels, metrics, titles)):
-        _points(axes, rows["value"], rows["win_rate"], rows["model_id"], colours)
-        first = index % columns == 0
-        axes.set(ylim=(-0.06, 1.06), yticks=[0, 0.5, 1], xlabel="benchmark score", ylabel="win rate" * first)
-        axes.tick_params(labelleft=first)
-        axes.margins(x=0.12)
-    return figure
-
-
-@styled
 def effect_heatmap(
     comparisons: pd.DataFrame, systems: Sequence[str], metrics: Mapping[str, Metric] = METRICS
 ) -> Figure | None:

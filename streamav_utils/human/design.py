@@ -12,14 +12,15 @@ import pandas as pd
 
 from streamav_utils.analysis.breakdowns import case_table, update_table
 from streamav_utils.analysis.study import Study
+from streamav_utils.analysis.wording import counted
 from streamav_utils.errors import InputError
 from streamav_utils.files import digest
 from streamav_utils.inputs import read_text
+from streamav_utils.messages import some
 from streamav_utils.metrics.definition import Metric
 from streamav_utils.metrics.table import METRICS
 from streamav_utils.own_files import OwnFiles
 
-PAPER_METRICS = 17
 _KEY_FORMAT = 1
 TASK_COLUMNS = [
     "task",
@@ -47,8 +48,7 @@ class RatingQuestion(NamedTuple):
     shows: Literal["whole", "prompt", "ends", "update", "switch", "before and after", "source and update"]
 
 
-# The paper's 17 come first. The others are asked only when none of those was scored.
-QUESTIONS = {
+_PAPER_QUESTIONS = {
     "VQ": RatingQuestion(
         "Which picture is cleaner, with intact subjects and natural motion?", "picture", "whole"
     ),
@@ -90,6 +90,9 @@ QUESTIONS = {
     "HDF": RatingQuestion(
         "Which one better builds on what it showed or played earlier?", "both", "source and update"
     ),
+}
+# These are asked by default only when none of the paper's 17 was scored.
+_FURTHER_QUESTIONS = {
     "VA": RatingQuestion("Which picture is more pleasing to look at?", "picture", "whole"),
     "PQ": RatingQuestion("Which sound is better recorded and produced?", "sound", "whole"),
     "AVAlign": RatingQuestion("Which sound better suits its picture?", "both", "whole"),
@@ -98,35 +101,70 @@ QUESTIONS = {
     "SC": RatingQuestion("In which picture does the subject keep its appearance better?", "picture", "whole"),
     "BC": RatingQuestion("In which picture does the background stay more consistent?", "picture", "whole"),
 }
+_PROMPT_QUESTIONS = {
+    "TextAlign": _PAPER_QUESTIONS["VIF"],
+    "SpeechWER": RatingQuestion("Which clip speaks the prompt's lines more exactly?", "sound", "prompt"),
+}
+QUESTIONS = _PAPER_QUESTIONS | _FURTHER_QUESTIONS | _PROMPT_QUESTIONS
 
 
 def rating_question(name: str, table: Mapping[str, Metric]) -> RatingQuestion:
-    """Our question for a metric. For a user's own or an imported one, a question made from its title."""
-    if name in QUESTIONS:
-        return QUESTIONS[name]
+    """Return the question that raters are asked. A metric with none of its own gets one from its title."""
+    if written := QUESTIONS.get(name.removesuffix("-Dense") if name in METRICS else name):
+        return written
     metric = table[name]
+    title, senses = table[metric.drift_of or name].title.rstrip("."), metric.senses or "both"
+    if metric.drift_of:
+        return RatingQuestion(f"Which clip changes less from start to end in this: {title}?", senses, "ends")
     amount = "less" if metric.direction == "lower" else "more"
     shows: Literal["update", "whole"] = "update" if metric.track == "interactive" else "whole"
-    return RatingQuestion(f"Which clip has {amount} of this: {metric.title.rstrip('.')}?", "both", shows)
+    return RatingQuestion(f"Which clip has {amount} of this: {title}?", senses, shows)
+
+
+def _why_unratable(metric: Metric) -> str:
+    """Return why people cannot compare two clips on a metric, or an empty string if they can."""
+    if not metric.direction:
+        return "neither a higher nor a lower value of it is better"
+    if metric.name in METRICS and not metric.senses:
+        return "it cannot be seen or heard in a clip"
+    if metric.comes_with or (metric.drift_of and metric.name not in METRICS):
+        return f"it is derived from {metric.comes_with or metric.drift_of}, which can be rated in its place"
+    return ""
 
 
 def rated_metrics(study: Study) -> list[str]:
-    """The metrics that raters are asked about, among those that two systems have.
+    """Return the metrics that raters are asked about, among those that two systems were scored on.
 
-    They are the paper's 17 or, failing those, our others that people can judge; and users' own and imported ones.
+    They are the ones that the user named. By default they are the paper's 17 or, failing those, seven others,
+    together with the user's own and imported ones; and if there are none of these, any that can be rated.
     """
     systems = study.computed.groupby("metric")["model_id"].nunique()
-    shared = [name for name in QUESTIONS if systems.get(name, 0) > 1]
-    added = [
-        name
-        for name, metric in study.table.items()
-        if name not in METRICS and metric.direction and not metric.drift_of and systems.get(name, 0) > 1
-    ]
-    return ([name for name in shared if name in list(QUESTIONS)[:PAPER_METRICS]] or shared) + added
+    shared = [name for name in dict.fromkeys([*QUESTIONS, *study.table]) if systems.get(name, 0) > 1]
+    ratable = [name for name in shared if not _why_unratable(study.table[name])]
+    papers = [name for name in ratable if name in _PAPER_QUESTIONS]
+    further = [name for name in ratable if name in _FURTHER_QUESTIONS]
+    usual = (papers or further) + [name for name in ratable if name not in METRICS]
+    return usual if usual and not study.named_metrics else ratable
+
+
+def left_out(study: Study, tasks: pd.DataFrame) -> list[str]:
+    """Return a sentence for each metric that was meant to be rated and has no comparison, with the cause."""
+    meant = study.metrics if study.named_metrics else rated_metrics(study)
+    causes: dict[str, list[str]] = {}
+    for name in meant:
+        metric = study.table[name]
+        if name in set(tasks["metric"]) or metric.comes_with in meant:
+            continue
+        if metric.senses == "picture" and study.given_pictures:
+            cause = "the systems' pictures are identical"
+        else:
+            cause = "no two systems have scores for it and videos of one case that its question fits"
+        causes.setdefault(_why_unratable(metric) or cause, []).append(name)
+    return [f"Raters are not asked about {some(names)}: {cause}." for cause, names in causes.items()]
 
 
 def balanced_cases(study: Study, per_track: int = 30, seed: int = 0) -> list[str]:
-    """Cases that two systems have videos of, chosen so that each label keeps its share of the track."""
+    """Return cases that two systems have videos of, chosen so that each label keeps its share of the track."""
     require_count("cases_per_track", per_track)
     require_count("seed", seed, least=0)
     usable = study.cases.dropna(subset="scored_s")
@@ -145,10 +183,11 @@ def balanced_cases(study: Study, per_track: int = 30, seed: int = 0) -> list[str
 
 
 def design_tasks(study: Study, cases: Sequence[str], pairs: int = 120, seed: int = 0) -> pd.DataFrame:
-    """Up to `pairs` comparisons for each rated metric, in random order and with random sides.
+    """Return up to `pairs` comparisons for each rated metric, in random order and with random sides.
 
     Pairs of systems, systems and cases are each used as evenly as possible, and no comparison repeats.
     A per-update metric is asked about one update (`part`) that it applies to.
+    A question on the picture is not asked of two rollouts that have the same picture.
     """
     require_count("pairs_per_metric", pairs)
     generator = np.random.default_rng(seed)
@@ -156,11 +195,15 @@ def design_tasks(study: Study, cases: Sequence[str], pairs: int = 120, seed: int
     rollouts = usable.sample(frac=1, random_state=generator).drop_duplicates(["model_id", "case_id"])
     updates, videos = update_table(rollouts, per_rollout=True), _videos(rollouts)
     scored = study.computed[["metric", "model_id"]].drop_duplicates()
+    same_picture = set(
+        study.shared_pictures[["model_id", "case_id", "seed", "system"]].itertuples(False, None)
+    )
     rows = []
     for metric in rated_metrics(study):
         having = rollouts[rollouts["model_id"].isin(scored.loc[scored["metric"] == metric, "model_id"])]
         offers = _offers(metric, study.table, having, updates)
-        drawn = list(_balanced_pairs(offers, pairs, generator))
+        on_picture = rating_question(metric, study.table).senses == "picture"
+        drawn = list(_balanced_pairs(offers, same_picture if on_picture else set(), pairs, generator))
         for index in generator.permutation(len(drawn)):
             case_id, pair = drawn[index]
             left, right = pair if generator.random() < 0.5 else pair[::-1]
@@ -175,18 +218,18 @@ def design_tasks(study: Study, cases: Sequence[str], pairs: int = 120, seed: int
 
 
 def tasks_within(study: Study, tasks: pd.DataFrame) -> pd.DataFrame:
-    """The comparisons between two of the study's systems, on the metrics that it was narrowed to, if it was."""
+    """Return the comparisons between two of the study's systems, on the metrics that the user named, if any."""
     chosen = tasks["metric"].isin(study.metrics) | (not study.named_metrics)
     return tasks[chosen & tasks["left"].isin(study.systems) & tasks["right"].isin(study.systems)]
 
 
 def _videos(cases: pd.DataFrame) -> dict[tuple[str, ...], str]:
-    """Each rollout's content hash."""
+    """Return each rollout's content hash."""
     return cases.set_index(["model_id", "case_id", "seed"])["content_hash"].fillna("").to_dict()
 
 
 def replaced_videos(study: Study, tasks: pd.DataFrame) -> list[str]:
-    """The rollouts that were scored from another video than the one that raters were shown."""
+    """Return the rollouts that were scored from another video than the one that raters were shown."""
     videos = _videos(study.cases)
     replaced = set()
     for side in ("left", "right"):
@@ -202,11 +245,12 @@ _Offers = dict[str, dict[str, tuple[str, set[str]]]]
 def _offers(
     metric: str, table: Mapping[str, Metric], rollouts: pd.DataFrame, updates: pd.DataFrame
 ) -> _Offers:
-    """By system and case: the seed shown, and the parts that the question can be asked about."""
+    """Return, by system and case, the seed shown and the parts that the question can be asked about."""
     asked, track = rating_question(metric, table), table[metric].track
     fit = (rollouts["track"] == track) | (track == "both")
-    fit &= rollouts["has_audio"] | (asked.senses == "picture") | (metric == "HDF" or metric not in QUESTIONS)
-    if asked.shows in ("prompt", "ends"):
+    if asked.senses == "sound" or (asked.senses == "both" and metric in METRICS and metric != "HDF"):
+        fit &= rollouts["has_audio"]
+    if asked.shows == "prompt" or metric in ("VID", "AID"):
         fit &= rollouts["prompt"].notna()
     if asked.shows == "ends":
         fit &= rollouts["scored_s"] > rollouts["interval_s"]
@@ -225,13 +269,19 @@ def _offers(
 
 
 def _balanced_pairs(
-    offers: _Offers, count: int, generator: np.random.Generator
+    offers: _Offers, barred: set[tuple[str, ...]], count: int, generator: np.random.Generator
 ) -> Iterator[tuple[str, tuple[str, str]]]:
-    """Always draw among the pairs, then the systems, then the cases that have been used least."""
+    """Yield a case and two systems, drawn among the pairs, then the systems, then the cases used least.
+
+    `barred` holds each (system, case, seed, other system) that must not be drawn.
+    """
+
+    def comparable(one: str, other: str, case_id: str) -> bool:
+        (seed, parts), (_, other_parts) = offers[one][case_id], offers[other][case_id]
+        return bool(parts & other_parts) and (one, case_id, seed, other) not in barred
+
     unused = {
-        (a, b): sorted(
-            case for case in offers[a].keys() & offers[b].keys() if offers[a][case][1] & offers[b][case][1]
-        )
+        (a, b): sorted(case for case in offers[a].keys() & offers[b].keys() if comparable(a, b, case))
         for a, b in itertools.combinations(sorted(offers), 2)
     }
     pairs: Counter[tuple[str, str]] = Counter()
@@ -267,11 +317,19 @@ def save_key(folder: Path, tasks: pd.DataFrame) -> None:
         key = {"format": _KEY_FORMAT, "tasks": tasks[TASK_COLUMNS].to_dict("records")}
         OwnFiles(folder).write(folder / "key.json", json.dumps(key, indent=1, ensure_ascii=False) + "\n")
     elif list(kept["task"]) != list(tasks["task"]):
-        raise InputError(f"{folder} already holds the key of another study; choose another study_folder")
+        raise InputError(
+            f"{folder} already holds the key of another study ({_size(kept)}), and these parameters draw a "
+            f"different one ({_size(tasks)}). Choose another study_folder to build a page for them, or set "
+            "build_page=False to analyse the ratings of the first page."
+        )
+
+
+def _size(tasks: pd.DataFrame) -> str:
+    return f"{counted(len(tasks), 'comparison')} on {some(tasks['metric'])}"
 
 
 def load_key(folder: Path) -> pd.DataFrame | None:
-    """The tasks of the page that was built in a folder, or None if none was."""
+    """Return the tasks of the page that was built in a folder, or None if none was."""
     path = folder / "key.json"
     if not path.exists():
         return None

@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from streamav_utils.analysis.old_report import render_page
 from streamav_utils.analysis.study import Study
 from streamav_utils.errors import InputError, MediaError
 from streamav_utils.files import digest
@@ -19,8 +18,8 @@ from streamav_utils.own_files import OwnFiles
 _SWITCH_REACH_S = 2.0
 
 
-def rollouts_shown(study: Study, tasks: pd.DataFrame) -> pd.DataFrame:
-    """The rows of `study.cases` whose videos the tasks need."""
+def _rollouts_shown(study: Study, tasks: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows of `study.cases` whose videos the tasks need."""
     sides = [tasks[[side, "case_id", f"{side}_seed"]].set_axis(ROLLOUT, axis=1) for side in ("left", "right")]
     return pd.concat(sides).drop_duplicates().merge(study.cases, how="left", on=ROLLOUT)
 
@@ -30,7 +29,7 @@ def write_rating_page(study: Study, tasks: pd.DataFrame, folder: str | Path) -> 
 
     Returns the page's path. Clips that are already there are kept, so an interrupted build resumes.
     """
-    folder, rollouts = Path(folder), rollouts_shown(study, tasks).to_dict("records")
+    folder, rollouts = Path(folder), _rollouts_shown(study, tasks).to_dict("records")
     if missing := [problem for rollout in rollouts for problem in _missing_files(rollout)]:
         raise InputError(*missing)
     if replaced := replaced_videos(study, tasks):
@@ -65,8 +64,15 @@ def write_rating_page(study: Study, tasks: pd.DataFrame, folder: str | Path) -> 
     page = folder / "page" / "index.html"
     asked = {name: own._asdict() for name, own in questions.items()}
     content = {"id": digest(list(tasks["task"]))[:12], "questions": asked, "tasks": shown}
-    own_files.write(page, render_page("rating.html", study=content))
+    own_files.write(page, _html(content))
     return own_files.place(page)
+
+
+def _html(content: dict[str, Any]) -> str:
+    import jinja2  # Most runs build no page.
+
+    template = Path(__file__).with_name("rating.html").read_text(encoding="utf-8")
+    return jinja2.Template(template, autoescape=True).render(study=content)
 
 
 def _missing_files(rollout: dict[str, Any]) -> list[str]:
@@ -94,7 +100,7 @@ def _write_clip(rollout: dict[str, Any], path: Path) -> None:
 def _describe(
     task: dict[str, Any], shows: str, left: dict[str, Any], right: dict[str, Any]
 ) -> dict[str, Any]:
-    """What the page shows for a task: its clips, texts and the stretches to play. No system is named."""
+    """Return what the page shows for a task: its clips, texts and the stretches to play. No system is named."""
     end = min(left["scored_s"], right["scored_s"])
     updates = json.loads(left["updates"])
     texts = {"P0": ("Prompt", left["prompt"] if pd.notna(left["prompt"]) else "")}

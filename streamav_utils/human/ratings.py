@@ -1,43 +1,45 @@
-"""Raters' answers, real or simulated, and how the benchmark agrees with them."""
+"""Raters' answers: read from the files that they return, or simulated."""
 
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
 
-from streamav_utils.analysis import agreement
-from streamav_utils.analysis.published import published_alignment
 from streamav_utils.analysis.study import Study
 from streamav_utils.errors import InputError
-from streamav_utils.human.design import tasks_within
 from streamav_utils.inputs import plain_name, read_table
-from streamav_utils.metrics import system_scores
-from streamav_utils.metrics.definition import Metric
-from streamav_utils.metrics.table import METRICS
 
-_COLUMNS = ["rater", "task", "choice"]
-_SPELLINGS = {choice: choice for choice in agreement.CHOICES} | {"a": "left", "b": "right"}
+COLUMNS = ["rater", "task", "choice"]
+_SPELLINGS = {"left": "left", "tie": "tie", "right": "right", "a": "left", "b": "right"}
 _SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".numbers", ".zip")
 _MOST_ZIPPED_BYTES = 16 * 2**20
 _TIE_WIDTH = 0.25
 _MOST_PROBLEMS = 20
 
 
-def load_ratings(paths: Sequence[str | Path] | str | Path, tasks: pd.DataFrame) -> pd.DataFrame:
-    """`rater`, `task` and `choice` from the page's CSV files, or folders or zip files of them.
+class _Answer(NamedTuple):
+    choice: str
+    given_at: datetime | None
+    where: str
 
-    A row without a choice was not rated. An answer that was sent twice counts once, and two
-    different answers from one rater are refused.
+
+def load_ratings(paths: Sequence[str | Path] | str | Path, tasks: pd.DataFrame) -> pd.DataFrame:
+    """Return `rater`, `task`, `choice` and `corrected` from the page's CSV files, or folders or zips of them.
+
+    A row without a choice was not rated. An answer that was sent twice counts once. Of two different answers
+    from one rater, the later by `answered_at` counts and is `corrected`; if neither is later, both are refused.
     """
     known = set(tasks["task"])
     problems: list[str] = []
-    answers: dict[tuple[str, str], tuple[str, str]] = {}
+    answers: dict[tuple[str, str], list[_Answer]] = {}
     raters: dict[str, str] = {}
     places = [paths] if isinstance(paths, str | Path) else paths
     files = [file for place in places for file in _files(Path(place).expanduser())]
@@ -51,22 +53,47 @@ def load_ratings(paths: Sequence[str | Path] | str | Path, tasks: pd.DataFrame) 
             problems.append(f"{where}: task {task!r} is not in this study's key; check study_folder")
         elif choice is None:
             problems.append(f"{where}: the choice {row['choice']!r} is not left, right or tie")
-        elif (first := answers.setdefault((rater, task), (choice, where)))[0] != choice:
-            problems.append(f"{where}: {rater} chose {choice} here but {first[0]} in {first[1]}; keep one")
+        else:
+            answers.setdefault((rater, task), []).append(_Answer(choice, _answered_at(row), where))
+    votes = []
+    for (rater, task), given in answers.items():
+        last = max(given, key=lambda answer: answer.given_at or datetime.min.replace(tzinfo=UTC))
+        others = [answer for answer in given if answer.choice != last.choice]
+        problems += [
+            _clash(rater, last, other) for other in others if other.given_at in (None, last.given_at)
+        ]
+        votes.append((rater, task, last.choice, bool(others)))
     if len(problems) > _MOST_PROBLEMS:
         problems[_MOST_PROBLEMS:] = [f"and {len(problems) - _MOST_PROBLEMS} more problems"]
     if problems or not answers:
         raise InputError(*problems or [f"no ratings in {', '.join(map(str, files))}"])
-    return pd.DataFrame([(*key, choice) for key, (choice, _) in answers.items()], columns=_COLUMNS)
+    return pd.DataFrame(votes, columns=[*COLUMNS, "corrected"])
+
+
+def _answered_at(row: dict[str, str]) -> datetime | None:
+    """Return when the answer was given, or None if the row does not say so in the page's own format."""
+    try:
+        time = datetime.fromisoformat(row.get("answered_at", ""))
+    except ValueError:
+        return None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def _clash(rater: str, last: _Answer, other: _Answer) -> str:
+    cause = "both have the same answered_at" if other.given_at else "this row has no readable answered_at"
+    return (
+        f"{other.where}: {rater} chose {other.choice} here but {last.choice} in {last.where}. "
+        f"The later answer would count, but {cause}; delete the one that is out of date"
+    )
 
 
 def _rows(files: list[Path], problems: list[str]) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each row that has a choice, with its file and line. A file that cannot be read joins `problems`."""
+    """Yield each row that has a choice, with its file and line. A file that cannot be read joins `problems`."""
     for file in files:
         with TemporaryDirectory() as scratch:
             for name, path in _unzipped(file, Path(scratch), problems):
                 try:
-                    rows = read_table(path, _COLUMNS)
+                    rows = read_table(path, COLUMNS)
                 except InputError as error:
                     problems += [problem.replace(str(path), name) for problem in error.problems]
                 else:
@@ -74,7 +101,7 @@ def _rows(files: list[Path], problems: list[str]) -> Iterator[tuple[str, dict[st
 
 
 def _unzipped(file: Path, scratch: Path, problems: list[str]) -> Iterator[tuple[str, Path]]:
-    """Each table in a zip file, by its name for messages and a path to read. Any other file is its own table."""
+    """Yield each table in a zip file, as its name for messages and a path to read. Any other file is one table."""
     if file.suffix.lower() != ".zip":
         yield str(file), file
         return
@@ -96,12 +123,12 @@ def _unzipped(file: Path, scratch: Path, problems: list[str]) -> Iterator[tuple[
 
 
 def _is_returned(relative: PurePath) -> bool:
-    """Whether a person meant to send this file. Excel's locks and macOS's shadow copies come unasked."""
+    """Return whether a person meant to send this file. Excel's locks and macOS's shadow copies come unasked."""
     return not any(part.startswith((".", "~", "__MACOSX")) for part in relative.parts)
 
 
 def rating_files(folder: Path) -> list[Path]:
-    """The tables and zip files in a folder and its subfolders. Workbooks are listed, to be refused aloud."""
+    """Return the tables and zip files in a folder and its subfolders. Workbooks are listed, to be refused aloud."""
     return [file for file in returned_files(folder) if file.suffix.lower() in _SUFFIXES]
 
 
@@ -121,14 +148,15 @@ def _files(path: Path) -> list[Path]:
 def simulate_ratings(
     study: Study, tasks: pd.DataFrame, raters: int = 3, noise: float = 1.0, seed: int = 0
 ) -> pd.DataFrame:
-    """Made-up raters, who see the benchmark's own case scores through noise.
+    """Return the votes of made-up raters, who see the benchmark's own case scores through noise.
 
     They exercise the analysis and say nothing about people. `noise` is in standard deviations of the
     metric's case scores, and a difference that seems under a quarter of one is called a tie.
     """
     scores = study.scores.dropna(subset="value")
     spread = scores.groupby("metric")["value"].transform("std")
-    merit = (_better_is_higher(scores, study.table) / spread.where(spread > 1e-12)).rename("merit")
+    signs = scores["metric"].map({name: metric.sign for name, metric in study.table.items()}).astype(float)
+    merit = (signs * scores["value"] / spread.where(spread > 1e-12)).rename("merit")
     merits = merit.groupby([scores["metric"], scores["case_id"], scores["model_id"]]).mean()
     left, right = (tasks.join(merits, on=["metric", "case_id", side])["merit"] for side in ("left", "right"))
     lead = (left - right).fillna(0).to_numpy()[:, None]
@@ -140,35 +168,3 @@ def simulate_ratings(
             "choice": np.select([seen > _TIE_WIDTH, seen < -_TIE_WIDTH], ["left", "right"], "tie").ravel(),
         }
     )
-
-
-def _better_is_higher(scores: pd.DataFrame, table: Mapping[str, Metric]) -> pd.Series:
-    return scores["value"] * scores["metric"].map({name: one.sign for name, one in table.items()}).astype(
-        float
-    )
-
-
-def win_rates_and_scores(study: Study, tasks: pd.DataFrame, ratings: pd.DataFrame) -> pd.DataFrame:
-    """Each system's majority-vote `win_rate` beside its benchmark `value` over the shared cases."""
-    rates = agreement.win_rates(tasks_within(study, tasks).merge(agreement.majority_vote(ratings)))
-    return rates.merge(system_scores(study.compared(study.scores)), how="left", on=["metric", "model_id"])
-
-
-def alignment(
-    rates: pd.DataFrame, tasks: pd.DataFrame, ratings: pd.DataFrame, table: Mapping[str, Metric] = METRICS
-) -> pd.DataFrame:
-    """Per metric: Spearman's correlation of win rates with direction-adjusted scores, and raters' agreement.
-
-    `paper_spearman` is the paper's Table 3, for its own systems, judge and raters.
-    """
-    answers, rows = ratings.merge(tasks[["task", "metric"]]), []
-    for metric, systems in rates.groupby("metric", sort=False):
-        own = answers[answers["metric"] == metric]
-        *correlation, reason = agreement.correlate(_better_is_higher(systems, table), systems["win_rate"])
-        counts = own["task"].nunique(), int((tasks["metric"] == metric).sum()), own["rater"].nunique()
-        note = reason.replace("pairs of scores", "systems")
-        rows.append((metric, *correlation, *counts, *agreement.rater_agreement(own), note))
-    statistics = ["spearman", "low", "high", "p", "systems", "rated", "tasks", "raters", "agreement", "kappa"]
-    found = pd.DataFrame(rows, columns=["metric", *statistics, "note"])
-    found.insert(len(statistics) + 1, "paper_spearman", found["metric"].map(published_alignment()))
-    return found

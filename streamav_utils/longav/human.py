@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from streamav_utils.analysis.agreement import correlate, win_rates
 from streamav_utils.errors import InputError
 from streamav_utils.inputs import parse_number, plain_name, read_table
 
@@ -74,21 +73,46 @@ def paired_win_rates(ratings: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFram
     """Return each system's `human` and `automatic` win rates, over the pairs of a case's videos that one rater saw."""
     both = ratings.merge(_automatic_ratings(scores).rename(columns={"value": "automatic"}))
     both = both.rename(columns={"value": "human"})
-    pairs = both.merge(both, on=["metric", "case_id", "rater"]).query("model_id_x < model_id_y")
-    pairs = pairs.rename(columns={"model_id_x": "left", "model_id_y": "right"})
-    rates = []
-    for side in ("human", "automatic"):
-        choice = np.sign(pairs[f"{side}_x"] - pairs[f"{side}_y"]).map({1: "left", 0: "tie", -1: "right"})
-        rates.append(win_rates(pairs.assign(choice=choice)).rename(columns={"win_rate": side}))
-    return rates[0].merge(rates[1])[["metric", "model_id", "human", "automatic", "comparisons"]]
+    pairs = both.merge(both, on=["metric", "case_id", "rater"], suffixes=("", "_rival"))
+    pairs = pairs[pairs["model_id"] != pairs["model_id_rival"]]
+    # A win is worth 1, a tie 0.5 and a loss 0.
+    shares = {
+        side: (1 + np.sign(pairs[side] - pairs[f"{side}_rival"])) / 2 for side in ("human", "automatic")
+    }
+    by_system = pairs.assign(**shares).groupby(["metric", "model_id"], sort=False)
+    return by_system[list(shares)].mean().assign(comparisons=by_system.size()).reset_index()
 
 
 def alignment(rates: pd.DataFrame) -> pd.DataFrame:
     """Return Pearson's r between the two win rates, for each dimension."""
     rows = []
     for name, weights in _DIMENSIONS.items():
-        own = rates[rates["metric"] == name]
-        r = correlate(own["human"], own["automatic"], "pearson")
-        note = r.reason if len(own) else f"needs two systems rated, and scored on {' and '.join(weights)}"
-        rows.append((name, r.value, r.low, r.high, r.p, r.pairs, note))
+        own = rates.loc[rates["metric"] == name, ["human", "automatic"]].round(12)
+        row: dict[str, object] = {"metric": name, "systems": len(own)}
+        if own.empty:
+            row["note"] = f"needs two systems rated, and scored on {' and '.join(weights)}"
+        elif len(own) < 3:
+            row["note"] = f"needs 3 systems, and has {len(own)}"
+        elif own.nunique().min() < 2:
+            row["note"] = "one side is constant"
+        else:
+            row |= _pearson(*own.to_numpy().T)
+        rows.append(row)
     return pd.DataFrame(rows, columns=["metric", "pearson", "low", "high", "p", "systems", "note"])
+
+
+def _pearson(human: np.ndarray, automatic: np.ndarray) -> dict[str, object]:
+    """Return Pearson's r, with Fisher's 95% interval and a two-sided p-value by permutation."""
+    from scipy import stats  # It is slow to import, and most runs have no ratings.
+
+    def strength(shuffled: np.ndarray, axis: int) -> np.ndarray:
+        return np.abs(stats.pearsonr(shuffled, automatic, axis=axis).statistic).round(12)
+
+    result = stats.pearsonr(human, automatic)
+    test = stats.permutation_test(
+        [human], strength, permutation_type="pairings", alternative="greater", random_state=0
+    )
+    found = {"pearson": result.statistic, "p": test.pvalue.item()}
+    if len(human) < 4:
+        return found | {"note": "an interval needs 4 systems"}
+    return found | result.confidence_interval()._asdict() | {"note": ""}

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from support.batches import score
-from support.studies import AWKWARD, NOTEBOOKS, blocks, made_up, notes, run_cells, saved
+from support.notebooks import saved_items
+from support.studies import AWKWARD, NOTEBOOKS, made_up, notes, run_cells, saved
 from support.videos import moving_frames, write_video
 
 from streamav_utils.errors import InputError
@@ -103,8 +104,8 @@ def test_simulated_raters_are_named_on_every_table_and_figure(tmp_path, unsaved_
     run_cells("12_human_alignment", results=str(tmp_path), simulate_raters=True)
     files = [*tmp_path.glob("analysis/*.csv"), *tmp_path.glob("tables/*.tex")]
     texts = [path.read_text(encoding="utf-8") for path in files] + [caveat for _, caveat in unsaved_figures]
-    texts += [block["caveat"] for block in blocks(tmp_path) if "caption" in block]
-    assert len(texts) == 11 and all("Simulated raters" in text for text in texts)
+    texts += [item["caveat"] for item in saved_items(tmp_path) if "caption" in item]
+    assert len(texts) == 14 and all("Simulated raters" in text for text in texts)
 
 
 @pytest.mark.parametrize(

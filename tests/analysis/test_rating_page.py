@@ -8,9 +8,11 @@ from dataclasses import replace
 import av
 import pandas as pd
 import pytest
+from support.notebooks import definitions
 from support.studies import AWKWARD, made_up, notes, run_cells, saved
 from support.videos import ffmpeg, moving_frames, tone, write_video
 
+from streamav_utils import notebook
 from streamav_utils.analysis.study import Study, load_study
 from streamav_utils.errors import InputError
 from streamav_utils.files import file_digest
@@ -162,13 +164,63 @@ def test_a_users_own_metric_is_rated_in_its_direction(results, tmp_path):
     blur = replace(METRICS["VQ"], name="Blur", title="Blurred edges", direction="lower", judged=False)
     observations = stored.observations.assign(metric="Blur", value=5 - stored.observations["value"])
     study = Study(stored.cases, observations, table=METRICS | {"Blur": blur})
-    tasks = human_study.prepare(study, tmp_path, build_page=True).tasks
+    save = notebook.saver("12_human_alignment", "Human alignment", tmp_path)
+    tasks, _ = human_study.tasks_and_votes(study, save, build_page=True)
     question = described(tmp_path / "human-study/page/index.html")["questions"]["Blur"]
     assert question["text"] == "Which clip has less of this: Blurred edges?"
     votes = ratings.simulate_ratings(study, tasks, noise=0)
-    rates = ratings.win_rates_and_scores(study, tasks, votes)
+    cells = definitions("12_human_alignment")
+    rates = cells.win_rates(cells.count_votes(tasks, votes))
     assert rates.set_index("model_id")["win_rate"].to_dict() == dict(zip(WIDTHS, [0, 0.5, 1], strict=True))
-    assert ratings.alignment(rates, tasks, votes, study.table)["spearman"].item() == pytest.approx(1)
+
+
+def renamed(results, name):
+    """Store the VQ scores as those of another metric."""
+    observations = pd.read_parquet(results / "observations.parquet")
+    observations.replace({"metric": {"VQ": name}}).to_parquet(results / "observations.parquet")
+
+
+def test_a_named_diagnostic_is_rated_in_the_unfiltered_folder(results, unsaved_figures):
+    renamed(results, "ColourDrift")
+    folder = results / "human-study"
+    shutil.rmtree(folder)
+    tasks = run_cells("12_human_alignment", results=str(results), metrics="ColourDrift", build_page=True)[
+        "tasks"
+    ]
+    question = {"text": "Which clip has less of this: Colour drift from the opening?", "senses": "picture"}
+    assert described(folder / "page/index.html")["questions"] == {
+        "ColourDrift": question | {"shows": "whole"}
+    }
+    narrower = (tasks["left"].map(WIDTHS) < tasks["right"].map(WIDTHS)).map({True: "left", False: "right"})
+    tasks.assign(rater="r", choice=narrower).to_csv(folder / "ratings/r.csv")
+    for out in (None, results / "filtered"):
+        found = run_cells("12_human_alignment", results=str(results), metrics="ColourDrift", out=out)
+        assert found["correlations"]["spearman"].item() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "cause"),
+    [
+        (
+            {"metrics": "ASR"},
+            r"another study \(6 comparisons on VQ, ASR\).*\(3 comparisons on ASR\).*study_folder",
+        ),
+        ({"pairs_per_metric": 2}, r"a different one \(4 comparisons"),
+        ({"systems": "secret-fair"}, "No rating page was built.*needs two systems"),
+        ({"metrics": "Black"}, "No rating page was built"),
+    ],
+)
+def test_a_page_that_cannot_be_built_as_asked_is_refused(results, parameters, cause):
+    key = (results / "human-study/key.json").read_bytes()
+    with pytest.raises(InputError, match=cause):
+        run_cells("12_human_alignment", results=str(results), build_page=True, **parameters)
+    assert (results / "human-study/key.json").read_bytes() == key
+
+
+def test_a_measure_that_people_cannot_judge_is_refused_with_the_cause(results):
+    renamed(results, "FPS")
+    with pytest.raises(InputError, match="not asked about FPS: it cannot be seen or heard"):
+        run_cells("12_human_alignment", results=str(results), metrics="FPS", build_page=True)
 
 
 def test_returned_files_are_found_and_a_replaced_video_is_noticed(results, unsaved_figures):
@@ -300,6 +352,43 @@ def test_one_click_is_one_vote_and_only_on_a_pair_that_was_played(page):
         rows["spent_s"] >= 0.6
     ).all()
     assert pd.to_datetime(rows["answered_at"]).is_monotonic_increasing
+
+
+@pytest.mark.reference
+def test_a_double_click_or_a_held_key_presses_a_button_once(page):
+    sign_in(page, "r")
+    for button, position in (("#next", 2), ("#next", 3), ("#back", 2)):
+        page.dblclick(button)
+        assert page.inner_text("#position") == f"Pair {position}"
+    page.keyboard.down("Shift")
+    for _ in range(3):
+        page.keyboard.down("ArrowRight")
+    page.keyboard.up("ArrowRight")
+    page.keyboard.up("Shift")
+    assert page.inner_text("#position") == "Pair 3"
+    videos(page, "duration")
+    page.evaluate("() => { window.plays = 0; videos[0].play = async () => { plays += 1; }; }")
+    page.dblclick("#play-a")
+    assert page.evaluate("plays") == 1
+    page.evaluate("() => { window.saves = 0; HTMLAnchorElement.prototype.click = () => { saves += 1; }; }")
+    page.dblclick("#save")
+    assert page.evaluate("saves") == 1
+    for _ in range(3):
+        page.keyboard.down("Enter")
+    assert page.evaluate("saves") == 2
+
+
+@pytest.mark.reference
+def test_a_corrected_answer_that_is_saved_again_replaces_the_first(page, results, tmp_path):
+    sign_in(page, "r")
+    watch(page)
+    page.keyboard.press("1")
+    downloaded(page).to_csv(tmp_path / "ratings-r.csv")
+    page.click("#back")
+    page.keyboard.press("3")
+    downloaded(page).to_csv(tmp_path / "ratings-r (1).csv")
+    votes = ratings.load_ratings(sorted(tmp_path.glob("*.csv")), design.load_key(results / "human-study"))
+    assert votes[["choice", "corrected"]].to_numpy().tolist() == [["right", True]]
 
 
 @pytest.mark.reference

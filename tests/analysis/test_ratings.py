@@ -4,12 +4,14 @@ import zipfile
 
 import pandas as pd
 import pytest
+from support.notebooks import run_cells, saved_text
 from support.studies import made_up
 
 from streamav_utils.analysis import breakdowns
 from streamav_utils.analysis.study import Study, load_study
 from streamav_utils.errors import InputError
-from streamav_utils.human import design as rating_design, ratings, study as human_study
+from streamav_utils.human import design as rating_design, ratings
+from streamav_utils.metrics.table import METRICS
 from streamav_utils.store.folder import write_tables
 
 TASKS = pd.DataFrame({"task": ["t1e5", "t002"]})
@@ -19,7 +21,7 @@ PAGE = "rater,task,choice\r\nZo%C3%AB,t1e5,left\r\nZo%C3%AB,t002,tie\r\n"
 def load(folder, *texts):
     for number, text in enumerate(texts):
         (folder / f"{number}.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-    return ratings.load_ratings(folder, TASKS).to_numpy().tolist()
+    return ratings.load_ratings(folder, TASKS)[ratings.COLUMNS].to_numpy().tolist()
 
 
 @pytest.mark.parametrize(
@@ -46,7 +48,10 @@ def test_a_file_sent_twice_counts_once_and_excels_lock_is_passed_over(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (PAGE.replace("left", "right"), r"1.csv line 2: Zoë chose right here but left in .*0.csv line 2"),
+        (
+            PAGE.replace("left", "right"),
+            r"1.csv line 2: Zoë chose right here but left in .*0.csv line 2.*no readable answered_at",
+        ),
         (PAGE.replace("tie", "both"), "line 3: the choice 'both' is not left, right or tie"),
         (PAGE.replace("t002", "t9"), "task 't9' is not in this study's key"),
         (PAGE.replace("Zo%C3%AB", ""), "no rater is named"),
@@ -57,6 +62,32 @@ def test_a_file_sent_twice_counts_once_and_excels_lock_is_passed_over(tmp_path):
 def test_unusable_ratings_name_their_cause(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         load(tmp_path, PAGE, text)
+
+
+def timed(choice, time):
+    return f"rater,task,choice,answered_at\r\nal,t002,{choice},{time}\r\n"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_later_of_a_raters_answers_counts_whichever_file_holds_it(tmp_path, order):
+    saves = [timed("left", "2026-01-02T09:00:00.000Z"), timed("tie", "2026-01-02 09:00:01")]
+    saves.append(timed("right", "2026-01-02T09:00:01.250Z"))
+    assert load(tmp_path, *saves[::order]) == [["al", "t002", "right"]]
+
+
+@pytest.mark.parametrize(
+    ("time", "cause"),
+    [
+        ("2026-01-02T09:00:00.000Z", "both have the same answered_at"),
+        ("03/01/2026 09:00", "this row has no readable answered_at"),
+        ("", "this row has no readable answered_at"),
+    ],
+)
+def test_two_answers_of_which_neither_is_known_to_be_later_are_refused(tmp_path, time, cause):
+    with pytest.raises(
+        InputError, match=f"1.csv line 2: al chose tie here but left in .*0.csv line 2.*{cause}"
+    ):
+        load(tmp_path, timed("left", "2026-01-02T09:00:00.000Z"), timed("tie", time))
 
 
 def test_a_workbook_is_refused_and_not_passed_over(tmp_path):
@@ -98,6 +129,33 @@ def test_questions_are_asked_only_where_they_apply():
     assert set(by_metric["HDF"]["dependency"]) == {"Adjacent", "Long-Range"}
 
 
+def test_no_question_on_the_picture_compares_identical_pictures():
+    study = Study(*made_up(3, 4, metrics=["VQ", "AQ"], names="abc"))
+    rollouts = study.cases.loc[study.cases["model_id"] != "c", ["model_id", "case_id", "seed"]]
+    vars(study)["shared_pictures"] = rollouts.assign(system=rollouts["model_id"].map({"a": "b", "b": "a"}))
+    tasks = design(study)
+    pairs = tasks[["left", "right"]].apply(lambda pair: "".join(sorted(pair)), axis=1)
+    assert pairs[tasks["metric"] == "VQ"].value_counts().to_dict() == {"ac": 4, "bc": 4}
+    assert pairs[tasks["metric"] == "AQ"].value_counts().to_dict() == {"ab": 4, "ac": 4, "bc": 4}
+
+
+def test_every_built_in_metric_has_a_question_or_a_reason():
+    cases, observations = made_up(2, 2)
+    rows = observations[observations["metric"] == "VQ"]
+    everything = pd.concat(rows.assign(metric=name, evaluator=name) for name in METRICS)
+    study = Study(cases, everything, named_metrics=True)
+    tasks = design(study)
+    parts = {name for name, metric in METRICS.items() if metric.comes_with}
+    unrated = set(METRICS) - set(tasks["metric"]) - parts - {"HDF"}
+    assert unrated == {"FPS", "TTFC", "Motion", "UpdateSeen", "UpdateDelay"}
+    assert all(name in " ".join(rating_design.left_out(study, tasks)) for name in unrated)
+    assert rating_design.rating_question("PQ-D", METRICS) == (
+        "Which clip changes less from start to end in this: Production quality?",
+        "sound",
+        "ends",
+    )
+
+
 def test_a_key_is_kept_and_never_replaced_by_another(tmp_path):
     study = Study(*made_up(metrics=["VQ"]))
     rating_design.save_key(tmp_path, design(study))
@@ -119,19 +177,24 @@ def test_a_raters_name_is_one_however_it_was_typed(tmp_path, other):
     ("systems", "expected"),
     [("a,b,c", {"a": 1, "b": 0.5, "c": 0}), ("b,c", {"b": 1, "c": 0}), ("a,b", {"a": 1, "b": 0}), ("a", {})],
 )
-def test_only_comparisons_between_the_chosen_systems_count(tmp_path, systems, expected):
+def test_only_comparisons_between_the_chosen_systems_count(tmp_path, systems, expected, unsaved_figures):
     write_tables(tmp_path, *made_up(3, 4, metrics=["VQ", "AQ"], names="abc"))
     tasks = design(load_study([tmp_path]))
     rating_design.save_key(tmp_path / "human-study", tasks)
     choices = (tasks["left"] < tasks["right"]).map({True: "left", False: "right"})
     tasks.assign(rater="simulated", choice=choices).to_csv(tmp_path / "votes.csv", index=False)
-    study = load_study([tmp_path], systems, "VQ")
-    human = human_study.prepare(study, ratings=tmp_path / "votes.csv")
-    rates = ratings.win_rates_and_scores(study, human.tasks, human.votes)
-    assert list(rates[["model_id", "win_rate"]].sort_values("model_id").itertuples(False)) == [
-        *expected.items()
-    ]
-    correlations = ratings.alignment(rates, human.tasks, human.votes)
+    found = run_cells(
+        "12_human_alignment",
+        results=str(tmp_path),
+        systems=systems,
+        metrics="VQ",
+        ratings=tmp_path / "votes.csv",
+    )
+    assert not (tmp_path / "analysis/win_rates.csv").exists()
+    if not expected:
+        assert found["votes"].empty and "None of the ratings is about" in saved_text(tmp_path / "filtered")
+        return
+    rates = pd.read_csv(tmp_path / "filtered/analysis/win_rates.csv")
+    assert rates.set_index("model_id")["win_rate"].to_dict() == expected
     games = 4 * len(expected) * (len(expected) - 1) // 2
-    assert (correlations["rated"].sum(), correlations["tasks"].sum()) == (games, games)
-    human.report(rates, correlations)
+    assert found["correlations"][["rated", "tasks"]].to_numpy().tolist() == [[games, games]]

@@ -7,7 +7,7 @@ from support.notebooks import definitions
 
 from streamav_utils.analysis import bootstrap, breakdowns, comparison, simulation, temporal
 from streamav_utils.analysis.study import Study
-from streamav_utils.human import design, ratings
+from streamav_utils.human import design
 from streamav_utils.metrics.table import METRICS
 
 REPLICATIONS, CASES = 2000, 160
@@ -100,8 +100,15 @@ def test_planted_rater_agreement_is_recovered(study, tasks, care):
     careful, coin = np.random.default_rng(0).random((2, 3, len(tasks)))
     choices = np.where(np.where(careful < care, truth, coin < 0.5), "left", "right")
     votes = pd.concat(tasks[["task"]].assign(rater=rater, choice=own) for rater, own in enumerate(choices))
-    table = ratings.alignment(ratings.win_rates_and_scores(study, tasks, votes), tasks, votes)
-    assert len(table) == 17 and table.set_index("metric")["paper_spearman"]["PVC"] == 0.94
+    cells = definitions("12_human_alignment")
+    comparisons, rows = cells.count_votes(tasks, votes), []
+    for metric, own in comparisons.groupby("metric"):
+        wins = cells.win_rates(own).set_index("model_id")["win_rate"]
+        rows.append(
+            cells.correlate(study.table[metric].sign * means[metric], wins) | cells.rater_agreement(own)
+        )
+    table = pd.DataFrame(rows).rename(columns={"value": "spearman"})
+    assert len(table) == 17
     assert table["kappa"].mean() == pytest.approx(care**2, abs=0.03)
     assert table["agreement"].mean() == pytest.approx((1 + care**2) / 2, abs=0.02)
     if care:

@@ -1,15 +1,14 @@
-"""Intervals, paired tests and agreement, against hand-worked values, scipy and statsmodels."""
+"""Intervals and paired tests, against hand-worked values, scipy and statsmodels."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from statsmodels.stats.inter_rater import aggregate_raters, fleiss_kappa
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.power import TTestPower
 from support.studies import case_scores
 
-from streamav_utils.analysis import agreement, bootstrap, comparison
+from streamav_utils.analysis import bootstrap, comparison
 
 approx = pytest.approx
 
@@ -105,61 +104,3 @@ def test_rank_intervals_span_only_the_systems_that_cannot_be_told_apart(generato
     scores = case_scores("TTFC", **{name: generator.normal(level, 0.1, 30) for name, level in levels.items()})
     ranks = comparison.rank_intervals(scores)
     assert ranks[["best_rank", "worst_rank"]].to_numpy().tolist() == [[1, 1], [2, 3], [2, 3], [4, 4]]
-
-
-def votes(*ballots):
-    table = [(task, choice) for task, ballot in enumerate(ballots) for choice in ballot.split()]
-    return pd.DataFrame(table, columns=["task", "choice"])
-
-
-def test_a_side_needs_more_than_half_of_the_votes():
-    ballots = votes(
-        "left left right", "right tie right", "left right tie", "tie tie left", "left right", "right"
-    )
-    assert list(agreement.majority_vote(ballots)["choice"]) == ["left", "right", "tie", "tie", "tie", "right"]
-
-
-def test_a_tie_is_half_a_win():
-    outcomes = pd.DataFrame({"left": list("abc"), "right": list("bca"), "choice": ["left", "tie", "right"]})
-    rates = agreement.win_rates(outcomes.assign(metric="VQ")).set_index("model_id")["win_rate"]
-    assert rates.to_dict() == {"a": 1, "b": 0.25, "c": 0.25}
-
-
-def test_rater_agreement_by_hand_and_by_statsmodels(generator):
-    # 3 of 3 and 1 of 3 pairs agree; chance is (4/6)^2 + (2/6)^2. The lone vote is left out.
-    assert agreement.rater_agreement(votes("left left left", "left tie tie", "right")) == approx(
-        (2 / 3, 0.25)
-    )
-    ballots = generator.choice(agreement.CHOICES, (50, 3), p=[0.6, 0.3, 0.1])
-    _, kappa = agreement.rater_agreement(votes(*map(" ".join, ballots)))
-    assert kappa == approx(fleiss_kappa(aggregate_raters(ballots)[0]))
-    assert agreement.rater_agreement(votes("tie tie")) == approx((1, np.nan), nan_ok=True)
-
-
-def test_spearman_and_its_permutation_test_match_scipy(generator):
-    x, y = [1, 2, 2, 4, 5, 6], [2, 1, 4, 3, 6, 5]
-    exact = stats.permutation_test(
-        [x], lambda x: abs(stats.spearmanr(x, y)[0]), permutation_type="pairings", alternative="greater"
-    )
-    found = agreement.correlate(x, y)
-    assert (found.value, found.p) == approx((stats.spearmanr(x, y)[0], exact.pvalue))
-    x, noise = generator.normal(size=(2, 13))
-    found, theirs = agreement.correlate(x, x + 2 * noise), stats.spearmanr(x, x + 2 * noise)
-    assert (found.value, found.p) == (approx(theirs[0]), approx(theirs[1], abs=0.02))
-
-
-def test_correlation_intervals(generator):
-    x, noise = generator.normal(size=(2, 13))
-    found = agreement.correlate(x, x + noise, "pearson")
-    assert (found.low, found.high) == approx(tuple(stats.pearsonr(x, x + noise).confidence_interval()))
-    # rho = 1 - 6 * 4 / 210, and tanh(atanh(rho) -+ 1.96 * sqrt((1 + rho^2 / 2) / 3))
-    found = agreement.correlate([1, 2, 3, 4, 5, 6], [2, 1, 3, 4, 6, 5])
-    assert (found.value, found.low, found.high) == approx((0.8857, 0.0665, 0.9917), abs=1e-3)
-
-
-@pytest.mark.parametrize(
-    ("y", "reason"), [([1, 2, np.nan], "needs 3 pairs"), ([0.3, 0.1 + 0.2, 0.3], "constant")]
-)
-def test_an_impossible_correlation_says_why(y, reason):
-    found = agreement.correlate([1, 2, 3], y)
-    assert np.isnan(found.value) and reason in found.reason

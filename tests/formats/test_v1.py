@@ -10,11 +10,10 @@ import pytest
 import yaml
 from support import batches
 from support.judge_server import JudgeServer
+from support.notebooks import run_cells
 
 from streamav_utils.analysis.study import load_study
 from streamav_utils.errors import InputError
-from streamav_utils.human import ratings
-from streamav_utils.human.design import load_key
 from streamav_utils.longav import results as longav_results
 from streamav_utils.media import decoding
 from streamav_utils.store import load_results
@@ -121,9 +120,7 @@ def test_opening_a_folder_changes_nothing_in_it(stored):
 
 
 def test_the_key_and_ratings_open(stored):
-    tasks = load_key(stored / "results/human-study")
-    answers = ratings.load_ratings(stored / "results/human-study/ratings", tasks)
-    rates = ratings.win_rates_and_scores(load_study([stored / "results"]), tasks, answers)
+    rates = run_cells("12_human_alignment", results=str(stored / "results"))["rates"]
     assert rates.set_index("model_id")[["win_rate", "value"]].to_numpy().tolist() == [[1, 4], [0, 3]]
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from support import stored_studies
 from support.judge_batches import BatchJob
+from support.notebooks import definitions
 from support.stored_studies import V2, gemini, score
 
 from streamav_utils.analysis.findings import as_text
@@ -112,7 +113,8 @@ def test_the_key_and_ratings_open(tmp_path):
     answers = ratings.load_ratings(results / "human-study/ratings", tasks)
     assert answers["rater"].value_counts().to_dict() == {f"simulated {name}": 3 for name in ("Zoë", 2, 3)}
     assert not replaced_videos(study, tasks)
-    rates = ratings.win_rates_and_scores(study, tasks, answers).set_index(["metric", "model_id"])["win_rate"]
+    cells = definitions("12_human_alignment")
+    rates = cells.win_rates(cells.count_votes(tasks, answers)).set_index(["metric", "model_id"])["win_rate"]
     assert rates.unstack().to_dict("list") == {"clean": [1, 1, 1], "dark": [0, 0, 0]}
 
 
