@@ -44,7 +44,7 @@ def allocate(themes: int = 160, seed: int = 0) -> list[Case]:
     rng = np.random.default_rng(seed)
     shared: dict[str, list[str]] = {}
     for name in THEME_DIMENSIONS:
-        pool = _apportion(SCENARIO_COUNTS[name], themes)
+        pool = apportion(SCENARIO_COUNTS[name], themes)
         shared[name] = [pool[index] for index in _least_confounded_order(pool, shared, rng)]
     pairs = _subject_pairs(themes)
     pairs = [pairs[index] for index in _least_confounded_order([pair[0] for pair in pairs], shared, rng)]
@@ -53,7 +53,7 @@ def allocate(themes: int = 160, seed: int = 0) -> list[Case]:
     for side, letter in enumerate("PI"):
         columns = shared | {"subject_category": [pair[side] for pair in pairs]}
         for name in _COMPLEXITIES:
-            pool = _apportion(SCENARIO_COUNTS[name], themes)
+            pool = apportion(SCENARIO_COUNTS[name], themes)
             columns[name] = [pool[index] for index in _least_confounded_order(pool, columns, rng)]
         cases += [
             Case(
@@ -68,7 +68,7 @@ def allocate(themes: int = 160, seed: int = 0) -> list[Case]:
     return cases
 
 
-def _apportion(weights: Mapping[str, int], total: int) -> list[str]:
+def apportion(weights: Mapping[str, int], total: int) -> list[str]:
     """Return `total` values in proportion to the weights, by largest remainder, with equal values together."""
     whole = sum(weights.values())
     counts = Counter({value: weight * total // whole for value, weight in weights.items()})
@@ -97,7 +97,7 @@ def _least_confounded_order(
 
 def _subject_pairs(themes: int) -> list[tuple[str, str]]:
     """Return the subjects of each theme's two scenarios. They are the same, except where a count is odd."""
-    counts = Counter(_apportion(SCENARIO_COUNTS["subject_category"], 2 * themes))
+    counts = Counter(apportion(SCENARIO_COUNTS["subject_category"], 2 * themes))
     odd = [value for value, count in counts.items() if count % 2]
     alike = [(value, value) for value, count in counts.items() for _ in range(count // 2)]
     return alike + list(zip(odd[::2], odd[1::2], strict=True))
@@ -134,8 +134,8 @@ def _updates(themes: int, rng: np.random.Generator) -> list[tuple[Update, ...]]:
 
 def _update_kinds(total: int, rng: np.random.Generator) -> list[tuple[str, str]]:
     """Return (modality, interaction type) pairs, with equal modalities together."""
-    modalities = Counter(_apportion(UPDATE_COUNTS["update_modality"], total))
-    types = _apportion(UPDATE_COUNTS["interaction_type"], total)
+    modalities = Counter(apportion(UPDATE_COUNTS["update_modality"], total))
+    types = apportion(UPDATE_COUNTS["interaction_type"], total)
     audio_changes = types.count(AUDIO_CHANGE)
     joint = audio_changes // _AUDIO_CHANGES_PER_JOINT
     heard = {JOINT: joint, AUDIO_ONLY: audio_changes - joint}
@@ -148,7 +148,7 @@ def _update_kinds(total: int, rng: np.random.Generator) -> list[tuple[str, str]]
 
 def _dependencies(themes: int, total: int, rng: np.random.Generator) -> list[list[str]]:
     """Return the dependencies of each scenario's five updates."""
-    pool = _apportion(UPDATE_COUNTS["temporal_dependency"], total)
+    pool = apportion(UPDATE_COUNTS["temporal_dependency"], total)
     scenarios = [["Independent"] * len(UPDATE_TIMES_S) for _ in range(themes)]
     # Dealing gives a scenario at most one long-range and two adjacent updates, which always fit.
     seats = rng.permutation(themes)
