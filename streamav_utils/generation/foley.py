@@ -46,9 +46,8 @@ class Foley(Program):
         """Return each piece's span and prompt. A prompt's window is divided evenly, so none straddles a switch."""
         prompts = job.prompts
         prompts[0] = str(job.case.taxonomy.get("audio_prompt") or prompts[0])
-        edges = [0.0, *(update.start_s for update in job.case.updates), job.duration_s]
         pieces = []
-        for (start_s, end_s), prompt in zip(pairwise(edges), prompts, strict=True):
+        for (start_s, end_s), prompt in zip(job.windows, prompts, strict=True):
             cuts = np.linspace(start_s, end_s, math.ceil((end_s - start_s) / self.piece_s - 1e-9) + 1)
             pieces += [(Span(*span), prompt) for span in pairwise(cuts.tolist())]
         return pieces

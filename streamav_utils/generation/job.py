@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,12 @@ class GenerationJob:
     @property
     def prompts(self) -> list[str]:
         return [self.case.prompt or "", *(update.prompt for update in self.case.updates)]
+
+    @property
+    def windows(self) -> list[Span]:
+        """The span during which each of `prompts` is active."""
+        edges = [0.0, *(update.start_s for update in self.case.updates), self.duration_s]
+        return [Span(*pair) for pair in pairwise(edges)]
 
     @property
     def video(self) -> Path:

@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import pandas as pd
 from filelock import FileLock
 
-from streamav_utils.cases import Case
+from streamav_utils.cases import Case, Track
 from streamav_utils.errors import InputError
 from streamav_utils.files import write_json, write_text
 from streamav_utils.generation.command import CommandRecipe
@@ -20,12 +20,11 @@ from streamav_utils.generation.recipe import PythonRecipe, Recipe, ToyRecipe
 from streamav_utils.generation.recorded import ExistingRecipe, WebRecipe
 from streamav_utils.generation.steps import Steps, stored_recording
 from streamav_utils.generation.streaming import Recording
-from streamav_utils.inputs import case_record, load_cases, validate
+from streamav_utils.inputs import case_record, load_cases, validate, write_cases
 from streamav_utils.messages import Progress
 from streamav_utils.rollouts import Runtime
 from streamav_utils.systems import System, load_system
 
-_TRACKS = ("progressive", "interactive")
 _KINDS: dict[str, type[Recipe]] = {
     "command": CommandRecipe,
     "existing": ExistingRecipe,
@@ -42,7 +41,7 @@ class GenerationPlan:
     """
 
     def __init__(self, system: System, cases: Iterable[Case], out: str | Path, track: str | None = None):
-        if track not in (None, *_TRACKS):
+        if track not in (None, *get_args(Track)):
             raise InputError(f"track must be progressive or interactive, not {track!r}")
         self.system, self.out = system, Path(out).expanduser().absolute()
         self.manifest = self.out / "manifest.jsonl"
@@ -155,7 +154,8 @@ class GenerationPlan:
             listed = [
                 rollout for rollout in self._all if id(rollout) in chosen or stored_recording(rollout.last)
             ]
-            _write_cases([rollout.asked.case for rollout in listed], self.out / "cases")
+            cases = {rollout.asked.case.case_id: rollout.asked.case for rollout in listed}
+            write_cases(self.out / "cases", ((case, case_record(case)) for case in cases.values()))
             # Rewritten after each rollout, so that an interrupted run can be scored.
             rows = {id(rollout): self._row(rollout) for rollout in listed}
             write_text(self.manifest, "".join(rows.values()))
@@ -200,12 +200,6 @@ def _read_recipe(system: System) -> Recipe:
     if not isinstance(kind, str) or kind not in _KINDS:
         raise InputError(f"{system.name}: recipe.kind must be one of {', '.join(_KINDS)}, not {kind!r}")
     return validate(_KINDS[kind], system.recipe, f"{system.name}: recipe")
-
-
-def _write_cases(cases: list[Case], folder: Path) -> None:
-    for track in _TRACKS:
-        records = {case.case_id: case_record(case) for case in cases if case.track == track}
-        write_json(folder / "data" / f"{track}.json", list(records.values()))
 
 
 def plan(

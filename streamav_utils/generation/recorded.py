@@ -72,11 +72,10 @@ class WebRecipe(Recipe):
         rows = []
         for job in jobs:
             ids = ["P0", *(update.prompt_id for update in job.case.updates)]
-            times = [0.0, *(update.start_s for update in job.case.updates), job.duration_s]
-            steps = list(zip(ids, times, times[1:], job.prompts, strict=False))
-            rows += [(job.case.case_id, *step) for step in steps]
+            steps = list(zip(ids, job.windows, job.prompts, strict=True))
+            rows += [(job.case.case_id, name, *window, prompt) for name, window, prompt in steps]
             sheet = [f"{name.replace('_', ' ')}: {path}" for name, path in references(job.case).items()]
-            sheet += [f"{_clock(start_s)}\n{prompt}" for _, start_s, _, prompt in steps]
+            sheet += [f"{_clock(window.start_s)}\n{prompt}" for _, window, prompt in steps]
             sheet.append(f"{_clock(job.duration_s)}\nStop, and save the recording as {self._stem(job)}.mp4")
             write_text(job.out / "prompts" / f"{self._stem(job)}.txt", "\n\n".join(sheet) + "\n")
         table = pd.DataFrame(rows, columns=["case_id", "prompt_id", "start_s", "end_s", "prompt"])

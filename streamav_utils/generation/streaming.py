@@ -102,7 +102,10 @@ def record(generator: StreamingGenerator, case: Case, path: str | Path, *, seed:
                 first_s, first_shape = spent_s, shape
                 writer = stack.enter_context(VideoWriter(scratch, shape[0], fps, rate, shape[1]))
             if shape != first_shape:
-                raise InputError(f"chunk {len(starts)} has (size, channels) {shape}, after {first_shape}")
+                raise InputError(
+                    f"every chunk must have the first one's frame size and number of sound channels, "
+                    f"{first_shape}; chunk {len(starts)} has {shape}"
+                )
             writer.add_frames(frames[: wanted - made])
             if sound is not None:
                 heard += sound.shape[1]

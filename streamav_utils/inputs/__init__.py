@@ -9,6 +9,7 @@ from streamav_utils.inputs.case_records import (
     parse_cases,
     plain_name,
     respellings,
+    write_cases,
 )
 from streamav_utils.inputs.folders import (
     check_out,

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated, Any, get_args
 
 from pydantic import (
@@ -17,6 +18,7 @@ from pydantic import (
 
 from streamav_utils.cases import CHECKLIST_FIELDS, Case, Dependency, Modality, Track, Update
 from streamav_utils.errors import gathering
+from streamav_utils.files import write_json
 from streamav_utils.inputs.text_files import validate
 
 VIDEO_SUFFIXES = {
@@ -156,6 +158,14 @@ def parse_cases(
             if found.setdefault(case.case_id, (case, record))[0] is not case:
                 problems.append(f"{where}: the case id {case.case_id!r} is used twice")
     return found
+
+
+def write_cases(folder: Path, records: Iterable[tuple[Case, dict[str, Any]]]) -> None:
+    """Write each case's record into a folder in the official layout, which has one file for each track."""
+    records = list(records)
+    for track in get_args(Track):
+        own = [record for case, record in records if case.track == track]
+        write_json(folder / "data" / f"{track}.json", own)
 
 
 def case_record(case: Case) -> dict[str, Any]:

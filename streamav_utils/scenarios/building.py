@@ -15,7 +15,7 @@ from streamav_utils.cache import Cache
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError, Unscored
 from streamav_utils.features import Tools
-from streamav_utils.inputs import case_record
+from streamav_utils.inputs import case_record, write_cases
 from streamav_utils.judge.asking import settings_of, write
 from streamav_utils.judge.call_pool import CallPool
 from streamav_utils.judge.consent import Consent, with_cap
@@ -28,7 +28,6 @@ from streamav_utils.scenarios.case_sets import (
     Scripts,
     read_cases,
     read_scripts,
-    write_cases,
     write_scripts,
 )
 from streamav_utils.scenarios.writing import script_question, themes_question, with_checklists, with_prompts
@@ -156,7 +155,7 @@ class Builder:
         names = [n for n in ("themes", "seed", "guidance") if getattr(saved, n) != getattr(self._settings, n)]
         if names:
             was = ", ".join(f"{name}={getattr(saved, name)!r}" for name in names)
-            raise InputError(f"{self.out} was started with {was}; go on with that, or choose another out")
+            raise InputError(f"{self.out} was started with {was}; use the same again, or choose another out")
         return saved, records
 
     def _theme_batches(self) -> dict[str, list[dict[str, list[Case]]]]:

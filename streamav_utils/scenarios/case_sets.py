@@ -1,7 +1,7 @@
 """Opening any set of cases, and reading and writing the folder of a set that was built here."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -57,14 +57,6 @@ def read_cases(folder: Path) -> dict[str, tuple[Case, JsonObject]]:
     if problems:
         raise InputError(*problems)
     return found
-
-
-def write_cases(folder: Path, records: Iterable[tuple[Case, JsonObject]]) -> None:
-    """Write the cases' JSON in the official layout, one file a track."""
-    records = list(records)
-    for track in get_args(Track):
-        own = [record for case, record in records if case.track == track]
-        write_json(folder / "data" / f"{track}.json", own)
 
 
 def text_id(case: Case) -> str:

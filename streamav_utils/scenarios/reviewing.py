@@ -10,8 +10,8 @@ import pandas as pd
 
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError, gathering
-from streamav_utils.inputs import plain_name, read_table, write_csv
-from streamav_utils.scenarios.case_sets import REVIEW_KEYS, read_cases, read_scripts, text_id, write_cases
+from streamav_utils.inputs import plain_name, read_table, write_cases, write_csv
+from streamav_utils.scenarios.case_sets import REVIEW_KEYS, read_cases, read_scripts, text_id
 from streamav_utils.scenarios.checks import ERROR, check
 from streamav_utils.scenarios.taxonomy import SCENARIO_COUNTS, UPDATE_COUNTS, label
 

@@ -109,8 +109,8 @@ def missing_keys(cases: Iterable[Case]) -> list[str]:
         found = _keys_found(cases, dimensions[0])
         absent = [name for name in dimensions if name not in found]
         if absent and _labelled_items(cases, dimensions[0]):
-            advice = f"Keys found: {', '.join(found)}. Name the right ones in `keys`." if found else ""
-            lines.append(f"No {owners} has {', '.join(absent)}. {advice}".strip())
+            advice = f" If one of their fields ({', '.join(found)}) holds such a label, name it in `keys`."
+            lines.append(f"No {owners} is labelled with {', '.join(absent)}.{advice if found else ''}")
     return lines
 
 

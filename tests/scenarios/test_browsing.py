@@ -44,8 +44,8 @@ def test_unknown_key_names_are_listed_and_can_be_given(foreign):
     plain = open_set(foreign).cases
     assert statistics(plain).empty
     scenarios, updates = missing_keys(plain)
-    assert "Keys found: tags.scene." in scenarios
-    assert "Keys found: kind." in updates
+    assert "their fields (tags.scene)" in scenarios
+    assert "their fields (kind)" in updates
 
     table = statistics(
         open_set(foreign, keys={"scene_domain": "tags.scene", "interaction_type": "kind"}).cases
