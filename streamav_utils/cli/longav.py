@@ -8,9 +8,9 @@ from streamav_utils.cli import check
 from streamav_utils.cli.options import add_run_options, add_scoring_options, chosen_profile
 from streamav_utils.cli.scoring import agree_on_cost, conclude, score_all
 from streamav_utils.cli.summary import print_summary
-from streamav_utils.errors import InputError, Unscored
+from streamav_utils.errors import Unscored
 from streamav_utils.inputs import Source
-from streamav_utils.longav import LongAVScorer, build_case, export_prompts, human, results
+from streamav_utils.longav import LongAVScorer, build_case, export_prompts, results
 from streamav_utils.longav.run import LongAVRun
 from streamav_utils.longav.sources import load_source
 from streamav_utils.longav.table import MODES
@@ -77,11 +77,7 @@ def _build_case(args: argparse.Namespace) -> int:
 def _score(args: argparse.Namespace, scorer: LongAVScorer, source: Source) -> int:
     # Bad input is refused here, before a call is paid for.
     checked = LongAVRun(source, args.source.expanduser(), scorer, args.out.expanduser())
-    videos = checked.videos()
-    if args.ratings:
-        human.read_ratings(args.ratings, videos)
-    if args.baseline not in (None, *videos["model_id"]):
-        raise InputError(f"no system {args.baseline!r}: choose from {', '.join(videos['model_id'].unique())}")
+    checked.check_choices(args.baseline, args.ratings)
     warn(*checked.warnings)
     print(*device_lines(scorer.profile), sep="\n", file=sys.stderr)
     agree_on_cost(checked)

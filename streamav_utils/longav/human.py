@@ -94,7 +94,7 @@ def alignment(rates: pd.DataFrame) -> pd.DataFrame:
         elif len(own) < 3:
             row["note"] = f"needs 3 systems, and has {len(own)}"
         elif own.nunique().min() < 2:
-            row["note"] = "one side is constant"
+            row["note"] = "every system has the same win rate by the ratings, or by the metrics"
         else:
             row |= _pearson(*own.to_numpy().T)
         rows.append(row)

@@ -17,11 +17,16 @@ from streamav_utils.store.pooling import comparable
 _ROLLOUT = ["model_id", "track", "case_id", "seed"]
 
 
-def rollout_scores(observations: pd.DataFrame) -> pd.DataFrame:
-    """Return each rollout's metrics to 4 places, with events weighted by their length, and then its two totals."""
+def part_weights(observations: pd.DataFrame) -> pd.Series:
+    """Return each scored part's weight in its video's mean: its length, or 1 if its metric is not `by_duration`."""
     length_s = observations["end_s"] - observations["start_s"]
     evenly = [name for name, definition in definitions().items() if not definition.options.by_duration]
-    weight = length_s.mask(observations["metric"].isin(evenly), 1).where(observations["value"].notna())
+    return length_s.mask(observations["metric"].isin(evenly), 1).where(observations["value"].notna())
+
+
+def rollout_scores(observations: pd.DataFrame) -> pd.DataFrame:
+    """Return each rollout's metrics to 4 places, with events weighted by their length, and then its two totals."""
+    weight = part_weights(observations)
     usual = weight.groupby([observations[name] for name in [*_ROLLOUT, "metric"]]).transform("mean")
     scores = metrics.rollout_scores(observations.assign(value=observations["value"] * weight / usual))
     scores["value"] = rounded(scores["value"])

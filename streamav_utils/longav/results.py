@@ -90,8 +90,8 @@ def cautions(cases: pd.DataFrame) -> list[str]:
             bare.append(name)
         elif case.duration_s < end_s / 2:
             short.append(name)
-    causes = (
-        (bare, "As long as the continuation alone, though event times count the reference video in front"),
-        (short, "Under half the script's length, with every event squeezed to fit"),
-    )
-    return [f"{cause}: {some(names)}." for names, cause in causes if names]
+    causes = {
+        "The event times may be wrong in these videos, which seem to lack the reference video in front": bare,
+        "These videos are under half as long as their scripts, so every event was squeezed to fit": short,
+    }
+    return [f"{cause}: {some(names)}." for cause, names in causes.items() if names]

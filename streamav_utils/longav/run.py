@@ -10,12 +10,14 @@ from typing import Any
 import pandas as pd
 
 from streamav_utils.cases import TASKS
-from streamav_utils.errors import MediaError
+from streamav_utils.errors import InputError, MediaError
 from streamav_utils.inputs import Source, check_out
 from streamav_utils.longav.cases import dataset_files, script_of
+from streamav_utils.longav.human import read_ratings
 from streamav_utils.longav.results import load_results
 from streamav_utils.longav.scorer import LongAVScorer
 from streamav_utils.longav.sources import NoCases, load_source
+from streamav_utils.longav.toy import TOY_SYSTEMS, toy_videos
 from streamav_utils.rollouts import Rollout
 from streamav_utils.scoring.run import Run, open_store, own_share
 from streamav_utils.store import Results
@@ -42,11 +44,17 @@ class LongAVRun(Run):
         super().score()
         return load_results(self.out)
 
-    def videos(self) -> pd.DataFrame:
-        """Return the `model_id` and `case_id` of all that the folder will hold once this run is scored."""
-        own = pd.DataFrame([{"model_id": r.model_id, "case_id": r.case.case_id} for r in self.rollouts])
-        earlier = [load_results(self.out).cases[own.columns]] if (self.out / "cases.parquet").exists() else []
-        return pd.concat([own, *earlier]).drop_duplicates(ignore_index=True)
+    def check_choices(self, baseline: str | None, ratings: str | Path | None) -> pd.DataFrame | None:
+        """Return the ratings in a file, if one is named. Raises `InputError` for an unknown baseline or a bad rating.
+
+        Both may refer to whatever the folder will hold once this run is scored.
+        """
+        videos = pd.DataFrame([{"model_id": r.model_id, "case_id": r.case.case_id} for r in self.rollouts])
+        if (baseline or ratings) and (self.out / "cases.parquet").exists():
+            videos = pd.concat([videos, load_results(self.out).cases[videos.columns]])
+        if baseline not in (None, *videos["model_id"]):
+            raise InputError(f"no system {baseline!r}: choose from {', '.join(videos['model_id'].unique())}")
+        return read_ratings(ratings, videos) if ratings else None
 
     def example(self) -> tuple[Rollout, pd.DataFrame] | None:
         """Return the usable rollout of the earliest task, with its events' times in the script and in the video."""
@@ -101,9 +109,7 @@ def start(
     scorer = LongAVScorer(settings, metrics, mode, cache)
     if found and origin:
         return LongAVRun(found, origin, scorer, Path(out or f"outputs/longav/{mode}").expanduser())
-    from streamav_utils.longav import toy as _toy
-
-    origin = _toy.toy_videos(_TOY_FOLDER, toys or _toy.SYSTEMS)
+    origin = toy_videos(_TOY_FOLDER, toys or TOY_SYSTEMS)
     origin = origin / toys[0].rollouts_folder.name if toys else origin
     found = replace(load_source(origin), warnings=warnings)
     return LongAVRun(found, origin, scorer, Path(out or _TOY_FOLDER / mode).expanduser(), toy=True)

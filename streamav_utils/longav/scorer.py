@@ -19,7 +19,7 @@ from streamav_utils.longav.cases import script_of
 from streamav_utils.longav.export import LongAVStore
 from streamav_utils.longav.means import rounded, shared_scores, task_scores
 from streamav_utils.longav.table import definitions, metric_table
-from streamav_utils.metrics.definition import Metric
+from streamav_utils.metrics.definition import OWN, Metric
 from streamav_utils.metrics.longav_parts import ENCODED, JUDGED, OURS, rubrics
 from streamav_utils.metrics.longav_video import written_questions
 from streamav_utils.observations import Evaluation
@@ -87,7 +87,9 @@ def longav_compass(tools: Tools, mode: str) -> Benchmark:
 
 
 def _reads(metric: Metric) -> list[str]:
-    return ["video", *(metric.reads or (JUDGED if metric.judged else ENCODED))]
+    """Return what makes a stored score stale. A user's metric may read more than it declares."""
+    usual = JUDGED if metric.judged else ENCODED
+    return ["video", *dict.fromkeys([*usual, *metric.reads] if metric.family == OWN else metric.reads)]
 
 
 def _timeline(case: Case, video_s: float) -> Timeline:

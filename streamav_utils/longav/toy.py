@@ -13,7 +13,7 @@ from streamav_utils.longav.cases import load_scripts
 from streamav_utils.longav.prompts import to_case
 from streamav_utils.systems import System, load_system
 
-SYSTEMS = ("toy-steady", "toy-drifting", "toy-glitchy")
+TOY_SYSTEMS = ("toy-steady", "toy-drifting", "toy-glitchy")
 
 
 def _dataset(folder: Path) -> dict[str, Script]:
@@ -36,7 +36,7 @@ def _dataset(folder: Path) -> dict[str, Script]:
     return load_scripts(folder)
 
 
-def toy_videos(folder: Path, systems: Iterable[System | str] = SYSTEMS) -> Path:
+def toy_videos(folder: Path, systems: Iterable[System | str]) -> Path:
     """Make what is missing of the toy systems' videos, and return the folder to score."""
     cases = [to_case(script, "streaming") for script in _dataset(folder / "cases").values()]
     for system in map(load_system, systems):

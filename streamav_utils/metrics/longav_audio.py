@@ -53,7 +53,7 @@ def ask_event_audio(clip: Clip) -> Question:
     )
 
 
-def _event_statistics(clip: Clip) -> Feature:
+def event_statistics(clip: Clip) -> Feature:
     def compute(wav: bytes, frames: np.ndarray) -> Value:
         samples, grey = _samples(wav), frames @ [0.299, 0.587, 0.114]
         return {"quality": signal_quality(samples), "correlation": sync_correlation(grey, samples)}
@@ -62,11 +62,11 @@ def _event_statistics(clip: Clip) -> Feature:
     return Feature({"longav event sound": 1}, taps, compute)
 
 
-_RATED = {"family": AUDIO, "direction": "higher", "range": (1, 5), "needs": ["sound"], "reads": JUDGED}
-_OF_EVENTS = _RATED | {"by_duration": True, "features": Extractor(_event_statistics), "ask": ask_event_audio}
+RATED = {"family": AUDIO, "direction": "higher", "range": (1, 5), "needs": ["sound"], "reads": JUDGED}
+OF_EVENTS = RATED | {"by_duration": True, "features": Extractor(event_statistics), "ask": ask_event_audio}
 
 
-@metric(**_OF_EVENTS)
+@metric(**OF_EVENTS)
 def AVS(clip: Clip) -> Result:
     """Audio-video synchronisation.
 
@@ -77,14 +77,14 @@ def AVS(clip: Clip) -> Result:
     return Result(value, reason=clip.verdict.reason, detail={"rating": rating, "correlation": correlation})
 
 
-@metric(**_OF_EVENTS)
+@metric(**OF_EVENTS)
 def AudQ(clip: Clip) -> Result:
     """Audio quality of events.
 
     0.75 × the judge's weighted rating of match, realism and artefacts + 0.25 × the signal's quality.
     """
     rated, quality = weighted_rating(clip.verdict, AUDQ_WEIGHTS), clip.features["quality"]
-    return _blended(rated, quality, {"quality": quality})
+    return blended(rated, quality, {"quality": quality})
 
 
 def ask_long_audio(clip: Clip) -> Question:
@@ -93,7 +93,7 @@ def ask_long_audio(clip: Clip) -> Question:
     return question(clip.job.tools, "AudL", schema, excerpt, description=clip.case.prompt, sounds=sounds)
 
 
-def _whole_statistics(clip: Clip) -> Feature:
+def whole_statistics(clip: Clip) -> Feature:
     def compute(wav: bytes) -> Value:
         samples = _samples(wav)
         return {
@@ -105,7 +105,7 @@ def _whole_statistics(clip: Clip) -> Feature:
     return Feature({"longav whole sound": 1}, (Soundtrack(clip.span, "wav", rate=RATE, mono=True),), compute)
 
 
-@metric(**_RATED, per="whole", features=Extractor(_whole_statistics), ask=ask_long_audio)
+@metric(**RATED, per="whole", features=Extractor(whole_statistics), ask=ask_long_audio)
 def AudL(clip: Clip) -> Result:
     """Long-range audio coherence.
 
@@ -113,10 +113,10 @@ def AudL(clip: Clip) -> Result:
     """
     signal = clip.features
     score = 0.35 * signal["quality"] + 0.45 * signal["coherence"] + 0.2 * signal["temporal"]
-    return _blended(weighted_rating(clip.verdict, AUDL_WEIGHTS), score, signal)
+    return blended(weighted_rating(clip.verdict, AUDL_WEIGHTS), score, signal)
 
 
-def _blended(rated: Result, signal_score: float, detail: Mapping[str, float]) -> Result:
+def blended(rated: Result, signal_score: float, detail: Mapping[str, float]) -> Result:
     assert rated.value is not None
     return replace(
         rated, value=0.75 * rated.value + 0.25 * as_rating(signal_score), detail={**rated.detail, **detail}

@@ -33,9 +33,9 @@ from streamav_utils.metrics.longav_parts import (
 )
 from streamav_utils.models.handles import Handle
 
-_HOL_WEIGHTS = {item.removeprefix("commercial_"): weight for item, weight in official.HOL_WEIGHTS.items()}
-_SOURCE_SAMPLES = official.transition_samples(fps=None)
-_TRIM = 0.125
+HOL_WEIGHTS = {item.removeprefix("commercial_"): weight for item, weight in official.HOL_WEIGHTS.items()}
+SOURCE_SAMPLES = official.transition_samples(fps=None)
+TRIM = 0.125
 
 
 def ask_fulfilment(clip: Clip) -> Asked:
@@ -65,7 +65,7 @@ def VQA(clip: Clip) -> Result:
     return official.VQA(clip, expecting=lambda asked: asked.expected_answer)
 
 
-@metric(**official.RATED, per=around_transitions, features=_SOURCE_SAMPLES, ask=official.ask_transition)
+@metric(**official.RATED, per=around_transitions, features=SOURCE_SAMPLES, ask=official.ask_transition)
 def Trans(clip: Clip) -> Result:
     """Transition stability.
 
@@ -79,12 +79,12 @@ def Trans(clip: Clip) -> Result:
     name="Trans-Detector",
     range=(0, 100),
     per=around_transitions,
-    features=_SOURCE_SAMPLES,
+    features=SOURCE_SAMPLES,
     skip=official.without_a_boundary,
     comes_with="Trans",
 )
 def Trans_Detector(clip: Clip) -> Result:
-    """Detector's part of Trans.
+    """Transition stability, without the judge.
 
     As officially, but the detector samples the video itself.
     """
@@ -92,7 +92,7 @@ def Trans_Detector(clip: Clip) -> Result:
 
 
 def ask_presentation(clip: Clip) -> Question:
-    return official.ask_of_the_story("Hol", list(_HOL_WEIGHTS), clip, kind=script_of(clip.job).category)
+    return official.ask_of_the_story("Hol", list(HOL_WEIGHTS), clip, kind=script_of(clip.job).category)
 
 
 @metric(**official.RATED | {"reads": [*JUDGED, "category"]}, per="whole", ask=ask_presentation)
@@ -101,7 +101,7 @@ def Hol(clip: Clip) -> Result:
 
     As officially, but completeness is judged for the case's own kind of video, and not for an advert.
     """
-    return weighted_rating(clip.verdict, _HOL_WEIGHTS)
+    return weighted_rating(clip.verdict, HOL_WEIGHTS)
 
 
 def sentences(*texts: str) -> list[str]:
@@ -110,7 +110,7 @@ def sentences(*texts: str) -> list[str]:
     return official.short_pieces(pieces) or list(texts)
 
 
-def _all_frames_and_text(clip: Clip, pictures: Handle, words: Handle) -> dict[str, Any]:
+def all_frames_and_text(clip: Clip, pictures: Handle, words: Handle) -> dict[str, Any]:
     texts = sentences(str(clip.case.prompt), *(event.text for event in script_of(clip.job).events))
 
     def embed(run: Any) -> Value:
@@ -129,7 +129,7 @@ def _all_frames_and_text(clip: Clip, pictures: Handle, words: Handle) -> dict[st
     direction="higher",
     range=(0, 1),
     per="whole",
-    features=partial(encoded, "clip", _all_frames_and_text, with_text=True),
+    features=partial(encoded, "clip", all_frames_and_text, with_text=True),
     reads=ENCODED,
 )
 def TVAlign(clip: Clip) -> Result:
@@ -160,7 +160,7 @@ def IV1(clip: Clip) -> Result:
     return Result(clip.verdict.first_frame_anchoring, reason=clip.verdict.reason)
 
 
-def _image_and_event(clip: Clip, encoder: Handle) -> list[Feature]:
+def image_and_event(clip: Clip, encoder: Handle) -> list[Feature]:
     frames = uniform_frames(clip.job.media, clip.span, reference.FRAMES_AN_EVENT)
     return [reference_embedding(clip.job, encoder), frame_embeddings(encoder, frames)]
 
@@ -170,7 +170,7 @@ def _image_and_event(clip: Clip, encoder: Handle) -> list[Feature]:
     range=(0, 1),
     per=partial(reference.events_with, reference_image),
     by_duration=True,
-    features=partial(encoded, "image_clip", _image_and_event),
+    features=partial(encoded, "image_clip", image_and_event),
     reads=[*ENCODED, "reference"],
 )
 def ImgAlign(clip: Clip) -> float:
@@ -181,4 +181,4 @@ def ImgAlign(clip: Clip) -> float:
     from scipy.stats import trim_mean  # slow to import, and reading results does not need it
 
     image, event = clip.features
-    return float(trim_mean(cosines(event["embeddings"], image["embeddings"]), _TRIM, axis=None))
+    return float(trim_mean(cosines(event["embeddings"], image["embeddings"]), TRIM, axis=None))

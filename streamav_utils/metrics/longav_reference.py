@@ -45,7 +45,7 @@ CARRYOVER_WEIGHTS = dict.fromkeys(("subject_carryover", "scene_carryover", "acti
 FRAMES_AN_EVENT = 8
 TO_THE_IMAGE = {"family": IMAGE, "track": "I2AV", "direction": "higher"}
 _OPENING_S, _IDENTITY_FRAMES = 4, 4
-_COSINE = {"family": OURS, "direction": "higher", "range": (-1, 1), "by_duration": True}
+COSINE = {"family": OURS, "direction": "higher", "range": (-1, 1), "by_duration": True}
 
 
 def events_with(reference: Callable[[Job], object], job: Job, most: int | None = None) -> dict[str, Span]:
@@ -57,7 +57,7 @@ def events_with(reference: Callable[[Job], object], job: Job, most: int | None =
     return dict(list(job.timeline.windows.items())[:most])
 
 
-def _image_and_first_frame(clip: Clip, encoder: Handle) -> list[Feature]:
+def image_and_first_frame(clip: Clip, encoder: Handle) -> list[Feature]:
     return [reference_embedding(clip.job, encoder), opening_embeddings(clip.job, encoder, clip.span, 1)]
 
 
@@ -65,7 +65,7 @@ def _image_and_first_frame(clip: Clip, encoder: Handle) -> list[Feature]:
     **TO_THE_IMAGE,
     range=(0, 1),
     per=partial(events_with, reference_image, most=1),
-    features=partial(encoded, "clip", _image_and_first_frame),
+    features=partial(encoded, "clip", image_and_first_frame),
     reads=[*ENCODED, "reference"],
 )
 def IV1(clip: Clip) -> float:
@@ -77,7 +77,7 @@ def IV1(clip: Clip) -> float:
     return pool(cosines(frame["embeddings"], image["embeddings"]))
 
 
-def _image_and_openings(clip: Clip, encoder: Handle) -> list[Feature]:
+def image_and_openings(clip: Clip, encoder: Handle) -> list[Feature]:
     openings = [opening_embeddings(clip.job, encoder, span, 3) for span in clip.windows.values()]
     return [reference_embedding(clip.job, encoder), *openings]
 
@@ -87,7 +87,7 @@ def _image_and_openings(clip: Clip, encoder: Handle) -> list[Feature]:
     range=(0, 1),
     per="whole",
     by_duration=True,
-    features=partial(encoded, "clip", _image_and_openings),
+    features=partial(encoded, "clip", image_and_openings),
     reads=[*ENCODED, "reference"],
 )
 def ImgAlign(clip: Clip) -> float:
@@ -128,7 +128,7 @@ def Continuation(clip: Clip) -> Result:
     return weighted_rating(clip.verdict, CARRYOVER_WEIGHTS)
 
 
-def _reference_and_event(clip: Clip, encoder: Handle) -> list[Feature]:
+def reference_and_event(clip: Clip, encoder: Handle) -> list[Feature]:
     job, media = clip.job, reference_video(clip.job)
     views = Views(tuple(uniform_frames(media, Span(0, media.duration_s), FRAMES_AN_EVENT)), CLIP_VIEW)
     name = f"longav video {media.reading_hash}"
@@ -137,10 +137,10 @@ def _reference_and_event(clip: Clip, encoder: Handle) -> list[Feature]:
 
 
 @metric(
-    **_COSINE,
+    **COSINE,
     track="V2AV",
     per=partial(events_with, reference_video),
-    features=partial(encoded, "clip", _reference_and_event),
+    features=partial(encoded, "clip", reference_and_event),
     reads=[*ENCODED, "reference"],
 )
 def Style(clip: Clip) -> float:
@@ -162,16 +162,16 @@ def later_events(job: Job) -> dict[str, Span]:
     return job.timeline.updates or {"whole": job.timeline.whole}
 
 
-def _first_and_this_event(clip: Clip, encoder: Handle) -> list[Feature]:
+def first_and_this_event(clip: Clip, encoder: Handle) -> list[Feature]:
     if clip.part == "whole":
-        raise NotApplicable("one event, so none to compare it with")
+        raise NotApplicable("the script has one event, so there is no later one to compare with it")
     spans = next(iter(clip.windows.values())), clip.span
     frames = (uniform_frames(clip.job.media, span, _IDENTITY_FRAMES) for span in spans)
     return [frame_embeddings(encoder, indices, DINOV2_VIEW) for indices in frames]
 
 
 @metric(
-    **_COSINE, per=later_events, features=partial(encoded, "identity", _first_and_this_event), reads=ENCODED
+    **COSINE, per=later_events, features=partial(encoded, "identity", first_and_this_event), reads=ENCODED
 )
 def Identity(clip: Clip) -> float:
     """Subject consistency across events (ours).
@@ -192,7 +192,7 @@ def agreement_features(profile: Profile) -> Extractor:
     return replace(encoded("agreement", alignment.official_windows, profile), hears=True)
 
 
-@metric(**_COSINE, per=events_with_sound, features=agreement_features, reads=ENCODED)
+@metric(**COSINE, per=events_with_sound, features=agreement_features, reads=ENCODED)
 def EventAV(clip: Clip) -> Result:
     """Audio-video agreement per event (ours).
 

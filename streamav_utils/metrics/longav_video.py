@@ -77,7 +77,7 @@ TO_100 = {"VQA": 100, "VQ": 20, "Cont": 20, "Trans": 20, "Hol": 20, "TVAlign": 1
 
 RATED = {"family": VIDEO, "direction": "higher", "range": (1, 5), "reads": JUDGED}
 OF_SIGNALS = {"family": EXTRA, "direction": "higher", "reads": ("switch times", "event times")}
-_NO_BOUNDARY = "one event, so no boundary"
+NO_BOUNDARY = "the script has one event, so there is no transition to score"
 _SOURCE_NOTES = {"judge": "model-written questions", "generic": "no questions, so one generic one"}
 _MOST_QUESTIONS, _JUDGE_CLIP_FPS, _TEXT_FRAMES, _LONGEST_PIECE = 3, 6, 24, 220
 
@@ -231,17 +231,17 @@ def transition_samples(fps: int | None) -> Extractor:
 
 
 # Officially the detector reads the judge's 6 fps clip at 8 fps, and so finds duplicates in any video.
-_OFFICIAL_SAMPLES = transition_samples(_JUDGE_CLIP_FPS)
+OFFICIAL_SAMPLES = transition_samples(_JUDGE_CLIP_FPS)
 
 
-@metric(**RATED, per=around_transitions, features=_OFFICIAL_SAMPLES, ask=ask_transition)
+@metric(**RATED, per=around_transitions, features=OFFICIAL_SAMPLES, ask=ask_transition)
 def Trans(clip: Clip) -> Result:
     """Transition stability.
 
     0.7 × the boundary detector's score, put on 1 to 5, + 0.3 × the judge's rating, within ±2 s of a boundary.
     """
     if clip.features is None:
-        return Result(5, reason=_NO_BOUNDARY, flag="no boundary")
+        return Result(5, reason=NO_BOUNDARY, flag="no boundary")
     detector, rating = Trans_Detector(clip).value, clip.verdict.transition_stability
     detail = {"detector": detector, "rating": rating} | {name: clip.verdict[name] for name in PICTURE_BREAKS}
     return Result(0.7 * as_rating(detector) + 0.3 * rating, reason=clip.verdict.reason, detail=detail)
@@ -260,7 +260,7 @@ def first_24_seconds(job: Job) -> dict[str, Span]:
     return {"whole": Span(0.0, min(job.timeline.whole.end_s, _TEXT_FRAMES))}
 
 
-def _opening_and_text(clip: Clip, pictures: Handle, words: Handle) -> dict[str, Any]:
+def opening_and_text(clip: Clip, pictures: Handle, words: Handle) -> dict[str, Any]:
     texts = official_pieces("\n".join([str(clip.case.prompt), *event_lines(clip.job)]))
     said = words.feature(
         f"longav text {digest(texts)}", [], lambda run: embed_pictures(run, run.network.tokenize(texts))
@@ -274,7 +274,7 @@ def _opening_and_text(clip: Clip, pictures: Handle, words: Handle) -> dict[str, 
     direction="higher",
     range=(0, 1),
     per=first_24_seconds,
-    features=partial(encoded, "clip", _opening_and_text, with_text=True),
+    features=partial(encoded, "clip", opening_and_text, with_text=True),
     reads=ENCODED,
 )
 def TVAlign(clip: Clip) -> Result:
@@ -314,7 +314,7 @@ def Balanced(scores: Mapping[str, float]) -> float:
 
 
 def without_a_boundary(clip: Clip) -> str | None:
-    return _NO_BOUNDARY if clip.part == "whole" else None
+    return NO_BOUNDARY if clip.part == "whole" else None
 
 
 @metric(
@@ -322,14 +322,14 @@ def without_a_boundary(clip: Clip) -> str | None:
     name="Trans-Detector",
     range=(0, 100),
     per=around_transitions,
-    features=_OFFICIAL_SAMPLES,
+    features=OFFICIAL_SAMPLES,
     skip=without_a_boundary,
     comes_with="Trans",
 )
 def Trans_Detector(clip: Clip) -> Result:
-    """Detector's part of Trans.
+    """Transition stability, without the judge.
 
-    NBC's formula within ±2 s of a boundary between events.
+    The boundary detector's score within ±2 s of a boundary between events, as in StreamAV-Bench's NBC.
     """
     found = boundary_score(clip.features["luma"], clip.features["change"])
     return Result(found.score, detail=found._asdict())
@@ -349,14 +349,14 @@ def objective_quality(frames: np.ndarray) -> dict[str, float]:
     return {"score": 0.6 * technical + 0.4 * look, "technical": technical, "look": look}
 
 
-def _frame_statistics(clip: Clip) -> Feature:
+def frame_statistics(clip: Clip) -> Feature:
     return Feature(
         {"longav look": 1}, (each_second(clip.job.media, clip.span, 256, most=12),), objective_quality
     )
 
 
 @metric(
-    **OF_SIGNALS, range=(0, 1), per="whole", features=Extractor(_frame_statistics, method="frame-statistics")
+    **OF_SIGNALS, range=(0, 1), per="whole", features=Extractor(frame_statistics, method="frame-statistics")
 )
 def ObjVQ(clip: Clip) -> Result:
     """Objective video quality.

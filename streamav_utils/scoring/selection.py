@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from streamav_utils.cases import TASKS
 from streamav_utils.errors import InputError
 from streamav_utils.metrics.clip import PROMPT_NAMES
 from streamav_utils.metrics.definition import Definition, Metric, drift, metrics_in_file
@@ -92,7 +93,10 @@ def _own_rows(definition: Definition, has_intervals: bool) -> list[tuple[Definit
     name, code = definition.name, current_dependencies(*definition.code())
     revision = code.digest[:12]
     if not has_intervals:  # events take the place of both intervals and switches
-        return [(definition, replace(definition.row, track="both", revision=revision, reads=()))]
+        if definition.options.total_of:
+            raise InputError(f"{name} is a total of other metrics; work it out from case_scores.csv instead")
+        track = definition.row.track if definition.row.track in TASKS else "both"
+        return [(definition, replace(definition.row, track=track, revision=revision))]
     options = definition.options
     # What a built-in form of `per`, `features` or `ask` reads cannot be told from the function's code.
     prompted = not PROMPT_NAMES.isdisjoint(code.names) or any(

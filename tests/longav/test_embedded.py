@@ -1,6 +1,7 @@
 """The embedding metrics: by hand, with an encoder whose embedding is a picture's colour; and their real loaders."""
 
 import json
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,8 +11,11 @@ from pytest import approx
 from support.longav import event, script
 from support.videos import write_video
 
+from streamav_utils.errors import InputError
 from streamav_utils.longav import LongAVScorer, results
+from streamav_utils.longav.table import definitions
 from streamav_utils.models.handles import Handle
+from streamav_utils.notebook.showing import source_text
 from streamav_utils.rollouts import Rollout
 
 RED, YELLOW, BLUE = (250, 0, 0), (250, 250, 0), (0, 0, 250)
@@ -80,6 +84,39 @@ def test_identity_and_style(texts, tmp_path):
     case = script(tmp_path, event("2-4s"), event("4-6s"), event("6-12s"), name="V2AV_001")
     expected = {"Identity": (2 * HALF_WAY + 6 * 0.5) / 8, "Style": (2 * HALF_WAY + 2 + 6 * HALF_WAY / 2) / 10}
     assert values(video, case, "Identity,Style") == approx(expected, abs=0.005)
+
+
+def copied(definition, folder):
+    """The `file.py:Name` of a metric's source as notebook 15 shows it, under another name."""
+    name = f"My{definition.function.__name__}"
+    source = re.sub(r"(?m)^def \w+", f"def {name}", source_text(definition))
+    (folder / f"{name}.py").write_text(re.sub(r'name="[\w-]+",', "", source))
+    return f"{folder}/{name}.py:{name}"
+
+
+@pytest.mark.parametrize(
+    "mode, task", [("official", "V2AV"), pytest.param("corrected", "I2AV", marks=pytest.mark.reference)]
+)
+def test_a_copy_of_each_metric_gives_its_values_and_asks_the_judge_nothing_new(
+    texts, server, video, tmp_path, mode, task
+):
+    colour_video(tmp_path / "V2AV/videos/V2AV_001.mp4", YELLOW)
+    (tmp_path / "I2AV/images").mkdir(parents=True)
+    PIL.Image.new("RGB", (40, 30), RED).save(tmp_path / "I2AV/images/I2AV_001.png")
+    case, profile = script(tmp_path, name=f"{task}_001"), server.profile() | {"longav": MODELS}
+    metrics = {name: one for name, one in definitions(mode).items() if not one.options.total_of}
+    built_in = LongAVScorer(profile, list(metrics), mode).score(video, case)
+    calls = len(server.requests)
+    own = LongAVScorer(profile, [copied(one, tmp_path) for one in metrics.values()], mode).score(video, case)
+    own["metric"] = own["metric"].str.removeprefix("My").str.replace("_", "-")
+    columns = ["metric", "part", "value", "status"]
+    assert own[columns].equals(built_in[columns]) and len(server.requests) == calls
+    assert set(own.loc[own["status"] != "computed", "metric"]) == {"EventAV"}  # the profile has no ImageBind
+
+
+def test_a_copy_of_a_total_is_refused(tmp_path):
+    with pytest.raises(InputError, match="MyBalanced is a total of other metrics"):
+        LongAVScorer({}, copied(definitions()["Balanced"], tmp_path))
 
 
 def test_event_agreement_is_a_cosine_for_each_event_long_enough(monkeypatch, video, tmp_path):
