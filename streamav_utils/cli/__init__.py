@@ -20,6 +20,7 @@ _COMMANDS = (
     "export",
     "import",
     "longav",
+    "drop",
     "restore",
     "weights",
     "init",

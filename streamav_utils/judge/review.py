@@ -21,13 +21,6 @@ def records(observations: pd.DataFrame, verdicts: Mapping[str, Any], metric: str
     ]
 
 
-def stored_scores(observations: pd.DataFrame, metric: str) -> dict[str, float]:
-    """Return one rollout's scores on a metric by `part`, such as `{"P1": 4.0}`, from the first repeat."""
-    rows = observations[(observations["metric"] == metric) & (observations["status"] == "computed")]
-    firsts = {row.part: json.loads(row.detail).get("repeats", [row.value])[0] for row in rows.itertuples()}
-    return {part: score for part, score in firsts.items() if score is not None}
-
-
 def request_text(record: Mapping[str, Any]) -> str:
     """Return a record's request as text to read: the media, then the instruction."""
     request, lines = record["request"], []

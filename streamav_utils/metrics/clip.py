@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -102,6 +102,17 @@ class Clip:
     def __init__(self, span: Span, inputs: Inputs) -> None:
         self.span = span
         self._inputs = inputs
+
+    @classmethod
+    def of(cls, span: tuple[float, float] = (0, 30), **inputs: Any) -> Self:
+        """Return a clip with made-up attributes, on which to call a metric whose answer is known by hand.
+
+        >>> Clip.of(verdict={"score": 4}).verdict.score
+        4
+        """
+        if "verdict" in inputs:
+            inputs["verdict"] = VerdictFields(inputs["verdict"])
+        return cls(Span(*span), {name: partial(inputs.get, name) for name in inputs})
 
     def __getattr__(self, name: str) -> Any:
         """Make an input at its first use, so that a model that is never touched is never loaded."""

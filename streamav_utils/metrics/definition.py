@@ -179,6 +179,9 @@ class Definition:
         settings = {name: getattr(options, name) for name in _CHANGE_A_VALUE}
         if options.ask:
             settings |= {"ask": options.ask, "range": options.range}
+        # Such a request has a revision in its cache key. Following its code would make every value unknowable.
+        if uncached := getattr(options.features, "uncached", None):
+            settings["features"] = uncached.__name__
         loader = None if isinstance(options.model, Model) else options.model
         return self.function, loader, options.skip, settings
 

@@ -3,6 +3,7 @@
 `clip.features` is a `PictureFindings` or a `SoundFindings`. The rules that find the faults are in `detectors/`.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -97,8 +98,24 @@ def _cached_result(definition: Definition, clip: Clip) -> Result:
     return from_stored(clip.features, definition.name, clip.job)
 
 
-picture_findings = Extractor(_diagnosed_picture, answer=_cached_result)
-sound_findings = Extractor(_diagnosed_sound, answer=_cached_result)
+def _found_in_picture(clip: Clip) -> Feature:
+    return _findings(clip, PictureSignals(clip.span), PictureFindings)
+
+
+def _found_in_sound(clip: Clip) -> Feature:
+    clip.job.media.usable_audio(clip.span)
+    return _findings(clip, SoundSignals(clip.span), SoundFindings)
+
+
+def _findings(clip: Clip, tap: PictureSignals | SoundSignals, find: Callable[..., Any]) -> Feature:
+    """Request what the diagnostics of one sense read, for a user's copy of one."""
+    schedule = schedule_of(clip.job)
+    identity = {"revision": _REVISION} | vars(schedule)
+    return Feature(identity, (tap,), lambda levels: {"features": find(levels, schedule)})
+
+
+picture_findings = Extractor(_diagnosed_picture, answer=_cached_result, uncached=_found_in_picture)
+sound_findings = Extractor(_diagnosed_sound, answer=_cached_result, uncached=_found_in_sound)
 
 _READS = ("interval", "switch times")
 _WHOLE = {"family": DIAGNOSTICS, "per": "whole", "direction": "lower", "reads": _READS}

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from streamav_utils.observations import ROLLOUT, series_table
 from streamav_utils.timeline import PAPER_INTERVAL_S, split
 
 LASTING_S = 2.0
+_TOUCHING_S = 0.1
 
 FAILURE_MODES = (
     "instruction drift",
@@ -95,7 +97,9 @@ def find_events(observations: pd.DataFrame, series: pd.DataFrame) -> pd.DataFram
     low judged scores and from offsets. A value that is flagged as a guess gives none.
 
     `severity` runs from 0 to 1 and orders the events of one kind. `metric` is where an event came
-    from. It is `lasting` if it goes on for `LASTING_S`; a rough transition, judged on 4 s, never is.
+    from. One metric's events of one kind are joined where they touch, also across intervals, but each update
+    that the judge faults is an event of its own. An event is `lasting` if it goes on for `LASTING_S`;
+    a rough transition, judged on 4 s, never is.
     """
     return pd.DataFrame(_found(_rows(observations), series), columns=list(_TYPES)).astype(_TYPES)
 
@@ -143,9 +147,11 @@ def _rows(observations: pd.DataFrame) -> list[_Record]:
 
 def _found(rows: list[_Record], series: pd.DataFrame) -> list[_Record]:
     believed = [row for row in rows if not row["guessed"]]
-    found = [*_listed(believed), *_desyncs(rows, series), *_joined(_judged(believed))]
-    unique = {(event["start_s"], event["kind"], event["metric"]): event for event in found}
-    return [_classified(unique[key]) for key in sorted(unique)]
+    judged = list(_judged(believed))
+    of_intervals = [event for event in judged if event["kind"] == "low_quality"]
+    of_updates = [event for event in judged if event["kind"] != "low_quality"]
+    found = [*_joined([*_listed(believed), *_desyncs(rows, series), *of_intervals]), *of_updates]
+    return list(map(_classified, sorted(found, key=itemgetter("start_s", "kind", "metric"))))
 
 
 def _listed(rows: list[_Record]) -> Iterator[_Record]:
@@ -176,20 +182,26 @@ def _event(kind: str, row: _Record, severity: float, note: str, **changes: float
 
 
 def _joined(events: Iterable[_Record]) -> list[_Record]:
-    """Return events with neighbours joined.
-
-    Neighbouring intervals with the same fault are one event, as bad as the worse. Updates stay apart.
-    """
+    """Return the events with each run of touching ones made into one, as bad as the worst of them."""
     joined: list[_Record] = []
-    for event in sorted(events, key=lambda event: (event["metric"], event["start_s"])):
-        last = joined[-1] if joined else {}
-        adjoins = last.get("metric") == event["metric"] and last["end_s"] == event["start_s"]
-        if adjoins and event["kind"] in ("desync", "low_quality"):
-            worse = max(last, event, key=lambda one: one["severity"])
-            joined[-1] = worse | {"start_s": last["start_s"], "end_s": event["end_s"]}
+    for event in sorted(events, key=itemgetter("metric", "kind", "start_s")):
+        if joined and _continues(last := joined[-1], event):
+            worse = max(last, event, key=itemgetter("severity"))
+            beginning = {"start_s": last["start_s"], "at_update": last.get("at_update")}
+            joined[-1] = worse | beginning | {"end_s": max(last["end_s"], event["end_s"])}
         else:
             joined.append(event)
     return joined
+
+
+def _continues(earlier: _Record, later: _Record) -> bool:
+    """Return whether an event has the metric and kind of an earlier one, and touches it."""
+    if (earlier["metric"], earlier["kind"]) != (later["metric"], later["kind"]):
+        return False
+    # Sampled frames fall on the video's own, so events of one sample each can miss each other by a frame.
+    # Brief events, such as a strobe's flashes, get less slack. Times are rounded to the millisecond.
+    shorter_s = min(event["end_s"] - event["start_s"] for event in (earlier, later))
+    return later["start_s"] - earlier["end_s"] <= min(_TOUCHING_S, shorter_s / 4) + 1.5e-3
 
 
 def _desyncs(rows: list[_Record], series: pd.DataFrame) -> list[_Record]:
@@ -200,13 +212,13 @@ def _desyncs(rows: list[_Record], series: pd.DataFrame) -> list[_Record]:
         for row in flagged:
             dense.loc[dense["time_s"].between(row["start_s"], row["end_s"]), "value"] = 0
         return list(_dense_desyncs(dense["time_s"].to_numpy(), dense["value"].to_numpy()))
-    return _joined(
+    return [
         _event("desync", row, grade(row["value"], 2), f"{row['value']:.2f} s out")
         for row in rows
         if row["metric"] == "AVSync"
         and not row["guessed"]
         and _out_together(np.array(row["detail"].get("offsets_s", [row["value"]])))
-    )
+    ]
 
 
 def _out_together(offsets_s: np.ndarray) -> bool:

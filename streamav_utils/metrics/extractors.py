@@ -39,8 +39,11 @@ class Extractor:
     `supply` turns that into other attributes of the clip.
 
     `method` names the evaluator where there is no model. If it `hears`, a score says so where the sound covers
-    only part of the video. Where a feature has already run the metric, `answer` takes the metric and its clip,
-    and returns that result.
+    only part of the video.
+
+    Some features are too large to cache. Then `request` runs the built-in metrics during the decode, and `answer`
+    takes a metric and its clip, and returns that result. `uncached` requests a value that holds the `features`
+    themselves, so that a user's metric can run during the decode too.
     """
 
     request: Callable[..., Any]
@@ -49,6 +52,7 @@ class Extractor:
     hears: bool = False
     supply: Callable[[Clip, Any], dict[str, Any]] | None = None
     answer: Callable[[Any, Clip], Any] | None = None
+    uncached: Callable[[Clip], Feature] | None = None
 
     def __call__(self, _profile: object) -> "Extractor":
         """Return itself: it is the same under every profile."""

@@ -1,7 +1,4 @@
-"""Our measures of following the prompt, from SigLIP 2's embeddings of frames at 1 fps and of texts.
-
-`docs/following.md` says which clips the settings were chosen on.
-"""
+"""Our measures of following the prompt, from SigLIP 2's embeddings of frames at 1 fps and of texts."""
 
 from typing import NamedTuple
 
@@ -99,7 +96,7 @@ def _no_visible_change(clip: Clip) -> str | None:
 
 
 # Each system is scored on the updates that were seen in its own videos, so these have no direction.
-_EACH_UPDATE = _SIGLIP | {
+EACH_UPDATE = _SIGLIP | {
     "per": "update",
     "lead_in": BEFORE_S,
     "skip": _no_visible_change,
@@ -109,30 +106,30 @@ _EACH_UPDATE = _SIGLIP | {
 }
 
 
-@metric(**_EACH_UPDATE, range=(0, 1))
+@metric(**EACH_UPDATE, range=(0, 1))
 def UpdateSeen(clip: Clip) -> Result:
     """Update seen: 1 or unscored, so not a rate.
 
     1 where the picture comes to match one of an update's sentences.
     """
-    found, sentence = _seen_update(clip)
+    found, sentence = seen_update(clip)
     after = clip.times >= clip.span.start_s
     detail = {"sentence": sentence, "gain": round(found.held_gain, 4), "threshold": SEEN_GAIN}
     return Result(1, (clip.times[after], found.gains[after]), detail=detail)
 
 
-@metric(**_EACH_UPDATE, range=(0, None), unit="seconds")
+@metric(**EACH_UPDATE, range=(0, None), unit="seconds")
 def UpdateDelay(clip: Clip) -> Result:
     """Delay of updates seen.
 
     The time from a switch until its update shows.
     """
     # The response may have begun earlier, unseen, so a long delay makes no event.
-    found, sentence = _seen_update(clip)
+    found, sentence = seen_update(clip)
     return Result(found.seen_s - clip.span.start_s, detail={"sentence": sentence})
 
 
-def _seen_update(clip: Clip) -> tuple[Sighting, str]:
+def seen_update(clip: Clip) -> tuple[Sighting, str]:
     """Return the sighting of an update, and its sentence. Most that go unseen did happen, so those are unscored."""
     after = int(np.sum(clip.times >= clip.span.start_s))
     if after < 2 or after == len(clip.times):

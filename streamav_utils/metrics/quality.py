@@ -76,7 +76,7 @@ def VA(clip: Clip) -> Result:
     The mean of LAION's linear head over CLIP's embeddings of the frames at 2 fps, divided by 10.
     """
     frames, head = clip.features["frames"], clip.features.get("head")
-    scores = aesthetics(frames["embeddings"], **head) if head else _scores_without_head(**clip.features)
+    scores = aesthetics(frames["embeddings"], **head) if head else scores_without_head(**clip.features)
     return Result(scores.mean(), curve={"VA": (frames["times"], scores)})
 
 
@@ -91,7 +91,7 @@ def caption_preference(embeddings: np.ndarray, captions: np.ndarray) -> np.ndarr
     return 1 / (1 + np.exp(100 * (second - first)))
 
 
-def _scores_without_head(frames: Value, captions: Value | None = None, encoder: str = "") -> np.ndarray:
+def scores_without_head(frames: Value, captions: Value | None = None, encoder: str = "") -> np.ndarray:
     """Return another model's preference between two captions, or the scores that a user's code gave."""
     if captions:
         return caption_preference(frames["embeddings"], captions["embeddings"])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from streamav_utils.errors import InputError
 from streamav_utils.messages import for_notebook, no_judge, suggestion, warn
 from streamav_utils.notebook.copies import notebook_file
-from streamav_utils.notebook.showing import beside, filmstrip, show_source, why_unscored
+from streamav_utils.notebook.showing import draw_worst, filmstrip, show_source, show_verdicts
 from streamav_utils.notebook.stale import assigned, forget_after_error
 from streamav_utils.systems import System, load_system, system_file, system_key
 from streamav_utils.timeline import PAPER_INTERVAL_S
@@ -85,12 +85,16 @@ def start(
 
     >>> run = start(source="videos", cases="prompts.txt", profile="laptop")  # doctest: +SKIP
     """
+    import matplotlib.pyplot as plt
+
+    from streamav_utils.analysis.panels import STYLE
     from streamav_utils.inputs import check_out
     from streamav_utils.notebook.system_run import SystemRun
     from streamav_utils.scoring.run import STORED_ONLY, Run, open_store
     from streamav_utils.scoring.scorer import Scorer
 
-    check_parameters()
+    check_parameters(style=False)
+    plt.style.use(["default", STYLE])
     given = {"source": source, "cases": cases, "switch_at": switch_at, "chunks": chunks}
     chosen = _system(system, {name: value for name, value in given.items() if value not in (None, "")})
     settings = profile or os.environ.get("STREAMAV_PROFILE") or chosen.profile

@@ -1,17 +1,17 @@
-"""What the metric notebooks share for showing a score."""
+"""What the metric notebooks share for showing a metric's source and its scores."""
 
 import ast
 import inspect
-import os
+import json
 import sys
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import groupby
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from streamav_utils.cases import Track
-from streamav_utils.messages import for_notebook, no_judge
+from streamav_utils.errors import MediaError
 from streamav_utils.timeline import Span
 
 if TYPE_CHECKING:
@@ -20,8 +20,15 @@ if TYPE_CHECKING:
 
     from streamav_utils.media import MediaInfo
     from streamav_utils.notebook.system_run import SystemRun
+    from streamav_utils.rollouts import Rollout
 
 _LINE_LENGTH = 110
+# The curves to draw, with their labels, of the metrics whose one curve does not have their own name.
+_CURVES = {
+    "SC": {"SC": "within clips", "SC-slow": "across clips"},
+    "BC": {"BC": "within clips", "BC-slow": "across clips"},
+    "Motion": {"motion": ""},
+}
 
 
 def show_source(*functions: Callable[..., Any]) -> None:
@@ -65,76 +72,77 @@ def _imports(code: str, module: ModuleType, shown: set[str]) -> list[str]:
     return lines
 
 
-def beside(
-    run: "SystemRun", observations: "pd.DataFrame", same: Mapping[str, Any], *variants: Any
-) -> "pd.DataFrame":
-    """Return one rollout's stored values beside those of `@metric` functions: a column each, and a row for each part.
-
-    `same` maps built-in metrics to functions that must give their values, or to None. The rollout is the first
-    with a value of the first of them. Nothing is stored, and nothing is scored in the notebooks of a batch.
-
-    >>> beside(run, observations, {"TextAlign": MyTextAlign}, WorstSentence)  # doctest: +SKIP
-    """
-    import pandas as pd
-
-    from streamav_utils.scoring.run import STORED_ONLY
-
-    rows = observations[observations["metric"].isin(same) & (observations["status"] == "computed")]
-    first = rows[rows["metric"] == next(iter(same))][["case_id", "seed"]].head(1)
-    stored = rows.merge(first).pivot(index="part", columns="metric", values="value")
-    if stored.empty or os.environ.get(STORED_ONLY):
-        print("The functions above run in Jupyter or papermill, where a rollout has these scores.")
-        return stored
-    rollouts = [one for one in run.rollouts if [one.case.case_id, one.seed] == first.iloc[0].tolist()]
-    functions = [*filter(None, same.values()), *variants]
-    (done,) = run.scorer.with_functions(functions, []).evaluate(rollouts, [one.name for one in functions])
-    own = done.observations[done.observations["part"].isin(stored.index)]
-    if len(failed := own[own["status"] == "evaluator_failure"]):
-        print(*failed["metric"].str.cat(failed["reason"], ": ").unique(), sep="\n", file=sys.stderr)
-    table = stored.join(own.pivot(index="part", columns="metric", values="value"))
-    for name, function in same.items():
-        known = table.dropna(subset=name) if function and name in table else table[:0]
-        if len(known) and not (known[name] - known[function.name]).abs().lt(1e-3).all():
-            raise AssertionError(f"{function.name} no longer gives {name}: pass it as a variant\n{known}")
-    return table.loc[pd.unique(rows.merge(first)["part"])]
-
-
-def why_unscored(run: "SystemRun", names: Sequence[str], track: Track | None = None) -> str:
-    """Return why these metrics have no value on a run's rollouts of a track: a line for each cause.
-
-    >>> print(why_unscored(run, ["SC", "VA-D"], "progressive"))  # doctest: +SKIP
-    SC: not asked for; name it in `metrics`
-    VA-D: drift needs two intervals, and 30 s holds one; try `interval=5`
-    """
-    if track and all(rollout.case.track != track for rollout in run.rollouts):
-        hint = (
-            "has no prompt switch"
-            if track == "progressive"
-            else "has prompt switches: see `cases` and `switch_at`"
-        )
-        return f"{run.system.name} has no {track} rollout, which is one that {hint}."
-    rows = run.observations(names)
-    rows = rows[rows["track"] == track] if track else rows
-    causes: dict[str, list[str]] = {}
-    for name in names:
-        own = rows[rows["metric"] == name]
-        if own.empty and run.scorer.table[name].judged and not run.scorer.profile.judge:
-            causes.setdefault(no_judge(run.scorer.profile.name), []).append(name)
-        elif own.empty:
-            causes.setdefault("not asked for; name it in `metrics`", []).append(name)
-        elif not own["status"].eq("computed").any():
-            causes.setdefault(for_notebook(own["reason"].mode()[0]), []).append(name)
-    return "\n".join(f"{', '.join(metrics)}: {cause}" for cause, metrics in causes.items())
-
-
 def filmstrip(ax: "Axes", media: "MediaInfo", span: Span, count: int = 8) -> None:
     """Draw evenly spaced frames on a time axis, each centred on its own time."""
     import numpy as np
 
-    from streamav_utils.media import Frames, read
+    from streamav_utils.media import pictures_at
 
     times = span.start_s + (np.arange(count) + 0.5) * span.duration_s / count
-    (frames,) = read(media, Frames(tuple(media.nearest(times)), media.scaled(width=128)))
-    ax.imshow(np.hstack(frames), extent=(span.start_s, span.end_s, 0, 1), aspect="auto")
+    frames = pictures_at(media, times, media.scaled(width=128))
+    ax.imshow(np.hstack(list(frames)), extent=(span.start_s, span.end_s, 0, 1), aspect="auto")
     ax.set(yticks=[])
     ax.grid(False)
+
+
+def draw_worst(run: "SystemRun", names: Sequence[str]) -> "Rollout | None":
+    """Draw the rollout that does worst on the first of these metrics to have a value, and return it.
+
+    Its frames are above a panel for each of the metrics. If none has a value, this says why and returns None.
+    """
+    import matplotlib.pyplot as plt
+
+    if not (found := run.worst(names)):
+        print("There is no rollout to draw.", run.why_unscored(names), sep="\n")
+        return None
+    rollout, why = found
+    rows, curves = run.scores(rollout, names), run.series(rollout)
+    drawn = [name for name in names if name in rows["metric"].to_numpy()]
+    whole = Span(0, rows["end_s"].max())
+    size, spacing = (10, 1.1 + 1.1 * len(drawn)), {"hspace": 0.15, "left": 0.08, "right": 0.98}
+    _, (film, *panels) = plt.subplots(1 + len(drawn), figsize=size, sharex=True, gridspec_kw=spacing)
+    with suppress(MediaError):  # stored scores outlive their video
+        whole = run.timeline(rollout).whole
+        filmstrip(film, run.media(rollout), whole)
+    film.set(title=f"{rollout.model_id}, {rollout.case.case_id}: {why}", xlim=whole)
+    for ax, name in zip(panels, drawn, strict=True):
+        _draw_metric(ax, name, rows[rows["metric"] == name], curves)
+        for update in rollout.case.updates:
+            ax.axvline(update.start_s, color="0.2", linestyle=":", linewidth=1)
+    panels[-1].set(xlabel="time (s)")
+    plt.show()
+    return rollout
+
+
+def _draw_metric(ax: "Axes", name: str, parts: "pd.DataFrame", curves: "pd.DataFrame") -> None:
+    """Draw a bar for each of a metric's scored parts, over the curves that its values come from."""
+    signals = _CURVES.get(name, {name: ""})
+    for (signal, label), colour in zip(signals.items(), ("0.55", "C2"), strict=False):
+        curve = curves[curves["signal"] == signal]
+        for part in parts.itertuples():
+            inside = curve[curve["time_s"].between(part.start_s, part.end_s, inclusive="left")]
+            ax.plot(inside["time_s"], inside["value"], ".-", color=colour, linewidth=1, label=label)
+    if len(signals) > 1:
+        ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    if name == "UpdateSeen":  # its value is always 1, and its curve is on another scale
+        ax.set(ylabel="gain of a\nseen update")
+    else:
+        colours = ["C1" if flag else "C0" for flag in parts["flag"]]
+        ax.hlines(parts["value"], parts["start_s"], parts["end_s"], colours, linewidth=3)
+        ax.set(ylabel=name)
+    ax.margins(y=0.2)
+
+
+def show_verdicts(run: "SystemRun", rollout: "Rollout | None", name: str) -> None:
+    """Print what the judge was asked and what it replied, for a rollout's worst part on a metric."""
+    from streamav_utils.judge.review import records, request_text
+
+    if rollout is None:
+        return
+    if (rows := run.scores(rollout, [name])).empty:
+        print(run.why_unscored([name]) or f"{name} has no value for this rollout.")
+        return
+    worst = rows.loc[[(rows["value"] * run.scorer.table[name].sign).idxmin()]]
+    for record in records(worst, run.verdicts(rollout), name):
+        reply = json.dumps(record["verdict"], indent=1, ensure_ascii=False)
+        print(request_text(record), f"The judge replied: {reply}", sep="\n\n")

@@ -103,7 +103,18 @@ def as_result(definition: Definition, answer: Value, reason: str = "") -> Result
     if outside and definition.is_own:
         raise Unscored(f"{definition.name} gave {value:g}, which is outside its range {(low, high)}")
     curves = {key.removeprefix("curve "): tuple(answer[key]) for key in answer if key.startswith("curve ")}
-    return Result(value, curves, answer["reason"] or reason, detail=answer["detail"], flag=answer["flag"])
+    result = Result(value, curves, answer["reason"] or reason, detail=answer["detail"], flag=answer["flag"])
+    is_copy = definition.is_own and callable(definition.options.features)
+    return _renamed(result, definition.name) if is_copy else result
+
+
+def _renamed(result: Result, name: str) -> Result:
+    """Return what a copy of a built-in metric gave, with curves and events that cannot pass for the original's."""
+    curves = {
+        (key if key.startswith(name) else f"{name} {key}"): curve for key, curve in result.curve.items()
+    }
+    events = [event | {"metric": name} for event in result.detail.get("events", ())]
+    return replace(result, curve=curves, detail=result.detail | ({"events": events} if events else {}))
 
 
 def _absent(clip: Clip) -> str | None:

@@ -135,6 +135,9 @@ class _MetricPlan:
         self._off_track = definition.row.track not in ("both", rollout.job.rollout.case.track)
         self._on_media = not (options.features or options.ask)
         self._tracked = TrackedCall(definition, self._job) if definition.is_own or self._on_media else None
+        self._uncached = self._extractor.uncached if definition.is_own else None
+        if self._uncached and options.ask:
+            raise Unscored("a diagnostic's features cannot go with ask=; make two metrics of it")
         names = [model.evaluator for model in self._models]
         if isinstance(options.model, Model):
             names.append(handle(tools, options.model).evaluator)
@@ -210,6 +213,8 @@ class _MetricPlan:
     def _features(self, clip: Clip, inputs: KnownInputs) -> Any:
         if self._tracked and self._on_media:
             return self._tracked.on_media(clip.span, inputs)
+        if self._tracked and self._uncached:
+            return self._tracked.on_uncached(clip.span, inputs, self._uncached(clip))
         if (key := (self._extractor, inputs.part, inputs.span, inputs.lead_in)) not in self._requests:
             self._requests[key] = self._extractor.request(clip, *self._models)
         return self._requests[key]
@@ -225,7 +230,7 @@ class _MetricPlan:
     ) -> Result:
         """Run the metric on one part, now that its features have values."""
         definition, extractor = self._definition, self._extractor
-        if self._on_media:  # the feature has run it already
+        if self._on_media or self._uncached:  # the feature has run it already
             return as_result(definition, values(requested))
         given = self._supplied(Clip(span, inputs), _with_values(requested, values))
         if replies := [VerdictFields(values(feature)["verdict"]) for feature in verdicts[repeat]]:

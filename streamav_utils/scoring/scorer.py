@@ -102,7 +102,8 @@ class Scorer:
         chosen = [name for name in table if name in names or name in added.names]
         scorer = copy.copy(self)
         self.consent.asked |= any(table[name].judged for name in added.names)
-        scorer.selection = replace(ours, names=chosen, table=table, definitions=definitions)
+        named = ours.named | added.named
+        scorer.selection = replace(ours, names=chosen, named=named, table=table, definitions=definitions)
         return scorer
 
     def score(

@@ -60,7 +60,7 @@ def select(metrics: Any, profile: Profile, benchmark: Benchmark) -> Selection:
         own |= {name: one for name, one in read(path).items() if name.lower() in bare}
     definitions = dict(benchmark.metrics)
     for definition in own.values():
-        _refuse_taken(definition.name, {*table, *METRICS})
+        _refuse_taken(definition, {*table, *METRICS})
         for one, row in _own_rows(definition, has_intervals=bool(benchmark.parameters["interval"])):
             definitions[row.name], table[row.name] = one, row
     chosen = select_metrics(typed, table)
@@ -144,10 +144,12 @@ def _resolve(
     return names
 
 
-def _refuse_taken(name: str, taken: set[str]) -> None:
+def _refuse_taken(definition: Definition, taken: set[str]) -> None:
+    name = definition.name
     alike = (one for one in taken if one.lower() == name.lower())
     if other := next(alike, name if name in _COLUMNS else None):
-        raise InputError(f"the name {other} is taken; call your function something else, such as My{name}")
+        remedy = "change name= in @metric to" if definition.options.name else "call your function"
+        raise InputError(f"the name {other} is taken; {remedy} something else, such as My{name}")
 
 
 def _argument(definition: Definition) -> Any:

@@ -67,6 +67,17 @@ class TrackedCall:
         is_current = self.code.is_current if self._definition.is_own else feature.is_current
         return replace(feature, compute=compute, prepare=None, is_current=is_current)
 
+    def on_uncached(self, span: Span, inputs: Inputs, uncached: Feature) -> Feature:
+        """Return the feature that runs the function on `features` too large to cache, and holds its answer."""
+        visible = self._visible(inputs)
+
+        def compute(*decoded: Any) -> Value:
+            features = uncached.compute(*decoded)["features"]
+            return self._call(span, visible | {"features": lambda: features})
+
+        name = digest([self._identity(span, inputs), uncached.identity, self._model and self._model.identity])
+        return Feature({"feature": name}, uncached.taps, compute, is_current=self.code.is_current)
+
     def on_features(self, span: Span, inputs: Inputs, features: Sequence[Feature]) -> Value:
         """Return the function's answer on features that have their values, from the cache if it still holds."""
         # A verdict is cached by itself, and a built-in extractor's other inputs are in no key.

@@ -15,9 +15,10 @@ from filelock import FileLock
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError
 from streamav_utils.files import read_json, safe_name
+from streamav_utils.messages import suggestion
 from streamav_utils.metrics import case_scores
 from streamav_utils.metrics.aggregate import leaderboard
-from streamav_utils.metrics.definition import Metric
+from streamav_utils.metrics.definition import OWN, Metric
 from streamav_utils.metrics.shared_picture import mark_shared, shared_pictures
 from streamav_utils.metrics.table import METRICS
 from streamav_utils.observations import ROLLOUT, Evaluation, typed_table
@@ -225,6 +226,39 @@ class Store:
             facts["metrics"] |= {name: m for name, m in then["metrics"].items() if name in restored}
             tables.write_run_file(self.folder, facts)
         self.publish()
+
+    def drop(self, names: Iterable[str]) -> None:
+        """Move the scores of some of the user's own metrics, with their drifts, to the history, and publish."""
+        with self.lock:
+            facts, records = self._facts(), list(read_records(self.folder))
+            own = {name: row for name, row in tables.stored_metrics(facts).items() if row.family == OWN}
+            gone = set(names)
+            for name in sorted(gone - own.keys()):
+                hint = suggestion(name, own, "it holds")
+                raise InputError(f"{self.folder} holds no metric of your own named {name!r}; {hint}")
+            gone |= {name for name, row in own.items() if row.drift_of in gone}
+            if all(row["metric"] in gone for record in records for row in record.rows):
+                raise InputError(f"{self.folder} holds no other scores; score another metric into it first")
+            for record in records:
+                if any(row["metric"] in gone for row in record.rows):
+                    self._drop_from(record, gone)
+            facts["metrics"] = {name: row for name, row in facts["metrics"].items() if name not in gone}
+            for system in facts["systems"].values():
+                system["metrics"] = [name for name in system.get("metrics", ()) if name not in gone]
+            tables.write_run_file(self.folder, facts)
+        self.publish()
+
+    def _drop_from(self, record: Record, gone: set[str]) -> None:
+        if lost := [name for name in record.scored() if name in gone]:
+            self.history.keep(record, dict.fromkeys(lost, "dropped"), self._facts_at_opening)
+        record.rows = [row for row in record.rows if row["metric"] not in gone]
+        curves = {signal for name in gone for signal in record.signals.pop(name, ())}
+        curves.difference_update(*record.signals.values())
+        series = read_series(record.file(self.folder, "series"))
+        series = series[~series["signal"].isin(curves)]
+        record.find_events(series)
+        self._unpublished.touch()
+        record.write(self.folder, series)
 
     def observations(self, rollouts: Iterable[Rollout]) -> pd.DataFrame:
         """Return the stored observations of these rollouts."""

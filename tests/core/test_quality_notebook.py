@@ -1,16 +1,14 @@
-"""The cells of notebook 03 that the test profile, which has no VA, leaves out."""
+"""Notebook 03's variant on the real CLIP, since the test profile has no VA."""
 
-import nbformat
 import pytest
-
-from streamav_utils.notebook.running import run_notebook
+from support.notebooks import run_cells
 
 
 @pytest.mark.reference
-def test_open_clip_and_moviepy_give_the_stored_aesthetics(shared, tmp_path, monkeypatch):
+def test_the_worst_frame_scores_under_the_mean(shared, tmp_path, monkeypatch):
     monkeypatch.setenv("STREAMAV_WEIGHTS", str(shared / "assets"))
+    monkeypatch.setattr("matplotlib.pyplot.show", lambda: None)
     parameters = {"source": shared / "media/in-sync/07.mp4", "profile": "laptop", "metrics": ["VA"]}
-    run_notebook("03_quality_alignment", parameters | {"out": tmp_path / "out"}, tmp_path / "done.ipynb")
-    shown = str([cell.get("outputs") for cell in nbformat.read(tmp_path / "done.ipynb", 4).cells])
-    assert "The first frame scores" in shown
-    assert "WorstVA" in shown
+    variables = run_cells("03_quality_alignment", **parameters, out=tmp_path / "out")
+    ((mean, worst),) = variables["run"].try_variant("VA", variables["WorstVA"], decimals=4).to_numpy()
+    assert 0.2 < worst < mean < 0.8

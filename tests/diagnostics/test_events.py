@@ -56,6 +56,29 @@ def test_signal_events_are_ordered_classified_and_counted_once():
     ]
 
 
+def test_any_metrics_touching_events_of_one_kind_are_joined_across_intervals():
+    def grey(*starts_s, kind="grey"):
+        return [{"kind": kind, "start_s": start_s, "end_s": start_s + 0.5} for start_s in starts_s]
+
+    # At 25 fps the frame nearest to 28.5 s is at 28.48 s, which leaves a gap.
+    first = row("Mine", 1, 0, 30, events=[*grey(5, 28.48, 29, 29.48), *grey(5.5, kind="dim")])
+    table = events(first, row("Mine", 1, 30, 60, events=grey(30, 31)), row("Other", 1, events=grey(5.5)))
+    assert spans(table) == [
+        ("grey", 5, 5.5),
+        ("dim", 5.5, 6),
+        ("grey", 5.5, 6),
+        ("grey", 28.48, 30.5),
+        ("grey", 31, 31.5),
+    ]
+    assert table["lasting"].tolist() == [False, False, False, True, False]
+
+
+def test_a_strobes_flashes_and_missed_updates_stay_apart():
+    flashes = [signal("flash", start_s, start_s + 0.04) for start_s in (1, 1.08, 1.16)]
+    assert len(events(row("Freeze", 1, events=flashes))) == 3
+    assert len(events(row("VUF", 1, 30, 60), row("VUF", 1, 60, 90))) == 2
+
+
 def test_neighbouring_poor_intervals_are_one_event_as_bad_as_the_worst():
     table = events(*intervals("VQ", [4, 2, 1, 3, 2, 2.1]))
     assert spans(table) == [("low_quality", 30, 90), ("low_quality", 120, 150)]

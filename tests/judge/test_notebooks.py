@@ -40,9 +40,10 @@ def execute(name, server, tmp_path, monkeypatch):
         for figure in figures:
             figure.canvas.draw()
         plt.close("all")
-        titles = [figure.get_suptitle() for figure in figures if figure.get_suptitle()]
+        titles = [figure.axes[0].get_title() for figure in figures]
         judged = names["observations"].query("asked and status == 'computed'")
-        assert titles == ["Scripted verdicts, not measured"] + ["cost $1_$, as judged"] * (len(judged) > 0)
+        if NOTEBOOKS[name] in set(judged["metric"]):
+            assert titles[0].startswith("cost $1_$, ") and NOTEBOOKS[name] in titles[0]
         return names["observations"]
 
     def twice(videos, cases=(), metrics=None, profile=None, **judge):
@@ -90,11 +91,11 @@ def test_no_key(execute, video, monkeypatch):
 
 
 @pytest.mark.parametrize("metrics", [None, list(NOTEBOOKS.values())])
-def test_without_a_judge_nothing_scripted_is_stored(execute, video, tmp_path, capsys, metrics):
+def test_without_a_judge_nothing_made_up_is_stored(execute, video, tmp_path, capsys, metrics):
     rows = execute({"P-1": video, "I-1": video}, [PROGRESSIVE, interactive(2)], metrics, {"name": "bare"})
     assert set(rows["status"]) - {"not_applicable"} == ({"unavailable"} if metrics else set())
     assert "has no judge; use the profile paper" in capsys.readouterr().out
-    assert not any("scripted" in path.read_text() for path in tmp_path.glob("outputs/**/*.json"))
+    assert not any("made up" in path.read_text() for path in tmp_path.glob("outputs/**/*.json"))
 
 
 def test_a_judge_that_fails_every_other_call(execute, server, video):
