@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from streamav_utils.analysis.study import Study
 from streamav_utils.errors import InputError
@@ -20,16 +21,22 @@ def with_choices(
     columns: Sequence[str] | str | None = None,
     correction: str | None = None,
 ) -> Study:
-    """Return the study with these choices, checked. One that is None is the folder's, if the study allows it."""
-    stored = read_json((Path(out).expanduser() if out else study.home) / FILE)
-    stored_baseline = stored["baseline"] if stored.get("baseline") in study.systems else None
-    stored_columns = tuple(name for name in stored.get("columns", ()) if name in study.metrics)
+    """Return the study with these choices, checked. One that is None is the folder's."""
+    earlier = stored(study, out)
     return replace(
         study,
-        baseline=stored_baseline if baseline is None else study.system(baseline),
-        columns=(stored_columns if columns is None else _checked_columns(study, columns)) or None,
-        correction=correction or stored.get("correction", study.correction),
+        baseline=earlier.get("baseline") if baseline is None else study.system(baseline),
+        columns=earlier.get("columns") if columns is None else _checked_columns(study, columns) or None,
+        correction=correction or earlier.get("correction", study.correction),
     )
+
+
+def stored(study: Study, out: str | Path | None) -> dict[str, Any]:
+    """Return the choices that the folder remembers, without a system or metrics that this study lacks."""
+    choices = read_json((Path(out).expanduser() if out else study.home) / FILE)
+    choices["baseline"] = choices.get("baseline") in study.systems and choices["baseline"]
+    choices["columns"] = tuple(name for name in choices.get("columns", ()) if name in study.metrics)
+    return {name: value for name, value in choices.items() if value}
 
 
 def remember(out: Path, **choices: object) -> None:

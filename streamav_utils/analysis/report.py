@@ -58,7 +58,8 @@ def _fit(outputs: list[Json]) -> None:
         return sum(len(text.encode()) for text in output["data"].values())
 
     excess = sum(map(size, outputs)) - _MOST_BYTES_OF_OUTPUTS
-    for output in sorted(outputs[::-1], key=rank):
+    last_first = outputs[::-1]
+    for output in sorted(last_first, key=rank):
         if excess > 0 and output["metadata"].get("files"):
             excess -= size(output)
             output["data"] = {}

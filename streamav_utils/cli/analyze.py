@@ -4,9 +4,10 @@ import argparse
 import sys
 from pathlib import Path
 
-from streamav_utils.analysis.choices import with_choices
+from streamav_utils.analysis.choices import FILE, remember, stored, with_choices
 from streamav_utils.analysis.findings import as_text
 from streamav_utils.analysis.study import load_study
+from streamav_utils.analysis.wording import listed
 from streamav_utils.cli.options import names
 from streamav_utils.errors import InputError
 from streamav_utils.notebook import batch
@@ -27,7 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--correction",
         choices=["metric", "table"],
-        default="metric",
         help="correct the tests within each metric (the default), or over all metrics at once",
     )
 
@@ -35,20 +35,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Print the findings, and run the analysis notebooks. Return 1 if one of them failed."""
     # Unusable input is refused here, before any notebook replaces part of an earlier report.
-    study = load_study(args.results, args.systems, args.metrics, args.correction)
-    baseline = None if args.baseline is None else study.system(args.baseline)
-    with_choices(study, args.out, columns=args.columns)
-    out = args.out or (args.results[0] if len(args.results) == 1 else Path("outputs/analysis"))
-    if out.is_file():
-        raise InputError(f"--out is a folder, and {out} is a file")
-    print(as_text(study, baseline), flush=True)
-    common = {"baseline": baseline, "systems": args.systems, "metrics": args.metrics}
-    own: dict[str, dict] = {
-        "09_leaderboard": {"columns": args.columns, "correction": args.correction},
-        "12_human_alignment": {"simulate_raters": False},
-    }
-    errors = batch.analyze(args.results, out, common | {"plain_figures": args.plain_figures or None}, own)
+    study = load_study(args.results, args.systems, args.metrics)
+    folder = study.destination(args.out)
+    if folder.is_file():
+        raise InputError(f"--out is a folder, and {folder} is a file")
+    given = {name: getattr(args, name) for name in ("baseline", "columns", "correction")}
+    study = with_choices(study, args.out, **given)
+    if args.out or not study.selection:  # a filtered look changes no later report
+        remember(folder, **{name: getattr(study, name) for name in given if given[name] is not None})
+    if earlier := [name for name in given if given[name] is None and name in stored(study, args.out)]:
+        print(
+            f"Using the {listed(earlier)} chosen earlier, which {FILE} in the folder holds.", file=sys.stderr
+        )
+    print(as_text(study, study.baseline), flush=True)
+    filters = {name: getattr(args, name) for name in ("out", "systems", "metrics", "plain_figures")}
+    errors = batch.analyze(args.results, folder, **given, **filters)
     for error in errors:
         print(f"error: {error}", file=sys.stderr)
-    print(f"\nReport: {OwnFiles(out).place(out / 'report.html')}")
+    print(f"\nReport: {OwnFiles(folder).place(folder / 'report.html')}")
     return 1 if errors else 0

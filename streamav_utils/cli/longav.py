@@ -87,7 +87,9 @@ def _score(args: argparse.Namespace, scorer: LongAVScorer, source: Source) -> in
         names = ("source", "cases", "mode", "metrics", "out", "cache", "baseline", "ratings")
         call = Call(
             _NOTEBOOK,
-            {name: getattr(args, name) for name in names} | {"profile": args.profile or "paper"},
+            {name: getattr(args, name) for name in names}
+            | {"profile": args.profile or "paper", "system": None},
+            args.out,
             args.out / f"notebooks/{_NOTEBOOK}.ipynb",
         )
         errors += run_all("report", [call], {STORED_ONLY: "1"})

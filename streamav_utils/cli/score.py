@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from streamav_utils.analysis.choices import remember, with_choices
 from streamav_utils.analysis.rounds import judge_until_settled, plan_rounds
 from streamav_utils.analysis.sequential import Plan
 from streamav_utils.cli.options import (
@@ -55,6 +56,7 @@ def run(args: argparse.Namespace, simulate_raters: bool = False) -> int:
     announce_device(scorer)
     agree_on_cost(scoring)
     incomplete, errors = (_score_in_rounds(scoring, plan), []) if plan else score_all(scoring, args)
+    remember(args.out, baseline=args.baseline)
     if not args.no_report:
         errors += _run_notebooks(scoring, args, simulate_raters)
     incomplete |= print_summary(scoring)
@@ -92,14 +94,16 @@ def _run_notebooks(run: Run, args: argparse.Namespace, simulate_raters: bool) ->
     from streamav_utils.notebook import batch
     from streamav_utils.notebook.running import warm_kernels
 
-    own: dict[str, dict] = {
-        "12_human_alignment": {"simulate_raters": simulate_raters},
-        "13_failure_explorer": {"cache": args.cache},
+    choices = {
+        "out": args.out,
+        "baseline": args.baseline,
+        "cache": args.cache,
+        "simulate_raters": simulate_raters,
     }
     with warm_kernels():
         errors = batch.explain(run, args.profile or "paper", args.cache)
         try:
-            return errors + batch.analyze([args.out], args.out, {"baseline": args.baseline}, own)
+            return errors + batch.analyze([args.out], args.out, **choices)
         except InputError as error:  # the scores are stored, and are still worth printing
             return [*errors, error]
 
@@ -109,7 +113,8 @@ def _print_findings(out: Path, baseline: str | None, metrics: list[str] | None) 
     from streamav_utils.analysis.study import load_study
 
     try:
-        print(f"\n{as_text(load_study([out], metrics=metrics), baseline)}")
+        study = with_choices(load_study([out], metrics=metrics), out, baseline)
+        print(f"\n{as_text(study, study.baseline)}")
     except InputError as error:
         return [error]
     return []

@@ -10,7 +10,7 @@ from streamav_utils.errors import InputError
 from streamav_utils.messages import for_notebook, no_judge, suggestion, warn
 from streamav_utils.notebook.copies import notebook_file
 from streamav_utils.notebook.showing import draw_worst, filmstrip, show_source, show_verdicts
-from streamav_utils.notebook.stale import assigned, forget_after_error
+from streamav_utils.notebook.stale import assigned, watch_cells
 from streamav_utils.systems import System, load_system, system_file, system_key
 from streamav_utils.timeline import PAPER_INTERVAL_S
 
@@ -24,6 +24,9 @@ _DEFAULT_SYSTEM = "toy-glitchy"
 _TOYS = ("toy-steady", "toy-glitchy", "toy-drifting")
 _INJECTED = "# Parameters\n"
 
+# On import, since an earlier release's notebook fails at its next import, before it calls anything here.
+watch_cells()
+
 
 def check_parameters(*, style: bool = True) -> None:
     """Refuse a papermill parameter that the notebook lacks; then set the working directory and plot style.
@@ -35,8 +38,6 @@ def check_parameters(*, style: bool = True) -> None:
     from IPython import get_ipython
 
     shell = get_ipython()
-    if shell and forget_after_error not in shell.events.callbacks["post_run_cell"]:
-        shell.events.register("post_run_cell", forget_after_error)
     cells = shell.user_ns["In"] if shell else []
     for declaring, injected in zip(cells, cells[1:], strict=False):
         if injected.startswith(_INJECTED):

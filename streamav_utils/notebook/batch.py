@@ -27,13 +27,21 @@ _MEASURE_NOTEBOOKS = {
     "QualityLoss": "06_long_horizon_stability",
     "UpdateSeen": "07_interactive_response",
 }
-_ANALYSIS_NOTEBOOKS = (
-    "09_leaderboard",
-    "10_temporal_evolution",
-    "11_complexity",
-    "12_human_alignment",
-    "13_failure_explorer",
-)
+# A command sets all that chooses what is looked at, so that browsing in a notebook changes no later report.
+# The values here stand where the command has none. What is not here, such as `horizons`, is part of the method.
+_EVERY_ANALYSIS = {"system": None, "baseline": None, "systems": None, "metrics": None, "plain_figures": False}
+_ANALYSIS_NOTEBOOKS: dict[str, dict[str, Any]] = {
+    "09_leaderboard": {"columns": None, "correction": None},
+    "10_temporal_evolution": {"track": "progressive"},
+    "11_complexity": {"track": "progressive"},
+    "12_human_alignment": {
+        "build_page": False,
+        "ratings": None,
+        "simulate_raters": False,
+        "study_folder": None,
+    },
+    "13_failure_explorer": {"videos": None, "cache": None, "worst": None},
+}
 
 
 def explain(run: "Run", profile: str, cache: str | None) -> list[Exception]:
@@ -50,7 +58,7 @@ def explain(run: "Run", profile: str, cache: str | None) -> list[Exception]:
         valued = set(rows.loc[rows["status"] == "computed", "metric"]).intersection(run.scorer.metrics)
         names = {_FAMILY_NOTEBOOKS.get(run.scorer.table[metric].family) for metric in valued}
         names |= set(map(_MEASURE_NOTEBOOKS.get, valued))
-        parameters = {
+        parameters = dict.fromkeys(["source", "cases", "switch_at", "chunks"]) | {
             "system": run.system.model_dump(mode="json", exclude_none=True) | {"name": system},
             "profile": profile,
             "out": run.out,
@@ -61,38 +69,37 @@ def explain(run: "Run", profile: str, cache: str | None) -> list[Exception]:
         folder = run.out / "notebooks" / safe_name(system)
         basis = digest([record and vars(record) for record in map(run.store.record, rollouts)])
         calls += [
-            Call(name, parameters, folder / f"{name}.ipynb", basis) for name in sorted(filter(None, names))
+            Call(name, parameters, run.out, folder / f"{name}.ipynb", basis)
+            for name in sorted(filter(None, names))
         ]
     return run_all("metric notebooks", calls, {STORED_ONLY: "1"})
 
 
-def analyze(
-    results: Sequence[Path], out: Path, common: dict[str, Any], own: dict[str, dict[str, Any]]
-) -> list[Exception]:
-    """Run the analysis notebooks, write `report.html`, and return the errors of those that failed.
+def analyze(results: Sequence[Path], folder: Path, **choices: Any) -> list[Exception]:
+    """Run the analysis notebooks, write `report.html` in `folder`, and return the errors of those that failed.
 
-    Each is given the parameters in `common`, and those under its name in `own`.
+    Each notebook is given those of `choices` that it takes, and `out`, which is among them.
     After an interruption, the same call runs only the notebooks that were not finished.
     """
-    from streamav_utils.analysis.old_report import write_report
+    from streamav_utils.analysis.report import REPORT_LATER, write_report
 
-    common = common | {"results": list(map(str, results)), "out": out}
-    tables = [path for folder in results for path in sorted(folder.glob("*.parquet"))]
-    ratings = [path for path in sorted(out.glob("human-study*/ratings/**/*")) if path.is_file()]
-    basis = digest([file_digest(path) for path in (*tables, *ratings)])
-    calls = [
-        Call(name, common | own.get(name, {}), out / "notebooks" / f"{name}.ipynb", basis)
-        for name in _ANALYSIS_NOTEBOOKS
-    ]
-    errors = run_all("analysis notebooks", calls, {"STREAMAV_REPORT_LATER": "1"})
-    # These notebooks also read videos and earlier figures, so a finished analysis is made afresh next time.
+    inputs = ["*.parquet", "human-study*/ratings/**/*", "analysis/choices.json"]
+    files = {path for place in (*results, folder) for pattern in inputs for path in place.glob(pattern)}
+    basis = digest([file_digest(path) for path in sorted(files) if path.is_file()])
+    calls = []
+    for name, own in _ANALYSIS_NOTEBOOKS.items():
+        defaults = {"results": list(map(str, results)), "out": None} | _EVERY_ANALYSIS | own
+        parameters = {key: choices.get(key, default) for key, default in defaults.items()}
+        if "correction" in parameters:  # TEMP
+            parameters["correction"] = parameters["correction"] or "metric"
+        calls.append(Call(name, parameters, folder, folder / "notebooks" / f"{name}.ipynb", basis))
+    errors = run_all("analysis notebooks", calls, {REPORT_LATER: "1"})
+    # These notebooks also read videos, so a finished analysis is made afresh next time.
     for call in calls:
         call.marker.unlink(missing_ok=True)
     if unusable := next((error for error in errors if isinstance(error, InputError)), None):
         raise unusable
-    write_report(out)
-    if any(out.glob("analysis/sections/*.ipynb")):
-        from streamav_utils.analysis import report
+    from streamav_utils.analysis import old_report  # TEMP
 
-        report.write_report(out)
+    (write_report if any(folder.glob("analysis/sections/09*.ipynb")) else old_report.write_report)(folder)
     return errors

@@ -6,10 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from streamav_utils.errors import InputError
-from streamav_utils.files import bundled
+from streamav_utils.files import bundled, digest
 from streamav_utils.own_files import OwnFiles
 
 _PAPERMILL_TAGS = {"injected-parameters", "papermill-error-cell-tag"}
+_RELEASED = Path(__file__).with_name("released.json")
+"""For each earlier release, a digest of each notebook's cells, by which an unedited copy is known."""
+
+IF_FROM_EARLIER_RELEASE = (
+    "If this notebook was copied from an earlier release, rename it to keep your changes, run `streamav init` "
+    "for the current one, and make your changes again there."
+)
 
 
 def copy_bundled(folder: Path) -> int:
@@ -53,14 +60,16 @@ def shipped(name: str) -> Path:
 def edited_copy(name: str) -> Path | None:
     """Return the user's copy of a notebook in `./notebooks`, or None if there is none or it is unedited.
 
-    A copy that was only run, or that we executed into `--out .`, does not count as edited.
+    A copy that was only run, that is just as an earlier release made it, or that we executed into `--out .`,
+    does not count as edited.
     """
     path = Path(f"notebooks/{name}.ipynb")
     if not path.is_file():
         return None
     try:
         tags = {tag for cell in _cells(path) for tag in _tags(cell)}
-        if cell_sources(path) == cell_sources(shipped(name)):
+        released = (digests.get(name) for digests in json.loads(_RELEASED.read_bytes()).values())
+        if digest(cell_sources(path))[:16] in (digest(cell_sources(shipped(name)))[:16], *released):
             return None
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is not a readable notebook; mend it, or delete it to use ours") from None

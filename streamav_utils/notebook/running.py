@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from streamav_utils.errors import InputError
 from streamav_utils.files import atomic, digest, write_text
 from streamav_utils.messages import Progress
-from streamav_utils.notebook.copies import cell_sources, chosen_notebook, shipped
+from streamav_utils.notebook.copies import IF_FROM_EARLIER_RELEASE, cell_sources, chosen_notebook, shipped
 from streamav_utils.own_files import OwnFiles
 
 if TYPE_CHECKING:
@@ -29,12 +29,14 @@ class NotebookError(RuntimeError):
 class Call(NamedTuple):
     """A request to run the notebook `name`, and to save the executed copy as `output`.
 
-    `output` lies in the folder `parameters["out"]`. `basis` is a digest of the data that the notebook reads.
+    Every one of `parameters` is injected, None too, so that no value left in the notebook counts in its place.
+    `output` lies in the results or analysis folder `folder`. `basis` is a digest of the data that the notebook reads.
     With a basis, the notebook is not run again until that, its cells or its parameters change.
     """
 
     name: str
     parameters: dict[str, Any]
+    folder: Path
     output: Path
     basis: str | None = None
 
@@ -101,8 +103,10 @@ def run_notebook(name: str, parameters: dict[str, Any], output_path: Path, show_
 
         run_notebook("09_leaderboard", {"results": "outputs/demo"}, Path("leaderboard.ipynb"))
     """
+    given = {key: value for key, value in parameters.items() if value is not None}
+    call = Call(name, given, output_path.parent, output_path)
     with warm_kernels() as kernels:
-        _execute(kernels, chosen_notebook(name), Call(name, parameters, output_path), {}, None, show_output)
+        _execute(kernels, chosen_notebook(name), call, {}, None, show_output)
 
 
 def run_all(label: str, calls: Sequence[Call], env: dict[str, str]) -> list[Exception]:
@@ -114,7 +118,7 @@ def run_all(label: str, calls: Sequence[Call], env: dict[str, str]) -> list[Exce
     def attempt(call: Call, source: Path) -> Exception | None:
         call.marker.unlink(missing_ok=True)
         try:
-            _execute(kernels, source, call, env, OwnFiles(call.parameters["out"]))
+            _execute(kernels, source, call, env, OwnFiles(call.folder))
         except (InputError, NotebookError) as error:
             return error
         if call.basis:
@@ -141,9 +145,8 @@ def run_all(label: str, calls: Sequence[Call], env: dict[str, str]) -> list[Exce
 
 
 def _papermill_parameters(call: Call) -> dict[str, Any]:
-    """Return the parameters with paths as text, leaving out those that are None."""
-    given = {name: value for name, value in call.parameters.items() if value is not None}
-    return {name: str(value) if isinstance(value, Path) else value for name, value in given.items()}
+    """Return the parameters with paths as text."""
+    return {name: str(value) if isinstance(value, Path) else value for name, value in call.parameters.items()}
 
 
 def _digest_of_inputs(call: Call, source: Path) -> str:
@@ -154,7 +157,7 @@ def _is_up_to_date(call: Call, source: Path) -> bool:
     return (
         call.marker.is_file()
         and call.marker.read_text() == _digest_of_inputs(call, source)
-        and OwnFiles(call.parameters["out"]).place(call.output).exists()
+        and OwnFiles(call.folder).place(call.output).exists()
     )
 
 
@@ -203,4 +206,8 @@ def _execute(
     if failure:
         cause = f"{failure.ename}: {failure.evalue[:200]}"
         saved = own_files.place(call.output) if own_files else call.output
+        if source != shipped(call.name):
+            raise NotebookError(
+                f"your edited {source} stopped with {cause}; see {saved}. {IF_FROM_EARLIER_RELEASE}"
+            )
         raise NotebookError(f"{call.name} stopped with {cause}; see {saved}")

@@ -1,9 +1,30 @@
-"""Deleting a notebook's outdated variables when its set-up cell fails, so that no later cell shows old results."""
+"""What happens when a notebook's cell fails: outdated variables go, and a name that we lack is explained."""
 
 import ast
+import sys
 from typing import Any
 
+from streamav_utils.notebook.copies import IF_FROM_EARLIER_RELEASE
+
 _SET_UP_FUNCTIONS = {"start", "results_folders", "toy_results", "load_study", "open_study"}
+
+
+def watch_cells() -> None:
+    """Have IPython, if this runs in it, call this module's two callbacks after each cell."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    for callback in (forget_after_error, explain_missing_name) if shell else ():
+        shell.events.register("post_run_cell", callback)
+
+
+def explain_missing_name(result: Any) -> None:
+    """Say what to do, if the cell that just ran asked this package for a module or a name that it lacks."""
+    error = result and result.error_in_exec
+    owner = getattr(error, "obj", None)
+    module = (
+        error.name if isinstance(error, ImportError) else getattr(owner, "__name__", type(owner).__module__)
+    )
+    if str(module).startswith("streamav_utils"):
+        print(IF_FROM_EARLIER_RELEASE, file=sys.stderr)
 
 
 def assigned(cell: ast.AST) -> list[str]:
@@ -29,7 +50,7 @@ def _parsed(source: str) -> ast.AST:
 def forget_after_error(result: Any) -> None:
     """Delete the variables that depend on a set-up cell, if the cell that just ran is one and failed.
 
-    This is IPython's `post_run_cell` callback. Parameters, and other variables that do not depend on it, are kept.
+    No later cell can then show old results. Parameters, and other variables that do not depend on it, are kept.
     """
     from IPython import get_ipython
 

@@ -34,7 +34,7 @@ def ship(tmp_path, monkeypatch):
 
     def ship(name, *cells):
         write_notebook(copies.shipped(name), LOG.replace("NAME", name), *cells)
-        return Call(name, {"out": tmp_path}, tmp_path / f"notebooks/{name}.ipynb", "results")
+        return Call(name, {"out": tmp_path}, tmp_path, tmp_path / f"notebooks/{name}.ipynb", "results")
 
     return ship
 
