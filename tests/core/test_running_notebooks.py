@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import nbformat
 import pytest
@@ -13,7 +14,8 @@ from nbformat.v4 import new_code_cell, new_notebook
 
 from streamav_utils.cli import main
 from streamav_utils.errors import InputError
-from streamav_utils.notebook import copies
+from streamav_utils.files import digest, write_json
+from streamav_utils.notebook import copies, stale
 from streamav_utils.notebook.running import Call, run_all, run_notebook, warm_kernels
 from streamav_utils.own_files import OwnFiles
 
@@ -79,6 +81,40 @@ def test_an_edited_copy_is_used_named_and_never_replaced(ship, capsys):
     assert call.output.read_bytes() == before
     assert Path("mine").exists()
     assert copies.cell_sources(Path("notebooks/board.streamav.ipynb"))[-1] == "open('mine', 'w').close()"
+
+
+def test_an_earlier_releases_copy_gives_way_unless_it_was_edited(ship, tmp_path, monkeypatch):
+    call = ship("board")._replace(folder=tmp_path / "out", output=tmp_path / "out/board.ipynb")
+    copy, old = Path("notebooks/board.ipynb"), "from streamav_utils import notebook\nnotebook.Gone"
+    write_notebook(copy, old)
+    monkeypatch.setattr(copies, "_RELEASED", tmp_path / "released.json")
+    write_json(copies._RELEASED, {"format 2": {"board": digest(copies.cell_sources(copy))[:16]}})
+    assert copies.edited_copy("board") is None
+    write_notebook(copy, f"{old}  # mine")
+    before = copy.read_bytes()
+    (error,) = run_all("", [call], {})
+    assert str(error).startswith("your edited notebooks/board.ipynb stopped with AttributeError")
+    assert "rename it to keep your changes, run `streamav init`" in str(error)
+    assert copy.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("code", "explained"),
+    [
+        ("from streamav_utils.analysis.report_temporal_of_old import Page", True),
+        ("from streamav_utils.notebook import gone", True),
+        ("copies.gone", True),
+        ("OwnFiles('.').gone", True),
+        ("import no_such_library", False),
+        ("Path().gone", False),
+        ("1 / 0", False),
+    ],
+)
+def test_jupyter_explains_a_name_that_this_package_lacks(capsys, code, explained):
+    with pytest.raises((ImportError, AttributeError, ZeroDivisionError)) as raised:
+        exec(code)
+    stale.explain_missing_name(SimpleNamespace(error_in_exec=raised.value))
+    assert ("streamav init" in capsys.readouterr().err) == explained
 
 
 def test_a_copy_that_was_only_run_or_executed_by_us_counts_once_it_is_edited(tmp_path, monkeypatch):
