@@ -155,3 +155,11 @@ def dots(axes: Axes, rows: pd.DataFrame, y: Any, colours: Sequence[str]) -> None
     flagged = rows["flag"].fillna("") != "" if "flag" in rows else [False] * len(rows)
     faces = ["white" if hollow else colour for hollow, colour in zip(flagged, colours, strict=True)]
     axes.scatter(rows["value"], y, c=faces, s=16, zorder=3, edgecolors=colours, linewidths=0.9)
+
+
+def name_lines(axes: Axes, labels: list[str], shown: bool) -> None:
+    """Give the panel one line for each label, from the top down. The labels are written only if `shown`."""
+    ticks = labels if shown else []
+    axes.set_yticks(range(len(ticks)), ticks)
+    axes.set_ylim(len(labels) - 0.4, -0.6)
+    axes.yaxis.grid(False)

@@ -22,6 +22,7 @@ from streamav_utils.analysis.panels import (
     grid,
     line_styles,
     marker_shapes,
+    name_lines,
     panel_title,
     panels_by_metric,
     short,
@@ -32,14 +33,6 @@ from streamav_utils.metrics.definition import Metric
 from streamav_utils.metrics.table import METRICS
 
 _PALE = "#c9ced6"
-
-
-def _name_lines(axes: Axes, labels: list[str], shown: bool) -> None:
-    """One line for each label, from the top down. Only a row's first panel shows the labels."""
-    ticks = labels if shown else []
-    axes.set_yticks(range(len(ticks)), ticks)
-    axes.set_ylim(len(labels) - 0.4, -0.6)
-    axes.yaxis.grid(False)
 
 
 @styled
@@ -68,56 +61,8 @@ def interval_panels(
         dots(axes, rows, rows["model_id"].map(names.index), shades)
         if zero:
             axes.axvline(0, color=INK, linewidth=0.7)
-        _name_lines(axes, list(map(short, names)), shown=index % columns == 0)
+        name_lines(axes, list(map(short, names)), shown=index % columns == 0)
         axes.margins(x=0.12)
-    return figure
-
-
-@styled
-def level_panels(table: pd.DataFrame, metrics: Mapping[str, Metric] = METRICS) -> Figure | None:
-    """A breakdown or a regression: one line for each `factor` and `level`, with its number of cases.
-
-    A factor's commonest levels are drawn, up to twelve.
-    """
-    table = table.dropna(subset="value")
-    if table.empty:
-        return None
-    effects, lines = "alone" in table, []
-    for factor, rows in table.groupby("factor", sort=False):
-        commonest = rows.groupby("level")["cases"].max().nlargest(12).index
-        lines += [
-            (factor, None),
-            *((factor, level) for level in rows["level"].unique() if level in commonest),
-        ]
-    places = {line: place for place, line in enumerate(lines)}
-    table = table.assign(
-        line=[places.get(line) for line in zip(table["factor"], table["level"], strict=True)]
-    )
-    # A rare metric can lack the usual reference level, and its effects would be read against the wrong one.
-    references = table.groupby("factor")["reference"].agg(lambda names: names.mode()[0]) if effects else {}
-    table = table[table["reference"] == table["factor"].map(references)] if effects else table
-    table = table.dropna(subset="line")
-    labels = [
-        short(level)
-        if level
-        else short(factor.replace("_", " ")) + (f" (vs {short(references[factor])})" if effects else "")
-        for factor, level in lines
-    ]
-    figure, panels, columns = grid(
-        table["metric"].nunique(), 6, (1.35, 0.1 + 0.155 * len(lines)), (0.36, 0.58)
-    )
-    for index, (axes, rows) in enumerate(panels_by_metric(table, panels, metrics)):
-        dots(axes, rows, rows["line"], [INK] * len(rows))
-        if effects:
-            axes.axvline(0, color=GREY, linewidth=0.7)
-            axes.scatter(rows["alone"], rows["line"], marker="x", s=14, color=GREY, linewidths=0.9, zorder=4)
-        for line, count in zip(rows["line"], rows["cases"], strict=True):
-            axes.text(
-                1.02, line, count, transform=axes.get_yaxis_transform(), va="center", size=6, color=GREY
-            )
-        _name_lines(axes, labels, shown=index % columns == 0)
-        for label, (_, level) in zip(axes.get_yticklabels(), lines, strict=False):
-            label.set_fontweight("normal" if level else "bold")
     return figure
 
 

@@ -12,6 +12,7 @@ from streamav_utils.metrics.table import METRICS
 
 REPLICATIONS, CASES = 2000, 160
 over_time = definitions("10_temporal_evolution")
+complexity = definitions("11_complexity")
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +50,8 @@ def test_planted_effects_are_recovered_and_a_borrowed_one_is_not(study):
     scores = breakdowns.labelled_scores(
         study.scores.query("metric == 'VIF'"), breakdowns.case_table(study.cases)
     )
-    effects = breakdowns.regress(scores, ["entity_complexity", "activity_complexity"]).set_index("level")
+    effects = complexity.regress(scores, ["entity_complexity", "activity_complexity"], METRICS)
+    effects = effects.set_index("level")
     for level in ("Multi", "Dense"):
         assert effects.loc[level, "low"] < simulation.ENTITY_EFFECT[level] < effects.loc[level, "high"]
     assert effects.loc["Dense", "p_holm"] < 0.001
@@ -62,7 +64,7 @@ def test_planted_effects_are_recovered_and_a_borrowed_one_is_not(study):
     updates = breakdowns.labelled_updates(
         study.observations.query("metric in ('VUF', 'HDF')"), breakdowns.update_table(study.cases)
     )
-    effects = breakdowns.regress(updates, ["interaction_type", "dependency", "position"])
+    effects = complexity.regress(updates, ["interaction_type", "dependency", "position"], METRICS)
     effects = effects.set_index(["metric", "level"])["value"]
     assert effects["VUF", "Environment change"] == pytest.approx(-simulation.AGENT_ACTION_EFFECT, abs=0.1)
     assert effects["HDF", "Long-Range"] == pytest.approx(simulation.LONG_RANGE_EFFECT, abs=0.1)
