@@ -12,6 +12,7 @@ from streamav_utils.analysis import temporal
 from streamav_utils.errors import InputError
 from streamav_utils.metrics import case_scores, system_scores
 from streamav_utils.metrics.table import METRICS
+from streamav_utils.store.folder import write_tables
 
 approx = pytest.approx
 NOTEBOOK = "10_temporal_evolution"
@@ -186,3 +187,19 @@ def test_intervals_are_promised_only_where_there_are_some(tmp_path, unsaved_figu
     everything = {"temporal_slope", "temporal_variation", "degradation_slopes", "signed_drift"}
     assert promising == (everything if cases > 1 else set())
     assert "needs 8 cases" in saved_text(tmp_path)
+
+
+def test_the_first_screen_has_the_curve_that_fails_in_most_videos(tmp_path, unsaved_figures):
+    cases, observations = made_up(1, 4, metrics=["VQ", "AQ"], names=["a"])
+    first, second = cases.loc[cases["track"] == "progressive", "case_id"]
+    # AQ has more events, but all in one video.
+    events = pd.DataFrame({"metric": ["AQ"] * 3 + ["VQ"] * 2, "case_id": [first] * 4 + [second]})
+    events = events.assign(model_id="a", seed="0", kind="low", start_s=30.0, end_s=60.0, lasting=True)
+    write_tables(tmp_path, cases, observations, events)
+    run_cells(NOTEBOOK, results=str(tmp_path))
+    (opening,) = (item for item in saved_items(tmp_path) if item.get("opening"))
+    assert (opening["name"], opening["caption"]) == (
+        "main_failure",
+        "The measure of visual quality (VQ) finds a lasting failure in 2 videos. "
+        "Each line is one system's mean over the progressive cases. Lower is worse.",
+    )
