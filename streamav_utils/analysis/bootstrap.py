@@ -22,7 +22,7 @@ _BLOCK = 500
 
 
 def resampled_means(values: ArrayLike, *, draws: int = DRAWS, seed: int = 0) -> np.ndarray:
-    """Means of `draws` resamples of the rows. Columns, if there are any, share each resample."""
+    """Return the means of `draws` resamples of the rows. Columns, if there are any, share each resample."""
     values = np.asarray(values, dtype=float)
     count, generator, means = len(values), np.random.default_rng(seed), []
     for start in range(0, draws, _BLOCK):
@@ -34,7 +34,7 @@ def resampled_means(values: ArrayLike, *, draws: int = DRAWS, seed: int = 0) -> 
 
 
 def mean_interval(values: ArrayLike, *, draws: int = DRAWS, seed: int = 0) -> np.ndarray:
-    """(low, high) for the mean of the rows, of each column if there are several. NaN below two rows."""
+    """Return (low, high) for the mean of the rows, or of each column if there are several. NaN below two rows."""
     values = np.asarray(values, dtype=float)
     count = len(values)
     if count < 2:

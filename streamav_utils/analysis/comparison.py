@@ -31,7 +31,7 @@ Directions = Mapping[str, str | None]
 
 
 def holm(p: np.ndarray | pd.Series) -> np.ndarray:
-    """Holm's step-down adjustment. NaN is no test, and does not count."""
+    """Return p-values after Holm's step-down correction. NaN is no test, and does not count."""
     adjusted = np.array(p, dtype=float)
     tested = ~np.isnan(adjusted)
     if tested.any():
@@ -74,7 +74,7 @@ def compare_pairs(
     if correction not in ("metric", "table"):
         raise InputError(f"correction is metric or table, not {correction!r}")
     tested = [
-        _paired_tests(matrix).assign(metric=name) for name, matrix in _better_is_higher(scores, directions)
+        paired_tests(matrix).assign(metric=name) for name, matrix in _better_is_higher(scores, directions)
     ]
     numbers = dict.fromkeys(_PAIR_COLUMNS[3:], float) | {"cases": int}
     pairs = pd.concat(tested or [pd.DataFrame(columns=_PAIR_COLUMNS)], ignore_index=True)[_PAIR_COLUMNS]
@@ -171,29 +171,28 @@ def _better_is_higher(
             yield metric, matrix.astype(float) * (1 if direction == "higher" else -1)
 
 
-def _paired_tests(matrix: pd.DataFrame) -> pd.DataFrame:
-    """A two-sided test of each pair of columns.
+def paired_tests(scores: pd.DataFrame) -> pd.DataFrame:
+    """Return a two-sided test of each pair of systems, from a table with a row per case and a column per system.
 
     The p-value is Student's, but never below the chance that every non-zero difference has one sign:
     a judge's whole-number scores often differ by the same amount on a few cases, and t is then infinite.
     """
-    first, second = np.triu_indices(matrix.shape[1], 1)
-    gains = np.round(matrix.to_numpy()[:, first] - matrix.to_numpy()[:, second], 12)
-    count, differing = np.sum(~np.isnan(gains), axis=0), np.sum(np.abs(gains) > 0, axis=0)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        mean, lead = np.nansum(gains, axis=0) / count, np.nansum(np.sign(gains), axis=0) / count
-        spread = np.round(np.sqrt(np.nansum((gains - mean) ** 2, axis=0) / (count - 1)), 12)
-        effect_size = np.where(count < 2, np.nan, np.where(mean == 0, 0, mean / spread))
-    student = 2 * special.stdtr(count - 1, -np.abs(effect_size) * np.sqrt(count))
+    first, second = np.triu_indices(len(scores.columns), 1)
+    gains = pd.DataFrame(scores.to_numpy()[:, first] - scores.to_numpy()[:, second]).round(12)
+    cases, differing, gain = gains.count(), (gains.abs() > 0).sum(), gains.mean()
+    effect_size = (gain / gains.std().round(12)).mask(gain == 0, 0).where(cases > 1)
+    # scipy.stats.ttest_rel gives the same value, but tests pair by pair once a case is missing.
+    student = 2 * special.stdtr(cases - 1, -effect_size.abs() * np.sqrt(cases))
+    one_sign = 2 / 2.0**differing
     return pd.DataFrame(
         {
-            "model_id": matrix.columns[first],
-            "rival": matrix.columns[second],
-            "gain": mean,
-            "cases": count,
+            "model_id": scores.columns[first],
+            "rival": scores.columns[second],
+            "gain": gain,
+            "cases": cases,
             "effect_size": effect_size,
-            "wins": (lead + 1) / 2,
+            "wins": (np.sign(gains).mean() + 1) / 2,
             "differing": differing,
-            "p": np.minimum(1, np.maximum(student, 2.0 ** (1 - differing))),
+            "p": np.maximum(student, one_sign).clip(upper=1),
         }
     )

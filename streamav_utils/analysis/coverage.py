@@ -2,62 +2,83 @@
 
 import json
 import math
+import re
+import textwrap
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import pandas as pd
 
 from streamav_utils.analysis.study import Study
-from streamav_utils.analysis.wording import counted, listed, scale
-from streamav_utils.errors import FAILURES, UNSCORED, Status
+from streamav_utils.analysis.wording import counted, listed, wrong_track
+from streamav_utils.errors import FAILURES, Status
 from streamav_utils.files import bundled
 from streamav_utils.messages import some
 from streamav_utils.metrics import case_scores
 from streamav_utils.metrics.aggregate import on_track
+from streamav_utils.metrics.definition import Metric
+from streamav_utils.metrics.table import SUPPLEMENTARY
 from streamav_utils.store import migrate
 from streamav_utils.store.migrate import SUPERSEDED
 from streamav_utils.store.pooling import seconds_text
 
 _FEW_CASES = 10
+_REASON_WIDTH = 70
 
 
-def inventory(study: Study) -> pd.DataFrame:
-    """Each system's cases on each track, its rollouts, and the longest time scored."""
-    cases = study.cases
-    tracks = cases.groupby(["model_id", "track"])["case_id"].nunique().unstack(fill_value=0)
-    table = tracks.reindex(columns=["progressive", "interactive"], fill_value=0).add_suffix(" cases")
-    groups = cases.groupby("model_id")
-    table["rollouts"], table["unusable"] = groups.size(), groups.size() - groups["scored_s"].count()
-    table["seconds scored"] = groups["scored_s"].max().round().astype("Int64")
-    table["profile"] = groups["profile"].first()
-    return table.reindex(study.systems).rename_axis(columns=None).reset_index()
+def unscored_metrics(
+    scores: pd.DataFrame, asked: Iterable[str], table: Mapping[str, Metric]
+) -> dict[str, str]:
+    """Return why, for each metric of which a system has no value. A key is `PQ`, or `PQ of b` if others have one.
+
+    `scores` are observations or case scores. A metric that was `asked` for has none if no case is on its track.
+    """
+    scored = scores.groupby(["model_id", "metric"])["value"].transform("count") > 0
+    missing, partly = dict(iter(scores[~scored].groupby("metric"))), set(scores.loc[scored, "metric"])
+    absent, tracks = set(asked) - set(scores["metric"]), {"both", *scores["track"]}
+    reasons = {}
+    for name, metric in table.items():
+        if (rows := missing.get(name)) is not None:
+            whose = f" of {listed(rows['model_id'].unique(), 3)}" if name in partly else ""
+            reasons[name + whose] = rows["reason"].mode().get(0) or rows["status"].iloc[0].replace("_", " ")
+        elif name in absent and metric.track not in tracks:
+            reasons[name] = wrong_track(metric)
+    return reasons
 
 
-def glossary(study: Study) -> pd.DataFrame:
-    """What each scored metric means, who scored it, and whether under the benchmark's protocol."""
-    official = study.computed.groupby("metric")["paper_protocol"].all()
-    rows = [
-        (m.name, m.title, m.direction, m.unit, m.track, study.evaluators[m.name], official[m.name], scale(m))
-        for m in map(study.table.__getitem__, study.metrics)
-    ]
-    return pd.DataFrame(
-        rows, columns=["metric", "title", "better", "unit", "track", "evaluator", "paper_protocol", "scale"]
+def not_scored(study: Study) -> str:
+    """Return one line that names the metrics without a mean, each with its cause in brief; or "" if there are none."""
+    asked = (
+        []
+        if study.named_metrics
+        else [name for run in _system_runs(study) for name in run.get("metrics", ())]
     )
+    # The appendix's measures and the drifts are missing whenever the metric that they come from is.
+    empty = set(study.scores["metric"]) - set(study.metrics)
+    minor = {name for name, row in study.table.items() if row.drift_of in empty}
+    minor |= set(SUPPLEMENTARY)
+    scores = study.scores[~study.scores["metric"].isin(minor)]
+    by_cause = defaultdict(list)
+    for which, reason in unscored_metrics(scores, set(asked) - minor, study.table).items():
+        first_clause = re.split(r"[;:.] | \(", re.sub(r"^\w+_\w+: ", "", reason))[0]
+        by_cause[textwrap.shorten(first_clause, _REASON_WIDTH, placeholder="…")].append(which)
+    causes = [f"{listed(names, 6)} ({cause})" for cause, names in by_cause.items()]
+    return f"Not scored: {'; '.join(causes)}." if causes else ""
 
 
 def cautions(study: Study) -> list[str]:
-    """What limits this study's conclusions."""
-    cases, notes = study.cases, []
+    """Return warnings on what was not scored, and on what limits this study's conclusions."""
+    cases, notes = study.cases, list(filter(None, [not_scored(study)]))
     bundled_toys = {path.stem for path in bundled("params/systems").glob("toy-*.yaml")}
     if toys := [name for name in study.systems if name in bundled_toys]:
-        notes.append(f"{listed(toys)}: procedural toys with planted faults, not real generators.")
-    if not study.metrics:
-        notes.append("Nothing was scored. The table of unscored values gives the reasons.")
-    elif (fewest := cases.groupby(["model_id", "track"])["case_id"].nunique().min()) < _FEW_CASES:
         notes.append(
-            f"A track has as few as {counted(fewest, 'case')}. "
-            + ("That gives no interval." if fewest == 1 else "So few give only rough intervals.")
+            f"The videos of {listed(toys)} are drawn by a toy program with planted faults, not by a real generator."
         )
+    if not study.metrics:
+        notes.append('Nothing was scored. The reasons are under "What was scored".')
+    elif (fewest := study.computed.groupby(["model_id", "metric"])["case_id"].nunique().min()) < _FEW_CASES:
+        effect = "they have no 95% interval" if fewest == 1 else "their 95% intervals are rough"
+        notes.append(f"Some means rest on only {counted(fewest, 'case')}, so {effect}.")
     if {"SC", "BC"} & set(study.metrics) and "Motion" not in study.metrics:
         notes.append(
             "A frozen video wins subject and background consistency (SC, BC). "
@@ -68,13 +89,13 @@ def cautions(study: Study) -> list[str]:
     failed = study.observations["status"].isin(FAILURES)
     if count := len(study.observations.loc[failed, ["model_id", "case_id", "seed"]].drop_duplicates()):
         notes.append(
-            f"{count} of {len(cases)} rollouts had a failure. Failed values are left out, not set to zero."
+            f"{count} of {len(cases)} videos could not be scored in full. What is missing is not counted as zero."
         )
     return notes
 
 
 def differences(study: Study) -> Iterator[str]:
-    """Sentences on how the systems' videos differ, and so on what was compared."""
+    """Yield sentences on how the systems' videos differ, and so on what was compared."""
     shared = study.shared
     if len(cut := shared.cases.loc[shared.cases["until_s"] < math.inf, "case_id"].unique()):
         uneven = study.cases[study.cases["case_id"].isin(cut)].dropna(subset="scored_s")
@@ -99,12 +120,17 @@ def _runs(study: Study) -> list[dict]:
     return [json.loads(path.read_bytes()) for folder in study.folders for path in folder.glob("run.json")]
 
 
+def _system_runs(study: Study) -> list[dict]:
+    """Return what `run.json` records of each of the study's systems."""
+    return [facts for run in _runs(study) for name, facts in run["systems"].items() if name in study.systems]
+
+
 def provenance(study: Study) -> list[str]:
-    """What was run, when, and with which version."""
+    """Return sentences on what was run, when, and with which version."""
     systems, measures = counted(len(study.systems), "system"), counted(len(study.metrics), "measure")
     cases = counted(study.cases["case_id"].nunique(), "case")
     notes = [f"{systems}, {cases} and {measures}; {study.setting}."]
-    runs = [facts for run in _runs(study) for name, facts in run["systems"].items() if name in study.systems]
+    runs = _system_runs(study)
     if versions := some(filter(None, (run.get("libraries", {}).get("streamav-utils") for run in runs))):
         days = migrate.scoring_days(runs, study.folders)
         when = min(days) if len(days) == 1 else f"{min(days)} to {max(days)}"
@@ -115,7 +141,7 @@ def provenance(study: Study) -> list[str]:
 
 
 def samples(study: Study) -> list[str]:
-    """Sentences on the metrics that the judge scored for only some of the cases."""
+    """Return sentences on the metrics that the judge scored for only some of the cases."""
     rows, notes = study.observations, []
     if len(stopped := rows.loc[rows["stopped"], "metric"]):
         judged = case_scores(rows[rows["metric"].isin(stopped)])
@@ -130,7 +156,7 @@ def samples(study: Study) -> list[str]:
         )
         if shared and fair:
             note += (
-                " It takes cases in a seeded order, balanced over tracks and labels, and all systems together, "
+                " It judges all systems together, on cases in a shuffled order that balances tracks and labels, "
                 "so its results are a fair, paired sample."
             )
         elif reached:
@@ -142,24 +168,3 @@ def samples(study: Study) -> list[str]:
             "intervals and verdicts allow for the repeated looks."
         )
     return notes
-
-
-def unscored_reasons(study: Study) -> pd.DataFrame:
-    """Why observations have no value, failures first."""
-    missing = study.shared.observations[study.shared.observations["status"] != Status.COMPUTED]
-    table = _tally(missing, ["status", "reason"])
-    return table.sort_values("status", key=lambda statuses: statuses.map(UNSCORED.index), kind="stable")
-
-
-def flags(study: Study) -> pd.DataFrame:
-    """Values that were scored and counted, but flagged by their evaluator."""
-    return _tally(study.computed[study.computed["flag"] != ""], ["reason"])
-
-
-def _tally(observations: pd.DataFrame, by: list[str]) -> pd.DataFrame:
-    groups = observations.groupby([*by, "model_id"], dropna=False)
-    table = groups.agg(cases=("case_id", "nunique"), values=("metric", "size")).reset_index()
-    for column, title, limit in (("metric", "metrics", 12), ("case_id", "examples", 3)):
-        table[title] = [some(names, limit) for names in groups[column].unique()]
-    table = table.sort_values("values", ascending=False, kind="stable", ignore_index=True)
-    return table[["model_id", *by, "metrics", "cases", "values", "examples"]]

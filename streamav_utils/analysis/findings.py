@@ -11,12 +11,10 @@ import pandas as pd
 
 from streamav_utils.analysis import coverage
 from streamav_utils.analysis.comparison import ALPHA, fewest_cases
-from streamav_utils.analysis.published import leaders
 from streamav_utils.analysis.sequential import OPEN
 from streamav_utils.analysis.study import Study
-from streamav_utils.analysis.wording import FLAGGED, cell_text, counted, flag_note, listed, on_scale, spelt
+from streamav_utils.analysis.wording import FLAGGED, cell_text, counted, flag_note, listed, spelt, with_unit
 from streamav_utils.errors import Status
-from streamav_utils.metrics import system_scores
 from streamav_utils.metrics.definition import DIAGNOSTICS
 from streamav_utils.metrics.events import LASTING_S, describe, searching_metrics
 from streamav_utils.metrics.following import UNSEEN
@@ -29,26 +27,46 @@ _MOST_SYSTEMS, _MOST_KINDS, _MOST_FOR_ALL_PAIRS, _MOST_MEASURES = 6, 3, 4, 12
 _BENCHMARK = OFFICIAL | SUPPLEMENTARY
 _USUAL_SEARCH = set(family(DIAGNOSTICS)) - {"DetailLoss", "IdentityDrift", "Motion"}
 _ALL = "every other system"
+_LEADER_COLUMNS = ["metric", "model_id", "value", "runner_up", "runner_up_value"]
 
 
 def findings(study: Study, baseline: str | None = None) -> list[str]:
-    """Which systems break, how and when; who leads on what; and which differences are real.
+    """Return sentences on which systems break, how and when; which differences are real; and who leads on what.
 
-    With a `baseline`, the differences are those from it. The report opens with the same sentences.
+    With a `baseline`, the differences are those from it. The report and the terminal give the same
+    sentences, except that they show the leaders as a table.
 
     >>> print(*findings(load_study(["results"])), sep="\\n")
     """
-    return [sentence for sentences in by_topic(study, baseline).values() for sentence in sentences]
+    told = [sentence for sentences in by_topic(study, baseline).values() for sentence in sentences]
+    for name, leader, value, runner_up, next_value in clear_leaders(study).to_numpy():
+        metric = study.table[name]
+        mean = with_unit(value, metric)
+        mean = f"a change of {mean} from start to end" if metric.drift_of else mean
+        told.append(
+            f"The best mean on {_named(study, [name])[name]} is that of {leader}: {mean}, "
+            f"against {cell_text(next_value)} for {runner_up}."
+        )
+    return told
 
 
 def as_text(study: Study, baseline: str | None = None) -> str:
-    """The findings for a terminal: one sentence a line, under their headings."""
+    """Return the findings for a terminal: a sentence a line under their headings, and the table of leaders."""
     topics = by_topic(study, baseline).items()
-    return "\n\n".join("\n  - ".join([f"{title}:", *sentences]) for title, sentences in topics)
+    text = "\n\n".join("\n  - ".join([f"{title}:", *sentences]) for title, sentences in topics)
+    table = leaders_layout(study, clear_leaders(study))
+    if table.empty:
+        return text
+    rows = [list(table), *table.to_numpy().tolist()]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n    ".join([text, *("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)])
 
 
 def by_topic(study: Study, baseline: str | None = None) -> dict[str, list[str]]:
-    """The findings under their headings. A topic with nothing to say is left out."""
+    """Return the findings under their headings, leaving out a topic with nothing to say.
+
+    The last topic introduces the table of `clear_leaders`.
+    """
     pairs = study.pairs
     if baseline is not None:
         baseline = study.system(baseline)
@@ -58,18 +76,15 @@ def by_topic(study: Study, baseline: str | None = None) -> dict[str, list[str]]:
         "What breaks": [*_breaks(study), *_unshared_breaks(study), *_unusable(study)],
         "Prompt updates": list(_updates(study)),
         "Which differences are real": [*_real(study, pairs, baseline), *_unsettled(study, pairs, baseline)],
+        "Limits of these results": [*coverage.samples(study), flag_note(study.flags, study.metrics)],
         "Who leads, by mean score": list(_leads(study)),
-        "Limits of these results": [
-            *coverage.samples(study),
-            flag_note(study.flags, study.metrics),
-        ],
     }
     kept = {title: list(filter(None, sentences)) for title, sentences in topics.items()}
     return {title: sentences for title, sentences in kept.items() if sentences}
 
 
 def _shared_pictures(study: Study) -> Iterator[str]:
-    """Which systems have one picture, as when they add sound to the same video, and what happens in it."""
+    """Yield which systems have one picture, as when they add sound to the same video, and what happens in it."""
     if study.results is None:
         return
     cases_by_systems: dict[tuple[str, ...], set[str]] = {}
@@ -127,7 +142,7 @@ def _breaks(study: Study) -> Iterator[str]:
 
 
 def _unshared_breaks(study: Study) -> Iterator[str]:
-    """Breaks that other systems had no chance to show are facts about those videos, and no comparison."""
+    """Yield the failures that other systems had no chance to show, and which therefore compare nobody."""
     lasting = study.events[study.events["lasting"].eq(True)]
     rest = lasting.drop(study.shared_events.query("lasting").index)
     for system, own in list(rest.groupby("model_id"))[:_MOST_SYSTEMS]:
@@ -136,7 +151,7 @@ def _unshared_breaks(study: Study) -> Iterator[str]:
 
 
 def _kinds(events: pd.DataFrame) -> str:
-    """One system's commonest kinds of failure, with the median time at which a rollout first shows each."""
+    """Return one system's commonest kinds of failure, with the median time at which a rollout first shows each."""
     onsets = events.groupby(["kind", "case_id", "seed"])["start_s"].min().reset_index()
     kinds = onsets.groupby("kind").agg(cases=("case_id", "nunique"), from_s=("start_s", "median"))
     kinds = kinds.sort_values(["cases", "from_s"], ascending=[False, True])
@@ -149,7 +164,7 @@ def _kinds(events: pd.DataFrame) -> str:
 
 
 def _updates(study: Study) -> Iterator[str]:
-    """How many updates were seen, and how soon. An unseen one is nobody's failure."""
+    """Yield how many updates were seen, and how soon. One that was not seen is nobody's failure."""
     rows = study.shared.within(study.observations.query("metric in ('UpdateSeen', 'UpdateDelay')"))
     sought = rows[rows["value"].notna() | (rows["reason"] == UNSEEN)]
     if sought.empty:
@@ -161,7 +176,7 @@ def _updates(study: Study) -> Iterator[str]:
     if sought["value"].isna().any():
         yield (
             "Whether the rest were followed cannot be told: the model that looks for them sees new objects, colours "
-            'and scenes, but few actions. So these counts rank no system, and "holds" does not cover them.'
+            'and scenes, but few actions. So these counts rank no system, and a system that "holds" may miss updates.'
         )
     delays = sought[sought["metric"] == "UpdateDelay"].pivot(index=update, columns="model_id", values="value")
     if len(shared := delays.dropna()):
@@ -180,13 +195,13 @@ def _unusable(study: Study) -> Iterator[str]:
 
 
 def _named(study: Study, metrics: Iterable[str]) -> dict[str, str]:
-    """Each metric in words, marked if it is flagged."""
+    """Return each metric in words, marked if it is flagged."""
     flagged = {metric for _, metric in study.flags}
     return {name: spelt(study.table[name]) + FLAGGED * (name in flagged) for name in metrics}
 
 
 def _among(study: Study, told: dict[str, str], compared: Iterable[str]) -> str:
-    """The metrics in `told`, of those `compared`. In a long list, the benchmark's are counted by family."""
+    """Return the metrics in `told` as a list. In a long one, the benchmark's are counted by family."""
     if len(told) <= _MOST_MEASURES:
         return listed(told.values())
     names = set(compared)
@@ -225,14 +240,14 @@ def _real(study: Study, pairs: pd.DataFrame, baseline: str | None) -> Iterator[s
         )
         yield (
             f"In all, {real} of {counted(len(tested), 'paired comparison')} {'shows' if real == 1 else 'show'} a real "
-            f"difference. Equal systems would show one {chance}."
+            f"difference. By chance, equal systems would show one {chance}."
         )
     if close := _once(pairs, baseline)["verdict"].eq("within margin").sum():
-        yield f"In {counted(close, 'comparison')}, any difference is smaller than the stated margin."
+        yield f"In {counted(close, 'comparison')}, any difference is within the margin, and so too small to matter."
 
 
 def _once(pairs: pd.DataFrame, baseline: str | None) -> pd.DataFrame:
-    """One row for each comparison."""
+    """Return one row for each comparison."""
     return pairs if baseline else pairs[pairs["model_id"] < pairs["rival"]]
 
 
@@ -274,7 +289,7 @@ def _unsettled(study: Study, pairs: pd.DataFrame, baseline: str | None) -> Itera
 
 
 def _gaps(study: Study, pairs: pd.DataFrame) -> str:
-    """`whether C trails A and B on x`"""
+    """Return open comparisons in words, such as `whether C trails A and B on visual quality (VQ)`."""
     ahead = pairs["gain"] > 0
     sides = pairs.assign(
         leader=pairs["model_id"].where(ahead, pairs["rival"]),
@@ -289,36 +304,62 @@ def _gaps(study: Study, pairs: pd.DataFrame) -> str:
     return ", and ".join(told + [counted(rest, "other comparison")] * bool(rest))
 
 
-def _leads(study: Study) -> Iterator[str]:
-    """A best mean is named only where it beats each other system by more than the noise between cases.
+def clear_leaders(study: Study) -> pd.DataFrame:
+    """Return a row for each metric whose best mean beats every other by more than the noise between cases.
 
-    That it must pass every one of those tests makes up for their number, so they are not corrected.
+    `model_id` names the leader, or those that tie, and `runner_up` the system with the next best mean.
+    A leader must pass the test against each rival. That makes up for their number, so they are not corrected.
     """
-    means = system_scores(study.ranked_scores).dropna(subset="value")
-    means = means[means["metric"].map(study.directions).notna()]
-    means = means[means.groupby("metric")["value"].transform("size") > 1]
-    varies = means["value"].round(12).groupby(means["metric"]).transform("nunique") > 1
-    best = dict(iter(leaders(means[varies], study.table).groupby("metric")))
-    by_leaders: dict[tuple[str, ...], dict[str, str]] = {}
     ahead = study.pairs[(study.pairs["gain"] > 0) & (study.pairs["p"] <= ALPHA)]
-    beaten, unclear = set(ahead[["model_id", "rival", "metric"]].itertuples(index=False, name=None)), []
-    for name in (name for name in study.metrics if name in best):
-        systems, metric = tuple(best[name]["model_id"]), study.table[name]
-        rivals = set(means.loc[means["metric"] == name, "model_id"]) - set(systems)
-        if not beaten.issuperset(product(systems, rivals, [name])):
-            unclear.append(name)
-            continue
-        value = cell_text(best[name]["value"].iloc[0]) + FLAGGED * any(
-            (one, name) in study.flags for one in systems
+    beaten = set(ahead[["model_id", "rival", "metric"]].itertuples(index=False, name=None))
+    rows = []
+    for name, means in _rival_means(study).items():
+        best = means.iloc[0]
+        first, rest = means.index[means == best], means[means != best]
+        if len(rest) and beaten.issuperset(product(first, rest.index, [name])):
+            rows.append((name, listed(first, _MOST_SYSTEMS), best, rest.index[0], rest.iloc[0]))
+    return pd.DataFrame(rows, columns=_LEADER_COLUMNS)
+
+
+def leaders_layout(study: Study, leaders: pd.DataFrame) -> pd.DataFrame:
+    """Return the table of `clear_leaders` as text, one line a row."""
+    names = _named(study, leaders["metric"])
+    rows = [
+        (
+            names[name] + study.table[name].arrow,
+            leader,
+            cell_text(value),
+            f"{cell_text(next_value)} ({runner_up})",
         )
-        by_leaders.setdefault(systems, {})[name] = spelt(metric, on_scale(value, metric))
-    for systems, metrics in sorted(by_leaders.items(), key=lambda item: (len(item[0]), -len(item[1]))):
-        verb = "has" if len(systems) == 1 else "share"
-        which = _among(study, metrics, means["metric"])
-        yield f"{listed(systems, _MOST_SYSTEMS)} {verb} the best mean on {which}."
-    if unclear:
-        which = _among(study, _named(study, unclear), means["metric"]) if by_leaders else "any measure"
+        for name, leader, value, runner_up, next_value in leaders[_LEADER_COLUMNS].to_numpy()
+    ]
+    return pd.DataFrame(rows, columns=["Measure", "Leader", "Mean", "Next best"])
+
+
+def _rival_means(study: Study) -> dict[str, pd.Series]:
+    """Return the systems' means, best first, of each metric on which two or more can be ranked."""
+    means = study.ranked_scores.groupby(["metric", "model_id"])["value"].mean().dropna().round(12)
+    counts = means.groupby("metric").size()
+    return {
+        name: means[name].sort_values(ascending=direction == "lower", kind="stable")
+        for name, direction in study.directions.items()
+        if direction and counts.get(name, 0) > 1
+    }
+
+
+def _leads(study: Study) -> Iterator[str]:
+    """Yield which metrics have no leader, and how many have one."""
+    means, led = _rival_means(study), set(clear_leaders(study)["metric"])
+    level = [name for name in means if means[name].nunique() == 1]
+    if unclear := [name for name in means if name not in (*led, *level)]:
+        which = _among(study, _named(study, unclear), means) if led else "any measure"
         yield f"The cases show no clear leader on {which}."
-    if len(level := means.loc[~varies, "metric"]):
-        who = "All systems" if len(level) == level.nunique() * len(study.systems) else "The systems compared"
-        yield f"{who} have the same mean on {_among(study, _named(study, level), means['metric'])}."
+    if level:
+        everyone = all(len(means[name]) == len(study.systems) for name in level)
+        who = "All systems" if everyone else "The systems compared"
+        yield f"{who} have the same mean on {_among(study, _named(study, level), means)}."
+    if led:
+        yield (
+            f"On {len(led)} of {counted(len(means), 'measure')}, the leader is ahead of every other system by more "
+            "than chance would explain."
+        )

@@ -59,25 +59,21 @@ def horizons_beside_published(study: Study, horizons: pd.DataFrame) -> pd.DataFr
 
 
 def comparison_notes(study: Study) -> list[str]:
-    """What a reader must know before setting this study against the paper."""
+    """Return what a reader must know when this study's values stand beside the paper's."""
     metrics = [study.table[name] for name in _comparable(study)["metric"].unique()]
-    if study.simulated:
-        return ["Simulated values are never placed beside StreamAV-Bench's published ones."]
-    if not metrics:
-        return [
-            "No value here is under StreamAV-Bench's protocol (the unmodified paper profile, on 180 s in 30 s "
-            "intervals), so none is placed beside its 13 published systems."
-        ]
     notes = [CREDIT]
     if not study.official_cases:
         count = study.cases["case_id"].nunique()
         notes.append(f"These {count} cases are not the official 320, so a gap may come from the prompts.")
     if any(metric.judged for metric in metrics):
         notes.append(
-            "The judge's rubric wording differs from the official one, which may shift judged metrics."
+            "Our questions to the judge are not worded as the official ones, which may shift judged scores."
         )
     if any(metric.name in ("FPS", "TTFC") for metric in metrics):
-        notes.append("FPS and TTFC depend on the hardware; the published systems ran on NVIDIA H800 GPUs.")
+        notes.append(
+            "Speed (FPS) and time to first chunk (TTFC) depend on the hardware; the published systems ran on "
+            "NVIDIA H800 GPUs."
+        )
     return notes
 
 

@@ -18,9 +18,9 @@ OFF_PROTOCOL, FLAGGED = "†", "‡"
 _UNITS = {"score": "", "rate": "", "distance": "", "level": "", "share": "", "per_minute": "a minute"}
 _FLAGS = {
     "silent": "the sound is silent",
-    "proxy": "read from a log, not timed",
+    "proxy": "the time was read from a log, and not measured",
     "partial_sound": "the sound covers only part of the video",
-    "opposite_phase": "the channels cancel in a mix to mono, so it is not ranked",
+    "opposite_phase": "the stereo channels cancel each other in mono, so it is not ranked",
     "partial_video": "the video is cut short",
     "value_range": "the frames may have been passed with the wrong value_range",
     "hdr": "the video is HDR, and was scored as SDR with its highlights clipped",
@@ -28,7 +28,7 @@ _FLAGS = {
     "unshared": APART,
     "few_frames": "the judge saw fewer frames than the question needs",
     "ambiguous": "includes guesses, so it is not ranked",
-    "off_track": "scored across a prompt switch, which the benchmark does not do",
+    "off_track": "scored across a prompt update, which the benchmark does not do",
     "rescaled": "scaled from a sum over frames",
     "earlier_question": "the judge answered an earlier form of the question",
     "bare_prompt": "judged against the bare prompt, with no checklist",
@@ -56,11 +56,11 @@ _COLUMNS = {
 
 
 def scale(metric: Metric) -> str:
-    """Its range and unit, such as `0 to 2 seconds`; empty where neither is known."""
+    """Return a metric's range and unit, such as `0 to 2 seconds`, or "" if neither is known."""
     low, high = (
         end if end is not None and math.isfinite(end) else None for end in metric.range or (None, None)
     )
-    unit = _UNITS.get(metric.unit, metric.unit.replace("_", " "))
+    unit = _unit(metric)
     if low is not None and high is not None:
         return f"{low:g} to {high:g} {unit}".strip()
     if unit:
@@ -68,33 +68,40 @@ def scale(metric: Metric) -> str:
     return "" if low is None else f"from {low:g}"
 
 
-def on_scale(value: str, metric: Metric) -> str:
-    """`0.906 on 0 to 1`, or `1.931 seconds`."""
-    words = scale(metric).removeprefix("count ")
-    return f"{value} on {words}" if " to " in words else f"{value} {words}".removesuffix(" from 0").strip()
+def with_unit(value: float, metric: Metric) -> str:
+    """Return a value for use in a sentence, such as `0.906` or `1.931 seconds`."""
+    return f"{cell_text(value)} {_unit(metric)}".strip()
+
+
+def _unit(metric: Metric) -> str:
+    return _UNITS.get(metric.unit, metric.unit.replace("_", " "))
 
 
 def short_key(metric: Metric) -> str:
-    """`SC ↑, 0 to 1`"""
-    return ", ".join(filter(None, [metric.name + metric.arrow, scale(metric)]))
+    """Return a metric's name, direction and scale, such as `SC ↑, 0 to 1`.
+
+    A drift's range would be mistaken for that of its scores, so it says `start to end` instead.
+    """
+    words = "start to end" + " (s)" * (metric.unit == "seconds") if metric.drift_of else scale(metric)
+    return ", ".join(filter(None, [metric.name + metric.arrow, words]))
 
 
 def titled(metric: Metric) -> str:
-    """A table's heading: the metric's title, and its `short_key` on a second line."""
+    """Return a table's heading: the metric's title, and its `short_key` on a second line."""
     return f"{metric.title}\n{short_key(metric)}"
 
 
-def spelt(metric: Metric, remark: str = "") -> str:
-    """`subject consistency (SC)`, or `subject consistency (SC: remark)`, for use inside a sentence."""
+def spelt(metric: Metric) -> str:
+    """Return a metric's title and name for use inside a sentence, such as `subject consistency (SC)`."""
     if metric.title.lower() in ("", metric.name.lower()):
-        return f"{metric.name} ({remark})" if remark else metric.name
+        return metric.name
     first, *_ = metric.title.split()
     title = metric.title[0].lower() + metric.title[1:] if first[1:].islower() else metric.title
-    return f"{title} ({': '.join(filter(None, [metric.name, remark]))})"
+    return f"{title} ({metric.name})"
 
 
 def column_title(name: str) -> str:
-    """`start_s` becomes `Start (s)`. A heading that is already in words stays."""
+    """Return a column's heading: `start_s` becomes `Start (s)`, and one that is already in words stays."""
     if name in _COLUMNS:
         return _COLUMNS[name]
     if not re.fullmatch(r"[a-z][a-z0-9_ ]*", name):
@@ -104,7 +111,7 @@ def column_title(name: str) -> str:
 
 
 def flag_note(flags: Mapping[tuple[str, str], str], metrics: Iterable[str]) -> str:
-    """What the flags on these metrics mean. `flags` is `Study.flags`."""
+    """Return a footnote on what the flags on these metrics mean. `flags` is `Study.flags`."""
     shown, by_code = set(metrics), defaultdict(list)
     for (system, metric), codes in flags.items():
         for code in codes.split(",") if metric in shown else ():
@@ -121,7 +128,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def listed(names: Iterable[str], limit: int | None = None) -> str:
-    """`a, b and c`. Past `limit`, the rest are counted."""
+    """Return names as `a, b and c`. Past `limit`, the rest are counted."""
     items = list(names)
     if limit and len(items) > limit + 1:
         items = [*items[:limit], f"{len(items) - limit} more"]
@@ -129,7 +136,7 @@ def listed(names: Iterable[str], limit: int | None = None) -> str:
 
 
 def cell_text(value: Any) -> str:
-    """Three decimals, as in the paper. A missing value is a dash, never a zero."""
+    """Return a value as text, with three decimals as in the paper. A missing value is a dash, never a zero."""
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if pd.api.types.is_scalar(value) and pd.isna(value):
@@ -155,3 +162,10 @@ def table_text(table: pd.DataFrame, metrics: Mapping[str, Metric]) -> tuple[list
 
     header = [titled(metrics[name]) if name in metrics else column_title(str(name)) for name in table.columns]
     return header, [list(map(text, table.columns, row)) for row in table.astype(object).to_numpy()]
+
+
+def wrong_track(metric: Metric) -> str:
+    """Return why a metric of one track is not scored where no case is on that track."""
+    cases = {"interactive": "cases with prompt updates", "progressive": "cases without prompt updates"}
+    advice = "; name it in --metrics to score it anyway" * metric.any_track
+    return f"only for {cases.get(metric.track, f'{metric.track} cases')}{advice}"

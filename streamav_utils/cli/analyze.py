@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from streamav_utils.analysis.choices import FILE, remember, stored, with_choices
+from streamav_utils.analysis.coverage import not_scored
 from streamav_utils.analysis.findings import as_text
 from streamav_utils.analysis.study import load_study
 from streamav_utils.analysis.wording import listed
@@ -47,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
         print(
             f"Using the {listed(earlier)} chosen earlier, which {FILE} in the folder holds.", file=sys.stderr
         )
-    print(as_text(study, study.baseline), flush=True)
+    print(*filter(None, [as_text(study, study.baseline), not_scored(study)]), sep="\n\n", flush=True)
     filters = {name: getattr(args, name) for name in ("out", "systems", "metrics", "plain_figures")}
     errors = batch.analyze(args.results, folder, **given, **filters)
     for error in errors:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from streamav_utils.analysis.wording import wrong_track
 from streamav_utils.cli.options import (
     add_run_options,
     add_sampling_options,
@@ -46,14 +47,16 @@ def run(args: argparse.Namespace) -> int:
     if args.out:
         check_out(args.source, args.out)
     jobs = survey(scorer, source, args.source, args.out)
-    verdicts = []
+    by_answer: dict[str, list[str]] = {}
     for name, rollouts in source.by_system().items():
         found = _obstacles(scorer, rollouts, [job for job in jobs if job.rollout.model_id == name])
-        found += ["--until-settled judges a sample"] * args.until_settled
-        verdicts.append(
-            f"{name}: no: {'; '.join(found)}" if found else f"{name}: yes, once every metric is scored"
-        )
-    section("Could be exported", verdicts)
+        found += ["--until-settled judges only a sample"] * args.until_settled
+        answer = f"no, since {'; '.join(found)}" if found else "yes, once every metric is scored"
+        by_answer.setdefault(answer, []).append(name)
+    section(
+        "Could `streamav export` write an official StreamAV-Bench result (scoring works either way)",
+        [f"{', '.join(names)}: {answer}" for answer, names in by_answer.items()],
+    )
     return verdict(source, jobs)
 
 
@@ -105,7 +108,11 @@ def survey(scorer: Scorer, source: Source, origin: Path, out: Path | None) -> li
         rollouts = Run(None, rollouts, scorer, out, store).rollouts
     with scorer.tools.run():
         due = scorer.price(found.plans(scorer, rollouts))
-    section("Problems (each fails its case alone)", found.problems)
+    on_a_track = {name for job in found.jobs for name in job.metrics}
+    for name in scorer.metrics:
+        if found.jobs and name not in on_a_track and name not in SUPPLEMENTARY:
+            found.unscored.setdefault(wrong_track(scorer.table[name]), {})[name] = None
+    section("Videos that cannot be scored (the others still will be)", found.problems)
     section("Warnings", found.warnings)
     section(
         "Will not be scored, for some or all videos",
@@ -115,7 +122,11 @@ def survey(scorer: Scorer, source: Source, origin: Path, out: Path | None) -> li
         refusal = scorer.tools.withheld if due.calls else None
         section(
             "Judge",
-            [*readiness(scorer.tools), str(due), *([f"As asked, it is {refusal}"] if refusal else [])],
+            [
+                *readiness(scorer.tools),
+                str(due),
+                *([f"With these options, the videos are {refusal}"] if refusal else []),
+            ],
         )
     needed = scorer.weights([name for name in scorer.metrics if name in found.computing])
     weights = status_lines(needed, Library(scorer.profile.weights, scorer.tools.cache))
@@ -152,11 +163,14 @@ def _obstacles(scorer: Scorer, rollouts: list[Rollout], jobs: list[Job]) -> list
     """Return what would keep a system from being exported."""
     whole = [job for job in jobs if job.timeline.whole.end_s == PAPER_DURATION_S]
     tracks = Counter({rollout.case.case_id: rollout.case.track for rollout in rollouts}.values())
-    counts = f"{tracks['progressive']} + {tracks['interactive']}"
+    counts = (
+        "the benchmark has 160 cases with one prompt and 160 with prompt updates, "
+        f"and these videos have {tracks['progressive']} and {tracks['interactive']}"
+    )
     checks = {
-        "not the unmodified paper profile with 30 s intervals": not scorer.benchmark.is_paper,
-        "not all 32 metrics are selected": not set(OFFICIAL) <= set(scorer.metrics),
-        f"{counts} cases, not 160 a track": tracks != _OFFICIAL_CASES,
+        "the settings are not the unmodified paper profile with 30 s intervals": not scorer.benchmark.is_paper,
+        "not all of the benchmark's 32 metrics are selected": not set(OFFICIAL) <= set(scorer.metrics),
+        counts: tracks != _OFFICIAL_CASES,
         "a case has more than one seed": len(rollouts) > tracks.total(),
         "a video is unusable": len(jobs) < len(rollouts),
         "a video is not 180 s long": len(whole) < len(jobs),

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from streamav_utils.analysis.coverage import unscored_metrics
 from streamav_utils.cli.check import section
 from streamav_utils.errors import FAILURES, Status
-from streamav_utils.messages import some, warn
+from streamav_utils.messages import some
 from streamav_utils.metrics.definition import DIAGNOSTICS, FOLLOWING, OWN, Metric
 from streamav_utils.metrics.table import SUPPLEMENTARY
 from streamav_utils.scoring.run import Run
@@ -39,18 +40,10 @@ def print_summary(run: Run, ours: Sequence[str] = (DIAGNOSTICS, FOLLOWING, OWN))
         print(f"\nJudged on a sample of the cases, which may differ by system: {', '.join(sampled)}.")
     inside = observations["metric"].map(lambda name: scorer.table[name].family not in ours).astype(bool)
     if not (inside.any() and observations.loc[inside, "paper_protocol"].all()):
-        print(f"\nNot {run.store.benchmark}'s protocol, so not comparable with its published values.")
-    shown = observations[~observations["metric"].isin(SUPPLEMENTARY)]
-    unavailable = shown[shown["status"] == Status.UNAVAILABLE]
-    idle = shown[(shown["status"] == Status.NOT_APPLICABLE) & ~shown["metric"].isin(computed["metric"])]
-    commonest = idle.value_counts(["metric", "reason"]).reset_index().drop_duplicates("metric")
-    idle = idle.merge(commonest[["metric", "reason"]])
-    for title, rows in (("Unavailable", unavailable), ("Not applicable", idle)):
-        groups = rows.groupby("reason", sort=False)["metric"]
-        _print_lines(title, [f"{', '.join(metrics.unique())}: {reason}" for reason, metrics in groups])
-    for name in sorted(named - set(observations["metric"])):
-        if (track := scorer.table[name].track) != "both":
-            warn(f"{name} is only for {track} cases, and there are none")
+        print(
+            f"\nThis run is not under {run.store.benchmark}'s protocol, so do not compare it with the published scores."
+        )
+    _print_unscored(observations, scorer.metrics, scorer.table)
     missed = (observations["status"] == Status.UNAVAILABLE) & observations["metric"].isin(named)
     return _print_failures(observations) or bool((missed | observations["stopped"]).any())
 
@@ -66,20 +59,41 @@ def _print_means(
         for row in means.itertuples()
     ]
     means = means.assign(cell=cells, track=means.get("track", ""))
+    if means["scored"].any():
+        print(
+            "\nEach mean is followed by (cases scored/cases expected). ↑: higher is better. ↓: lower is better."
+        )
     for track, rows in means.groupby("track", sort=False):
         wide = rows.pivot(index="metric", columns="model_id", values="cell")
         scored = [name for name in table if name in set(rows.loc[rows["scored"] > 0, "metric"])]
-        for title, outside in (("Leaderboard", False), ("Measures outside the benchmark", True)):
+        for title, outside in (("The benchmark's measures", False), ("Measures outside the benchmark", True)):
             if chosen := [name for name in scored if (table[name].family in ours) == outside]:
                 block = wide.loc[chosen].rename(index=lambda name: name + table[name].arrow)
-                print(f"\n{title}{track and f', {track}'}: mean (cases scored/expected)")
-                print(block.rename_axis(index=None, columns=None).fillna("").to_string())
+                header, *lines = (
+                    block.rename_axis(index=None, columns=None).fillna("").to_string().splitlines()
+                )
+                titled = (f"{line}   {table[name].title}" for line, name in zip(lines, chosen, strict=True))
+                print(f"\n{title}{track and f', {track}'}:", header, *titled, sep="\n")
+
+
+def _print_unscored(observations: pd.DataFrame, asked: list[str], table: Mapping[str, Metric]) -> None:
+    """Print the metrics that have no value, or lacked a model or judge somewhere. Failures have their own list."""
+    shown = observations[~observations["metric"].isin(SUPPLEMENTARY)]
+    unavailable = shown[shown["status"] == Status.UNAVAILABLE].groupby("reason", sort=False)["metric"]
+    names = {reason: list(metrics.unique()) for reason, metrics in unavailable}
+    told = {*names, *shown.loc[shown["status"].isin(FAILURES), "reason"]}
+    for which, reason in unscored_metrics(shown, set(asked) - set(SUPPLEMENTARY), table).items():
+        if reason not in told:
+            names.setdefault(reason, []).append(which)
+    _print_lines("Not scored", [f"{', '.join(which)}: {reason}" for reason, which in names.items()])
 
 
 def _print_notes(means: pd.DataFrame) -> None:
     groups = means[means["note"] != ""].groupby("note", sort=False)
     lines = [f"{some(rows['metric'])} of {some(rows['model_id'])}: {note}" for note, rows in groups]
-    _print_lines("Warning, the systems differ (‡ marks means that cannot be compared)", lines)
+    _print_lines(
+        "The systems' videos differ, so not all of them count (a mean marked ‡ cannot be compared)", lines
+    )
 
 
 def _print_flags(flagged: pd.DataFrame) -> None:
@@ -90,7 +104,7 @@ def _print_flags(flagged: pd.DataFrame) -> None:
         others = f" and {videos - 1} more" if videos > 1 else ""
         metrics = ", ".join(rows["metric"].unique())
         lines.append(f"{first['model_id']} {first['case_id']}{others} [{metrics}]: {first['reason'][:160]}")
-    _print_lines("Warning, * marks means that hold a suspect value", lines)
+    _print_lines("Warning: a mean marked * includes a doubtful value", lines)
 
 
 def _print_failures(observations: pd.DataFrame) -> bool:
@@ -100,7 +114,7 @@ def _print_failures(observations: pd.DataFrame) -> bool:
     for (model_id, case_id, seed, status, reason), metrics in groups:
         which = "" if status == Status.GENERATION_FAILURE else f" [{', '.join(metrics.unique())}]"
         lines.append(f"{model_id} {case_id}{'' if seed == '0' else f' seed {seed}'}{which}: {reason}")
-    _print_lines("Failed", lines)
+    _print_lines("Failed, and left out of the means", lines)
     return bool(lines)
 
 

@@ -8,13 +8,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from support.studies import case_scores, made_up, notes, rows, run_cells, saved, study_of
+from support.notebooks import run_cells, saved_items, saved_text
+from support.studies import case_scores, made_up, rows, saved, study_of
 
 from streamav_utils import cli
 from streamav_utils.analysis import comparison, over_time, scoreboard, sequential
-from streamav_utils.analysis.choices import with_choices
-from streamav_utils.analysis.findings import by_topic, findings
-from streamav_utils.analysis.old_report import write_report
+from streamav_utils.analysis.findings import as_text, by_topic, findings
 from streamav_utils.analysis.study import Study, load_study
 from streamav_utils.metrics.definition import QUALITY, Metric
 from streamav_utils.metrics.table import METRICS, family
@@ -33,6 +32,12 @@ def scored(metric, cases=10, **levels):
     }
     table = case_scores(metric, **values)
     return rows(metric, [0]).drop(columns=list(table)).merge(table, how="cross")
+
+
+def compact_table(folder, study, **parameters):
+    """The layout of `tables/compact.tex`."""
+    saved(folder, (study.cases, study.observations))
+    return run_cells("09_leaderboard", results=str(folder), **parameters)["for_paper"]
 
 
 def told(study, baseline=None):
@@ -66,25 +71,41 @@ def test_breaks_name_the_system_the_kind_the_cases_and_the_time(tmp_path):
 def test_the_sentences_agree_with_the_saved_tables(tmp_path, unsaved_figures, capsys, monkeypatch):
     saved(tmp_path, made_up(3, 40, metrics=["VA", "PQ", "AVSync", "VUF"], names=list("abc")))
     run_cells("09_leaderboard", results=str(tmp_path))
-    sentences = findings(load_study([tmp_path]))
-    assert all(sentence in notes(tmp_path, "findings") for sentence in sentences)
+    sentences = [sentence for topic in by_topic(load_study([tmp_path])).values() for sentence in topic]
+    assert all(sentence in saved_text(tmp_path) for sentence in sentences)
     claims = [re.fullmatch(r"(\w) is better than (\w) on (.*)", sentence) for sentence in sentences]
     said = {(*one.groups()[:2], name) for one in claims if one for name in re.findall(r"\((\w+)\)", one[3])}
     pairs = pd.read_csv(tmp_path / "analysis/pairs.csv").query("verdict == 'better'")
     assert said and said == set(pairs[["model_id", "rival", "metric"]].itertuples(index=False, name=None))
     assert f"In all, {len(pairs)} of 12 paired comparisons" in " ".join(sentences)
     board = pd.read_csv(tmp_path / "leaderboard.csv", index_col="model_id").dropna(axis=1)
-    leads = {
-        name: (sentence[0], value)
-        for sentence in sentences
-        for name, value in re.findall(r"\((\w+): ([\d.]+)", sentence)
-    }
+    leaders = pd.read_csv(tmp_path / "analysis/leaders.csv")
+    leads = {row.metric: (row.model_id, f"{row.value:.3f}") for row in leaders.itertuples()}
+    assert [item["opening"] for item in saved_items(tmp_path) if item["name"] == "leaders"] == [True]
     best = {name: board[name].idxmin() if name == "AVSync" else board[name].idxmax() for name in board}
     assert leads == {name: (system, f"{board[name][system]:.3f}") for name, system in best.items()}
     monkeypatch.setattr(batch, "analyze", lambda *arguments, **options: [])
     capsys.readouterr()
     assert cli.main(["analyze", str(tmp_path)]) == 0
     assert re.findall(r"  - (.*)", capsys.readouterr().out) == sentences
+
+
+def test_the_leaders_are_a_table_in_the_terminal_and_sentences_in_python():
+    study = study_of(
+        scored("VQ", a=2, b=3, c=2.5), scored("PQ-D", a=0.116, b=0.5, c=0.3), scored("PQ", a=5, b=5.001, c=4)
+    )
+    assert as_text(study).partition("Who leads, by mean score:\n")[2].splitlines() == [
+        "  - The cases show no clear leader on production quality (PQ).",
+        "  - On 2 of 3 measures, the leader is ahead of every other system by more than chance would explain.",
+        "    Measure                             Leader   Mean    Next best",
+        "    visual quality (VQ) ↑               b        3.000   2.500 (c)",
+        "    production quality drift (PQ-D) ↓   a        0.116   0.300 (c)",
+    ]
+    assert findings(study)[-2:] == [
+        "The best mean on visual quality (VQ) is that of b: 3.000, against 2.500 for c.",
+        "The best mean on production quality drift (PQ-D) is that of a: a change of 0.116 from start to end, "
+        "against 0.300 for c.",
+    ]
 
 
 @pytest.mark.parametrize(("systems", "fewest"), [(2, 6), (4, 8)])
@@ -157,10 +178,10 @@ def test_a_users_metric_is_ranked_tested_and_followed_in_time():
 
 
 @pytest.mark.parametrize(("metric", "flag"), [("VQ", "weak_judge"), ("AVSync", "ambiguous")])
-def test_guesses_are_marked_and_never_bold_better_or_ranked(metric, flag):
+def test_guesses_are_marked_and_never_bold_better_or_ranked(metric, flag, tmp_path, unsaved_figures):
     study = study_of(scored(metric, a=1.1, b=1.9).assign(flag=flag))
     summary = scoreboard.summarise(study)
-    laid, compact = scoreboard.layout(summary, [metric]), scoreboard.compact(study, summary, [metric], "a")
+    laid, compact = scoreboard.layout(summary, [metric]), compact_table(tmp_path, study)
     assert summary["rank"].isna().all() and scoreboard.against(study, "a").empty
     for table in (laid, compact):
         assert not table["bold"].to_numpy().any()
@@ -193,19 +214,18 @@ def test_a_sample_gets_the_verdicts_and_intervals_of_its_rounds(tmp_path, unsave
     plan = sequential.Plan("base", ["good", "poor"], ["VQ"], 0.1, rounds, {})
     OwnFiles(tmp_path).write(tmp_path / sequential.PLAN_FILE, plan.to_json())
     run_cells("09_leaderboard", results=str(tmp_path))
-    text = notes(tmp_path, "findings")
+    text = saved_text(tmp_path)
     assert "good is better than base on visual" in text and "base is better than poor on visual" in text
-    assert "good is better than poor" not in text and "best mean" not in text and "are a sample" in text
+    assert "good is better than poor" not in text and "Who leads" not in text and "are a sample" in text
     table = pd.read_csv(tmp_path / "analysis/comparisons.csv")
     reach = 4 * np.log(50) / 20  # the least that the rounds allow; a fixed sample's would be 0.01
     assert list(table["low"]) == pytest.approx([1.5 - reach, -1.5 - reach]) and table["p"].isna().all()
     assert pd.read_csv(tmp_path / "analysis/summary.csv")["rank"].isna().all()
 
 
-def test_the_compact_table_has_one_value_a_cell_in_the_chosen_order():
+def test_the_compact_table_has_one_value_a_cell_in_the_chosen_order(tmp_path, unsaved_figures):
     study = study_of(scored("VQ", a=2, b=3), scored("AVSync", a=0.5, b=0.501))
-    columns = with_choices(study, None, columns="avsync, VQ").columns
-    compact = scoreboard.compact(study, scoreboard.summarise(study), columns, "a")
+    compact = compact_table(tmp_path, study, columns="avsync, VQ")
     assert compact["shown"].to_dict("list") == {
         "System": ["a", "b"],
         "AVSync ↓": ["0.500", "0.501"],
@@ -214,15 +234,13 @@ def test_the_compact_table_has_one_value_a_cell_in_the_chosen_order():
     assert compact["bold"].to_numpy().tolist() == [[False, True, False], [False, False, True]]
 
 
-def test_a_filtered_analysis_says_so_wherever_it_is_saved(tmp_path):
+def test_a_filtered_analysis_says_so_wherever_it_is_saved(tmp_path, unsaved_figures):
     saved(tmp_path, made_up(3, metrics=["VA", "PQ"], names=list("abc")))
     assert not load_study([tmp_path], "a,b,c", "VA,PQ").selection
-    study = load_study([tmp_path], "a,b", "VA")
-    assert study.selection == "Filtered to the systems a, b and the measures VA; the results hold more."
-    section = study.section(None, "s", "Title", order=1)
-    section.table("t", study.scores, "Caption.")
-    for path in (write_report(tmp_path), tmp_path / "analysis/t.csv", tmp_path / "tables/t.tex"):
-        assert study.selection in path.read_text(encoding="utf-8")
+    run_cells("09_leaderboard", results=str(tmp_path), systems="a,b", metrics="VA")
+    selection = "Filtered to the systems a, b and the measures VA; the results hold more."
+    for file in ("report.html", "analysis/summary.csv", "tables/summary.tex"):
+        assert selection in (tmp_path / "filtered" / file).read_text(encoding="utf-8")
 
 
 def test_a_long_list_counts_the_benchmarks_measures_by_family_and_names_the_rest():

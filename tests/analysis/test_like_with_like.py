@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from support.studies import blocks, made_up, rows, run_cells, saved, study_of
+from support.studies import made_up, rows, run_cells, saved, study_of
 
 from streamav_utils.analysis import scoreboard
 from streamav_utils.analysis.findings import by_topic, findings
@@ -52,7 +52,7 @@ def test_a_system_that_stops_early_is_compared_on_the_time_that_it_has(tmp_path)
     assert column(tmp_path, "leaderboard", "PQ").to_dict() == {"long": 8, "short": 7}
     assert column(tmp_path, "coverage", "note").str.contains("systems share").all()
     told = " ".join(findings(study))
-    assert "long is better than short" in told and "long has the best mean" in told
+    assert "long is better than short" in told and "is that of long: 8.000" in told
     assert "differ in length (long 120 s, short 60 s)" in told
     assert column(tmp_path, "case_scores", "value")["long"].eq(5).all()
 
@@ -70,10 +70,10 @@ def test_a_value_that_was_cut_short_is_off_the_papers_protocol():
 
 def test_whole_video_values_of_different_lengths_are_shown_but_never_compared(tmp_path, unsaved_figures):
     saved(tmp_path, tables(whole("a", 0.7, 60), whole("b", 0.8, 60), whole("short", 0.99, 20)))
-    page = run_cells("09_leaderboard", results=str(tmp_path))["page"]
-    assert means(page.study, "SC") == pytest.approx({"a": 0.7, "b": 0.8, "short": 0.99})
-    assert set(page.study.pairs["model_id"]) == {"a", "b"}
-    assert "b has the best mean" in " ".join(findings(page.study))
+    study = run_cells("09_leaderboard", results=str(tmp_path))["study"]
+    assert means(study, "SC") == pytest.approx({"a": 0.7, "b": 0.8, "short": 0.99})
+    assert set(study.pairs["model_id"]) == {"a", "b"}
+    assert "is that of b: 0.800" in " ".join(findings(study))
     latex = (tmp_path / "tables/compact.tex").read_text()
     assert r"\textbf{0.800{*}}" in latex and r"short & 0.990\ddag{}" in latex and "not compared" in latex
     assert column(tmp_path, "leaderboard", "SC").isna().to_dict() == {"a": False, "b": False, "short": True}
@@ -89,8 +89,8 @@ def test_a_tie_says_nothing_of_a_system_that_is_set_apart(tmp_path):
 def test_means_that_cannot_be_compared_are_not_drawn_side_by_side(tmp_path, unsaved_figures):
     saved(tmp_path, tables(whole("long", 0.7, 60), whole("short", 0.99, 20)))
     run_cells("09_leaderboard", results=str(tmp_path))
-    assert not [block for block in blocks(tmp_path) if block["kind"] == "figure"]
-    assert not [block for block in blocks(tmp_path) if np.any(block.get("bold", False))]
+    latex = "".join(path.read_text(encoding="utf-8") for path in tmp_path.glob("tables/*.tex"))
+    assert not unsaved_figures and "0.990" in latex and r"\textbf" not in latex
 
 
 @pytest.mark.parametrize("how", ["missing", "failed", "silent", "other prompt", "other switches"])
@@ -114,7 +114,7 @@ def test_a_hard_case_that_one_system_lacks_does_not_make_it_best(tmp_path, how):
     study = load_study([saved(tmp_path, (cases, observations))])
     assert means(study) == column(tmp_path, "leaderboard", "PQ").to_dict() == {"better": 7, "worse": 6.5}
     told = " ".join(findings(study))
-    assert "better has the best mean" in told and "7 of 8 for PQ" in told
+    assert "is that of better: 7.000" in told and "7 of 8 for PQ" in told
     assert set(study.pairs["cases"]) == {7}
 
 
@@ -218,4 +218,6 @@ def test_a_lead_is_claimed_only_where_the_cases_support_it(speeds, leads):
     timed = [whole("b", speed, 30, "FPS", [case]) for case, speed in zip(CASES, speeds, strict=False)]
     study = Study(*tables(whole("a", 100, 30, "FPS", CASES[: len(speeds)]), *timed))
     (sentence,) = by_topic(study)["Who leads, by mean score"]
-    assert sentence.startswith("b has the best mean" if leads else "The cases show no clear leader on")
+    assert sentence.startswith(
+        "On 1 of 1 measure, the leader" if leads else "The cases show no clear leader on"
+    )

@@ -30,7 +30,7 @@ def test_one_system_with_one_case(tmp_path):
     assert np.isnan(summary["low"]) and table("temporal")["slope"].notna().all()
     assert list(table("temporal"))[:4] == ["model_id", "metric", "slope", "variation"]
     for explanation in (
-        "as few as 1 case.",
+        "rest on only 1 case",
         "nothing to compare",
         "No mixed-effects fit",
         "No regression",

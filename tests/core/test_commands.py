@@ -150,7 +150,7 @@ def test_check_shows_cases_problems_cost_and_export(videos, tmp_path, capsys):
         "GEMINI_API_KEY",
         "judge calls",
         "non-commercial",
-        "LongLive: no: not the unmodified paper profile",
+        "LongLive: no, since the settings are not the unmodified paper profile",
         "3 of 4 videos are ready",
     ):
         assert expected in printed

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from streamav_utils.analysis.findings import by_topic
+from streamav_utils.analysis.findings import by_topic, clear_leaders
 from streamav_utils.analysis.study import load_study
 from streamav_utils.cli import main
 
@@ -23,5 +23,5 @@ def test_the_demos_findings_are_its_planted_faults(tmp_path):
     assert held.startswith("toy-glitchy and toy-steady hold")
     assert brief.startswith("Briefer faults were found for toy-glitchy in 4 of 4 cases")
     assert "3.0 s for toy-glitchy and 1.0 s for toy-steady" in told["Prompt updates"][-1]
-    assert not any("best mean" in sentence for sentence in told["Who leads, by mean score"])
+    assert clear_leaders(load_study([tmp_path])).empty
     assert broke in (tmp_path / "report.html").read_text()
