@@ -213,6 +213,13 @@ def test_different_protocols_and_evaluators_are_not_pooled(tmp_path):
     assert load_study([laptop, other], metrics="PQ").systems == ["a", "c"]
 
 
+@pytest.fixture(scope="module")
+def reported(tmp_path_factory):
+    folder = saved(tmp_path_factory.mktemp("reported"), made_up(metrics=["VA"], names=["steady", "drifting"]))
+    (folder / "report.html").write_text("earlier")
+    return folder
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -226,9 +233,7 @@ def test_different_protocols_and_evaluators_are_not_pooled(tmp_path):
         (["nowhere"], "holds no readable results"),
     ],
 )
-def test_the_command_refuses_unusable_input_and_keeps_the_report(tmp_path, capsys, options, cause):
-    saved(tmp_path, made_up(metrics=["VA"], names=["steady", "drifting"]))
-    (tmp_path / "report.html").write_text("earlier")
-    assert cli.main(["analyze", str(tmp_path), *options]) == 2
+def test_the_command_refuses_unusable_input_and_keeps_the_report(reported, capsys, options, cause):
+    assert cli.main(["analyze", str(reported), *options]) == 2
     assert cause in capsys.readouterr().err
-    assert (tmp_path / "report.html").read_text() == "earlier"
+    assert (reported / "report.html").read_text() == "earlier"
