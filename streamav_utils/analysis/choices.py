@@ -1,7 +1,6 @@
 """The baseline, columns and correction of an analysis, which its folder remembers from the command."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +22,7 @@ def with_choices(
 ) -> Study:
     """Return the study with these choices, checked. One that is None is the folder's."""
     earlier = stored(study, out)
-    return replace(
-        study,
+    return study.choosing(
         baseline=earlier.get("baseline") if baseline is None else study.system(baseline),
         columns=earlier.get("columns") if columns is None else _checked_columns(study, columns) or None,
         correction=correction or earlier.get("correction", study.correction),

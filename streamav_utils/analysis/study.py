@@ -1,5 +1,6 @@
 """Results that may be analysed together, and the caveats that travel with them."""
 
+import copy
 import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -59,6 +60,13 @@ class Study:
     def __post_init__(self) -> None:
         if self.shared.conflicts:
             raise InputError(*dict.fromkeys(self.shared.conflicts.values()))
+
+    def choosing(self, baseline: str | None, columns: tuple[str, ...] | None, correction: str) -> "Study":
+        """Return a copy with these choices. Unlike `replace`, it does not work out again what the systems share."""
+        chosen = copy.copy(self)
+        vars(chosen).update(baseline=baseline, columns=columns, correction=correction)
+        vars(chosen).pop("pairs", None)  # the one cached table that depends on a choice
+        return chosen
 
     @cached_property
     def shared(self) -> Comparable:

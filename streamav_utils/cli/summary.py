@@ -60,9 +60,7 @@ def _print_means(
     ]
     means = means.assign(cell=cells, track=means.get("track", ""))
     if means["scored"].any():
-        print(
-            "\nEach mean is followed by (cases scored/cases expected). ↑: higher is better. ↓: lower is better."
-        )
+        print("\nEach mean is followed by (cases scored/cases expected). An arrow points to the better end.")
     for track, rows in means.groupby("track", sort=False):
         wide = rows.pivot(index="metric", columns="model_id", values="cell")
         scored = [name for name in table if name in set(rows.loc[rows["scored"] > 0, "metric"])]

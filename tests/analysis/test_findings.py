@@ -3,7 +3,6 @@
 import re
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -142,7 +141,7 @@ def test_other_metrics_do_not_dilute_a_test_unless_asked():
     study = study_of(*observations)
     assert "b is better than a on visual quality (VQ), production quality (PQ) and audio" in told(study)
     assert "a is worse than b on visual quality (VQ)" in told(study, "b")
-    assert set(replace(study, correction="table").pairs["verdict"]) == {"undecided"}
+    assert set(study.choosing(None, None, "table").pairs["verdict"]) == {"undecided"}
 
 
 @pytest.mark.reference

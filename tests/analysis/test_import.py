@@ -81,7 +81,7 @@ def test_a_refused_import_changes_nothing(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("into", ["ours", "theirs"])
-def test_imported_results_merge_with_ours_and_show_how_far_they_differ(tmp_path, capsys, into):
+def test_imported_results_merge_with_ours_and_show_how_far_they_differ(tmp_path, unsaved_figures, into):
     for case in "xyz":
         (tmp_path / "videos/mine").mkdir(parents=True, exist_ok=True)
         write_video(tmp_path / f"videos/mine/{case}.mp4", moving_frames(5, 8, (64, 48)), 8)
@@ -105,6 +105,10 @@ def test_imported_results_merge_with_ours_and_show_how_far_they_differ(tmp_path,
     (row,) = against_imported(study).to_dict("records")
     assert [row[name] for name in ("metric", "cases", "largest_in")] == ["NBC", 3, "mine, y"]
     assert [row[name] for name in ("difference", "mean_absolute", "largest")] == approx([1, 1, 3])
+    if into == "theirs":
+        run_cells("09_leaderboard", results=list(study.folders), out=tmp_path / "both")
+        assert pd.read_csv(tmp_path / "both/analysis/against_imported.csv")["largest"].item() == approx(3)
+        assert "<td>3.0000</td>" in (tmp_path / "both/report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.reference
