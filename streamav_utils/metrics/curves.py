@@ -41,10 +41,15 @@ CURVES = {
         f"an event beyond {DESYNC_S:g} s",
     ),
     "UpdateSeen": Curve("Gain in likeness to the new prompt since its switch", ("UpdateDelay",)),
+    "VA": Curve("Visual aesthetics of each frame, 0 to 1"),
+    "NBC": Curve("Continuity at each chunk boundary, 0 to 100"),
+    "TextAlign": Curve("Likeness of each frame to its prompt, as a cosine"),
+    "AVAlign-Dense": Curve("Likeness of picture and sound in each 2 s, as a cosine"),
     "AVSync": Curve(thresholds=(DESYNC_S,), rule=f"an event from {DESYNC_S:g} s"),
     **{
         name: Curve(thresholds=(MAJOR_FAULTS,), rule=f"an event at {MAJOR_FAULTS:g} or less")
         for name in LOW_SCORES
+        if name != "PVC"  # its events follow the judge's part of the score, which is not drawn
     },
 }
 
