@@ -31,7 +31,17 @@ _SHARED = "Systems are compared only on the cases and time that they share."
 
 _GUESSES = ("weak_judge", "ambiguous", "opposite_phase")
 _KEY = ["model_id", "metric"]
-_EVENT_COLUMNS = ["model_id", "case_id", "seed", "kind", "start_s", "end_s", "metric", "lasting"]
+_EVENT_COLUMNS = [
+    "model_id",
+    "case_id",
+    "seed",
+    "kind",
+    "start_s",
+    "end_s",
+    "failure_mode",
+    "metric",
+    "lasting",
+]
 
 
 @dataclass(frozen=True)
@@ -322,7 +332,9 @@ def load_study(
     if {"SC", "BC"} & set(wanted):
         wanted.append("Motion")
     kept = observations["metric"].isin(wanted)
-    if metrics is not None and not kept.all():
+    # A diagnostic carries the events of others, and naming it alone leaves those out.
+    found_by = set(results.failures.get("metric", ())) if results else set()
+    if metrics is not None and not (kept.all() and found_by <= set(wanted)):
         filters.append(f"the measures {some(wanted)}")
     selection = f"Filtered to {' and '.join(filters)}; the results hold more." if filters else ""
     observations = migrate.without_missed_updates(observations[kept])

@@ -4,11 +4,12 @@ What the report shows goes into the feature cache, so that it is made again with
 the player's excerpts, are kept in memory only.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -136,16 +137,19 @@ def player_clip(media: MediaInfo, span: Span) -> bytes:
     return excerpt(media, span, side=_PLAYER_SIDE, fps=fps, crf=27, preset="ultrafast")
 
 
-def report_clip(
-    videos: Sequence[MediaInfo], names: list[str], span: Span, speed: int, cache: Cache | None
-) -> bytes:
-    """A small clip of videos side by side under their names, with the first one's sound."""
+def report_clip(videos: Mapping[str, MediaInfo], span: Span, speed: int, cache: Cache | None) -> bytes:
+    """Return a small clip of videos side by side, under the time and their names, with the first one's sound."""
+    labels, media = list(videos), list(videos.values())
+    if speed == 1 and media[0].audio:
+        labels[0] += " (sound)"
 
     def make() -> np.ndarray:
-        fps = min(videos[0].fps, _REPORT_FPS)
-        clip = excerpt(
-            videos, span, labels=names, side=_REPORT_SIDE, fps=fps, sound=0, crf=_REPORT_CRF, speed=speed
-        )
+        small: dict[str, Any] = {
+            "side": _REPORT_SIDE,
+            "fps": min(media[0].fps, _REPORT_FPS),
+            "crf": _REPORT_CRF,
+        }
+        clip = excerpt(media, span, labels=labels, clock=True, sound=0, speed=speed, **small)
         return np.frombuffer(clip, np.uint8)
 
-    return _kept(cache, videos, ["clip", names, list(span), speed], make).tobytes()
+    return _kept(cache, media, ["clip with clock", labels, list(span), speed], make).tobytes()

@@ -56,21 +56,21 @@ def timeline(figure: Figure, name: str, span: Span) -> str:
     return str(_MACROS.timeline(_encoded(image.getvalue()), name, span, LEFT, RIGHT))
 
 
-def players(views: Sequence[RolloutView], span: Span, autoplay: bool) -> str:
+def players(views: Sequence[RolloutView], span: Span, heard: int = 0, autoplay: bool = False) -> str:
     with ThreadPoolExecutor() as pool:
         items = list(pool.map(partial(_player, span=span), views))
-    return str(_MACROS.players(items, *span, autoplay))
+    return str(_MACROS.players(items, *span, heard, autoplay))
 
 
-def _player(view: RolloutView, span: Span) -> dict[str, str]:
-    """A player's `name`, `video` and `warning`. Either of the last two may be empty."""
-    item = {"name": view.name, "warning": view.warning, "video": ""}
+def _player(view: RolloutView, span: Span) -> dict[str, Any]:
+    """Return a player's `name`, `video` and `warning`. Either of the last two may be empty."""
+    item: dict[str, Any] = {"name": view.name, "warning": view.warning, "video": ""}
     if view.media is None:
         return item
     if span.start_s > view.media.frame_times[-1]:
         return item | {"warning": f"it ends at {view.duration_s:.1f} s"}
     try:
-        return item | {"video": _encoded(footage.player_clip(view.media, span))}
+        return item | {"video": _encoded(footage.player_clip(view.media, span)), "audio": view.media.audio}
     except MediaError as error:
         return item | {"warning": str(error)}
 

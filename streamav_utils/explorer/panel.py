@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from streamav_utils.errors import InputError
 from streamav_utils.explorer import html
 from streamav_utils.explorer.timeline import decode_ahead, default_curves
-from streamav_utils.explorer.view import RolloutView, whole_span
+from streamav_utils.explorer.view import LEAD_IN_S, LEAD_OUT_S, RolloutView, middle_of, whole_span
 from streamav_utils.files import safe_name
 from streamav_utils.messages import for_notebook
 from streamav_utils.metrics.curves import curve_of
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 _LISTED = 300
 _MOST_BESIDE = 3
-_LEAD_IN_S, _LEAD_OUT_S, _EXCERPT_S = 1.5, 1.0, 6.0
+_EXCERPT_S = 6.0
 # A longer event is slow to encode, so a rollout opens on its start. A click plays it whole.
 _LONGEST_UNASKED_S = 30.0
 _NONE = ""  # ipywidgets takes a value of None to mean that nothing is selected
@@ -44,6 +44,9 @@ class Panel:
         self._views: list[RolloutView] = []
         self._events = pd.DataFrame()
         self._event: pd.Series | None = None
+        # The system of the event that was last clicked, and an end that the user typed since.
+        self._clicked = ""
+        self._typed_end_s = 0.0
         # The curves on show, and those that the user added or hid, which hold for later rollouts too.
         self._curves: list[str] = []
         self._added: list[str] = []
@@ -73,7 +76,7 @@ class Panel:
         self._on(self.rollout, self._open)
         self._on(self.command, self._obey)
         self._on(self.start, lambda: self._play_from(self.start.value))
-        self._on(self.end, lambda: self._show(play=True))
+        self._on(self.end, self._play_until)
         self._on(self.zoom, self._draw)
         self._on(self.curve, self._add_curve)
         self.export.on_click(lambda _: self._act(self._export))
@@ -145,12 +148,14 @@ class Panel:
         """Act on a click in the HTML, which panel.js sends as `<time> <verb> <number>`."""
         _, verb, number = self.command.value.split()
         if verb == "time":
+            self._typed_end_s = 0.0
             self._play_from(float(number))
         elif verb == "event":
-            self._event = self._events.iloc[int(number)]
+            heard, self._event = self._heard, self._events.iloc[int(number)]
+            self._clicked, self._typed_end_s = self._event["model_id"], 0.0
             self.start.value, self.end.value = _around(self._event)
             self._hidden.discard(self._event_curve())
-            self._show(play=True)
+            self._show(play=True, redraw=heard != self._heard or self._wanted_curves() != self._curves)
         else:
             self._hidden.add(self._curves[int(number)])
             self._draw()
@@ -178,7 +183,7 @@ class Panel:
             return
         if self.rollout.value in self._ahead:
             wait([self._ahead[self.rollout.value]])
-        self._views = [self._explorer.open(*self.rollout.value)]
+        self._views, self._clicked, self._typed_end_s = [self._explorer.open(*self.rollout.value)], "", 0.0
         self._event, (self.start.value, self.end.value) = self._opening(self._views[0])
         self._compare()
         self._look_ahead()
@@ -213,7 +218,7 @@ class Panel:
             others = [self._explorer.counterpart(view, name) for name in self._beside(view)]
             views = [view, *filter(None, others)]
             decode_ahead(views)
-            html.players(views, _within(self._opening(view)[1], views), False)
+            html.players(views, _within(self._opening(view)[1], views))
 
         for earlier in self._ahead.values():
             earlier.cancel()
@@ -242,22 +247,36 @@ class Panel:
 
     def _play_from(self, start_s: float) -> None:
         self._event, (self.start.value, self.end.value) = None, _seconds_from(start_s)
+        if self._typed_end_s > self.start.value:
+            self.end.value = self._typed_end_s
         self._show(play=True, redraw=False)
+
+    def _play_until(self) -> None:
+        self._typed_end_s = self.end.value
+        if self.end.value <= self.start.value:
+            raise InputError(f'Set "Play from" to a time before {self.end.value:g} s.')
+        self._show(play=True, redraw=False)
+
+    @property
+    def _heard(self) -> int:
+        """The place of the rollout whose sound is played, drawn and exported: the clicked one's, if it has any."""
+        names = [view.case["model_id"] if view.media and view.media.audio else None for view in self._views]
+        return names.index(self._clicked) if self._clicked in names else 0
 
     @property
     def _excerpt(self) -> Span:
         return _within(Span(self.start.value, self.end.value), self._views)
 
-    def _show(self, play: bool, redraw: bool | None = None) -> None:
-        """Load the players. By default the time axis is drawn again only if its curves change."""
+    def _show(self, play: bool, redraw: bool) -> None:
+        """Load the players, and draw the time axis again if asked to or zoomed."""
         span = self._excerpt
         self.start.value, self.end.value = span.start_s, math.ceil(10 * span.end_s) / 10
         self.texts.value = html.texts(self._views, span)
-        redraw = self._wanted_curves() != self._curves if redraw is None else redraw
 
         def fill_players() -> None:
             # The comment makes the same excerpt a new value, so that it plays again.
-            self.players.value = html.players(self._views, span, play) + f"<!-- {next(self._plays)} -->"
+            players = html.players(self._views, span, self._heard, play)
+            self.players.value = f"{players}<!-- {next(self._plays)} -->"
 
         with ThreadPoolExecutor(1) as pool:  # the excerpt can play before matplotlib has finished
             filled = pool.submit(fill_players)
@@ -292,11 +311,10 @@ class Panel:
     def _plot(self, compact: bool) -> tuple[Figure, Span]:
         span, focus_s = whole_span(self._views), None
         if self.zoom.value:
-            span = self._excerpt
-            focus_s = None if self._event is None else (self._event["start_s"] + self._event["end_s"]) / 2
+            span, focus_s = self._excerpt, middle_of(self._event)
         view, *others = self._views
         options: dict[str, Any] = {"curves": self._curves, "span": span, "focus_s": focus_s}
-        return self._explorer.plot(view, others, compact=compact, **options), span
+        return self._explorer.plot(view, others, compact=compact, heard=self._heard, **options), span
 
     def _draw(self) -> None:
         self._curves, self.curve.options = self._wanted_curves(), self._available
@@ -314,8 +332,8 @@ class Panel:
         return next(path for path in paths if not path.exists())
 
     def _export(self) -> None:
-        span = self._excerpt
-        path = self._views[0].export(*span, self._new_path(span, ".mp4"), beside=self._views[1:])
+        span, (view, *others) = self._excerpt, self._views
+        path = view.export(*span, self._new_path(span, ".mp4"), beside=others, heard=self._heard)
         self.status.value = html.exported([path])
 
     def _export_timeline(self) -> None:
@@ -338,8 +356,8 @@ def _seconds_from(start_s: float) -> Span:
 
 def _around(event: pd.Series) -> Span:
     """The whole of an event, with a little before and after."""
-    shortest = _seconds_from(event["start_s"] - _LEAD_IN_S)
-    return Span(shortest.start_s, max(shortest.end_s, round(event["end_s"] + _LEAD_OUT_S, 1)))
+    shortest = _seconds_from(event["start_s"] - LEAD_IN_S)
+    return Span(shortest.start_s, max(shortest.end_s, round(event["end_s"] + LEAD_OUT_S, 1)))
 
 
 def _within(span: Span, views: Sequence[RolloutView]) -> Span:

@@ -17,6 +17,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from streamav_utils.analysis.panels import FONTS
+from streamav_utils.analysis.wording import scale
 from streamav_utils.errors import MediaError
 from streamav_utils.explorer import footage
 from streamav_utils.explorer.view import RolloutView, whole_span
@@ -83,15 +84,17 @@ def draw(
     table: Mapping[str, Metric],
     focus_s: float | None,
     compact: bool,
+    heard: int,
 ) -> Figure:
     lanes: list[_Lane] = [(0.22, partial(_prompts, views[0], span))] if views[0].prompts else []
     for view in views:
-        lanes += _lanes_of(view, views, span, colours[view.case["model_id"]], focus_s, compact)
+        with_sound = view is views[heard] or not compact
+        lanes += _lanes_of(view, views, span, colours[view.case["model_id"]], focus_s, compact, with_sound)
     lanes += [(0.62, partial(_curve, views, name, span, colours, table)) for name in curves]
     lanes.append((0.0001, lambda axes: None))  # it carries the time axis
     if compact:
-        scale = np.clip((_COMPACT_HEIGHT - _GAP * len(lanes)) / sum(height for height, _ in lanes), 0.7, 1)
-        lanes = [(height * scale, paint) for height, paint in lanes]
+        shrink = np.clip((_COMPACT_HEIGHT - _GAP * len(lanes)) / sum(height for height, _ in lanes), 0.7, 1)
+        lanes = [(height * shrink, paint) for height, paint in lanes]
 
     total = sum(height + _GAP for height, _ in lanes) + _FOOT
     with mpl.rc_context(STYLE):
@@ -123,9 +126,9 @@ def _lanes_of(
     colour: str,
     focus_s: float | None,
     compact: bool,
+    with_sound: bool,
 ) -> list[_Lane]:
-    """A compact figure names a system at the side, and gives sound and chunk boundaries for the first alone."""
-    detailed = view is views[0] or not compact
+    """Return one rollout's lanes. A compact figure names it at the side, and marks only the first one's chunks."""
     lanes: list[_Lane] = [] if compact else [(0.2, partial(_heading, view, colour))]
     if view.media:
         slots = _slots(view, len(views), compact)
@@ -133,12 +136,12 @@ def _lanes_of(
         lanes.append((height, partial(_filmstrip, view, span, slots, focus_s, colour if compact else None)))
     elif compact:
         lanes.append((0.3, partial(_absent, view, colour)))
-    if view.media and view.media.audio and detailed:
+    if view.media and view.media.audio and with_sound:
         lanes.append((0.45 if compact else 0.72, partial(_spectrogram, view, span)))
     kinds = dict(list(view.events.groupby("kind", sort=False)))
     if compact and len(kinds) > (3 if len(views) == 1 else 1):
         kinds = {"events": view.events}
-    boundaries = _boundaries(view) if detailed and not (compact and len(views) > 2) else []
+    boundaries = _boundaries(view) if not compact or (view is views[0] and len(views) <= 2) else []
     if rows := len(kinds) + bool(boundaries):
         lanes.append((0.16 * rows, partial(_events, kinds, boundaries, span)))
     return lanes
@@ -244,7 +247,7 @@ def _filmstrip(
 
 
 def _spectrogram(view: RolloutView, span: Span, axes: Axes) -> None:
-    _label(axes, "sound")
+    _in_margin(axes, f"sound of\n{_cut(view.case['model_id'], 16)}", size=8)
     assert view.media is not None and view.media.audio is not None
     decibels = footage.spectrogram(view.media, span, view.cache)
     edges = np.log(footage.BAND_EDGES_HZ)
@@ -313,29 +316,25 @@ def _curve(
 
 
 def _explained(views: Sequence[RolloutView], name: str, table: Mapping[str, Metric]) -> Curve:
-    """A signal's own description, else its metric's, with any threshold and flag that the metric stored."""
+    """Return what a curve's lane shows, with any threshold and flag that its metric stored.
+
+    Only a metric's own values get its scale. A signal that it stored beside them may be another quantity.
+    """
     curve = CURVES.get(name, Curve())
     owners = [metric for metric in table if re.match(rf"{re.escape(metric)}($|[ _-])", name)]
     if not owners:
         return curve
     metric = table[max(owners, key=len)]
-    words = [curve.meaning or (_scale(metric) if name == metric.name else f"Part of: {metric.title}")]
+    if any("time_s" in view.curves.get(name, ()) for view in views):
+        words = [curve.meaning or f"A curve stored with: {metric.title}"]
+    else:
+        words = [metric.title, scale(metric), f"{metric.direction} is better" * bool(metric.direction)]
     rows = pd.concat([view.observations[view.observations["metric"] == metric.name] for view in views])
     words += [f"flagged {flag.replace('_', ' ')}" for flag in rows["flag"].dropna().unique() if flag]
     stated = [detail.get("threshold") for (of, _), detail in views[0].details.items() if of == metric.name]
     if len(levels := {level for level in stated if isinstance(level, int | float)}) == 1:
         curve = Curve(thresholds=tuple(levels), rule="the threshold is {:g}".format(*levels))
-    return curve._replace(meaning=", ".join(words))
-
-
-def _scale(metric: Metric) -> str:
-    words = [
-        metric.title,
-        metric.unit.replace("_", " ") * (metric.unit != "score"),
-        "" if None in metric.range else "{:g} to {:g}".format(*metric.range),
-        f"{metric.direction} is better" * bool(metric.direction),
-    ]
-    return ", ".join(filter(None, words))
+    return curve._replace(meaning=", ".join(filter(None, words)))
 
 
 def _legend(figure: Figure, views: Sequence[RolloutView]) -> None:

@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from streamav_utils.media import MediaInfo
 
 
+LEAD_IN_S, LEAD_OUT_S = 1.5, 1.0
+"""How much is played before an event, and after it."""
+
+
 class Prompt(NamedTuple):
     name: str
     span: Span
@@ -98,11 +102,18 @@ class RolloutView:
         return events.loc[ranked.index[0]] if len(events) else None
 
     def export(
-        self, start_s: float, end_s: float, path: str | Path, *, beside: Sequence["RolloutView"] = ()
+        self,
+        start_s: float,
+        end_s: float,
+        path: str | Path,
+        *,
+        beside: Sequence["RolloutView"] = (),
+        heard: int = 0,
     ) -> Path:
         """Write a stretch of the video, in seconds, as a full-size MP4 with its sound.
 
         With other rollouts `beside` it, the clip shows them all in step, each under its system's name.
+        `heard` is the place of the one whose sound it has, counted from this rollout's 0.
         """
         from streamav_utils.media import excerpt
 
@@ -122,13 +133,20 @@ class RolloutView:
         if any(path.resolve() in (one.video_path, one.audio_path) for one in videos):
             raise InputError(f"{path} is the rollout itself; choose another name for the clip")
         labels = [view.case["model_id"] for view in views] if beside else []
+        if beside and videos[heard].audio:
+            labels[heard] += " (sound)"
         try:
-            clip = excerpt(videos, span, labels=labels, sound=0, crf=18)
+            clip = excerpt(videos, span, labels=labels, sound=heard, crf=18)
             with atomic(path.absolute()) as scratch:
                 scratch.write_bytes(clip)
         except (MediaError, OSError) as error:
             raise InputError(f"cannot export {self.name} to {path}: {error}") from None
         return path
+
+
+def middle_of(event: pd.Series | None) -> float | None:
+    """Return the time halfway through an event, if there is one."""
+    return None if event is None else (event["start_s"] + event["end_s"]) / 2
 
 
 def whole_span(views: Sequence[RolloutView]) -> Span:

@@ -70,19 +70,13 @@ class Explorer:
         blank = {"failure_mode": "", "metric": "", "note": "", "lasting": False}
         events = results.failures.reindex(columns=list(_EVENT_TYPES)).fillna(blank).astype(_EVENT_TYPES)
         cases, observations = results.cases, results.observations
-        filters = []
         if systems is not None:
             kept = [_known("system", name, set(cases["model_id"])) for name in _listed(systems)]
-            if set(kept) != set(cases["model_id"]):
-                filters.append(f"the systems {some(kept)}")
             cases, observations, events = (t[t["model_id"].isin(kept)] for t in (cases, observations, events))
         if metrics is not None:
             spelt = {name.casefold(): name for name in self.table}
             kept = [spelt.get(name.casefold(), name) for name in _listed(metrics)]
-            if not {*observations["metric"], *events["metric"]} <= set(kept):
-                filters.append(f"the scores and events of {some(kept)}")
             observations, events = (rows[rows["metric"].isin(kept)] for rows in (observations, events))
-        self.filter_note = f"Filtered: only {' and '.join(filters)} are shown." if filters else ""
         self.cases, self.observations, self.events = cases, observations, events
         self.systems: list[str] = sorted(cases["model_id"].unique(), key=_by_model_and_step)
 
@@ -248,12 +242,14 @@ class Explorer:
         span: tuple[float, float] | None = None,
         focus_s: float | None = None,
         compact: bool = False,
+        heard: int = 0,
     ) -> "Figure":
         """Prompts, filmstrip, spectrogram, events and curves on one time axis.
 
         `beside` is one or more other rollouts. `curves` are names from `view.curves`; by default, those of
         `metric` and of the longest events. `span` zooms in, in seconds. The filmstrip is sure to hold the frame
-        at `focus_s`. A `compact` figure is about a third as high as it is wide.
+        at `focus_s`. A `compact` figure is about a third as high as it is wide, and shows only one sound:
+        that of the rollout at the place `heard`, where `view` is at 0.
         """
         from streamav_utils.explorer.timeline import default_curves, draw
 
@@ -265,7 +261,7 @@ class Explorer:
         usual = default_curves(view, metric)[: 2 if compact else None]
         names = usual if curves is None else [_known("curve", name, present) for name in curves]
         colours = system_colours(self._results.cases["model_id"])
-        return draw(views, names, span, colours, self.table, focus_s, compact)
+        return draw(views, names, span, colours, self.table, focus_s, compact, heard)
 
     def plot_frames(
         self,
@@ -311,7 +307,6 @@ class Explorer:
             return
         from streamav_utils.explorer.panel import Panel
 
-        label = f"{label} {self.filter_note}".strip()
         display(Panel(self, baseline, Path(clips).expanduser() if clips else None, label).widget)
 
 

@@ -1,14 +1,15 @@
 """A picture that several systems were given is nobody's failure."""
 
+import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
+from support.notebooks import run_cells
 from support.videos import ffmpeg, moving_frames, tone, write_video
 
 from streamav_utils.analysis.findings import findings
 from streamav_utils.analysis.study import load_study
 from streamav_utils.cli import main
-from streamav_utils.explorer import Explorer, FailureReport
 from streamav_utils.media import Sound, probe, read
 from streamav_utils.timeline import Span
 
@@ -61,10 +62,9 @@ def test_systems_in_separate_folders_share_it_too(soundtracks, tmp_path):
 
 
 def test_each_sound_has_its_own_clip(soundtracks, tmp_path):
-    study = score(soundtracks, tmp_path / "out")
-    report = FailureReport(Explorer(tmp_path / "out"), study)
-    report.frames()
-    report.worst_cases()
+    score(soundtracks, tmp_path / "out")
+    with mpl.rc_context():
+        run_cells("13_failure_explorer", results=tmp_path / "out")
 
     def loudness(name):
         (sound,) = read(probe(tmp_path / f"out/figures/{name}.mp4"), Sound(Span(2, 4)))

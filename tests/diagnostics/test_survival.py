@@ -1,11 +1,13 @@
 """Times to failure and Kaplan-Meier curves, worked out by hand."""
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.figure import Figure
+from support.notebooks import definitions
 
-from streamav_utils.analysis.survival import first_failures, plot_survival, survival_curves, survival_summary
+from streamav_utils.analysis.panels import STYLE
+from streamav_utils.analysis.survival import first_failures
 
 CASES = pd.DataFrame({"model_id": "a", "case_id": ["x", "y", "z"], "seed": "0", "scored_s": 60.0})
 OBSERVATIONS = CASES.assign(metric="Freeze", flag="", status=["computed", "computed", "generation_failure"])
@@ -15,6 +17,15 @@ def rollouts(name, times_s, failed):
     return pd.DataFrame(
         {"model_id": name, "time_s": np.array(times_s, float), "failed": np.array(failed, bool)}
     )
+
+
+def survival_curves(first):
+    curve = definitions("13_failure_explorer").survival_curve
+    return first.groupby("model_id").apply(curve).reset_index("model_id").reset_index(drop=True)
+
+
+def survival_summary(first):
+    return definitions("13_failure_explorer").survival_times(survival_curves(first))
 
 
 FIVE = rollouts("a", [10, 20, 30, 40, 60], [1, 0, 1, 1, 0])
@@ -36,9 +47,9 @@ def test_without_events_all_survive():
     assert np.isnan(survival_summary(first).median_s[0])
 
 
-def test_without_diagnostics_there_is_no_curve():
+def test_without_diagnostics_no_rollout_counts():
     first = first_failures(CASES, OBSERVATIONS.assign(metric="VA"), pd.DataFrame())
-    assert first.empty and survival_curves(first).empty and survival_summary(first).empty
+    assert first.empty
 
 
 def test_a_short_survivor_leaves_the_risk_set_without_failing():
@@ -59,10 +70,10 @@ def test_means_stop_at_a_horizon_that_every_system_reaches():
 
 
 def test_the_plot_steps_through_each_curve_under_its_name():
-    axes = Figure().subplots()
-    plot_survival(
-        axes, survival_curves(pd.concat([FIVE, rollouts("_$x^$", [5], [1])])), {"_$x^$": "red", "a": "blue"}
-    )
+    curves = survival_curves(pd.concat([FIVE, rollouts("_$x^$", [5], [1])]))
+    with plt.style.context(STYLE):
+        (axes,) = definitions("13_failure_explorer").plot_survival(curves, {"_$x^$": "red", "a": "blue"}).axes
+    plt.close()
     axes.figure.draw_without_rendering()
     assert [text.get_text() for text in axes.get_legend().get_texts()] == ["_$x^$", "a"]
     assert axes.lines[0].get_xydata().tolist() == [[0, 1], [5, 0]]

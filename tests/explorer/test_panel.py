@@ -2,6 +2,7 @@ import base64
 import html
 import re
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,9 +11,10 @@ from support.videos import tone, write_video
 
 from streamav_utils.explorer import Explorer, footage
 from streamav_utils.explorer.panel import Panel
-from streamav_utils.media import Frames, probe, read
+from streamav_utils.media import Frames, Sound, probe, read
 from streamav_utils.metrics.definition import Metric
 from streamav_utils.store import load_results
+from streamav_utils.timeline import Span
 
 QUALITY, STATE = "quality degradation", "state loss"
 ODD = "<b>$new_$</b>"
@@ -93,6 +95,42 @@ def test_exports_are_one_labelled_clip_and_the_timeline_and_replace_nothing(pane
     assert clip.read_text() == "edited"
 
 
+@pytest.mark.parametrize("start_s, end_s", [(2, 5), (8, 19)])
+def test_an_end_that_is_typed_before_the_start_is_kept(panel, tmp_path, start_s, end_s):
+    panel.end.value = end_s
+    panel.start.value = start_s
+    assert playing(panel, tmp_path) == [start_s * 16] * 2
+    assert panel.end.value == end_s and probe(tmp_path / "playing.mp4").duration_s == end_s - start_s
+    click(panel, "time 1.0")
+    assert panel.end.value == 7
+
+
+def test_a_click_on_the_other_systems_event_plays_draws_and_exports_its_sound(tmp_path):
+    def system(name, hz, event):
+        video = write_video(tmp_path / f"{name}.mp4", numbered_frames(64), sound=tone(4, hz=hz))
+        return rollout(name, "x", video=video, seconds=4.0, events=[event])
+
+    ours, theirs = (
+        system("ours", 300, ("freeze", 0, 3, QUALITY)),
+        system("theirs", 2000, ("click", 1, 2, QUALITY)),
+    )
+    panel = Panel(Explorer(write_results(tmp_path / "out", ours, theirs)), None, tmp_path / "clips", "")
+    panel._background.shutdown()
+    before = panel.timeline.value
+    click(panel, "event 1")
+
+    assert re.findall(r"<video.*?(muted|autoplay)", panel.players.value, re.DOTALL) == ["muted", "autoplay"]
+    assert re.findall(r'"sx-heard">Sound:</span> (\w+)', panel.players.value) == ["theirs"]
+    (lane,) = (axes for axes in panel._plot(True)[0].axes if axes.images and axes.get_label() != "pictures")
+    band = np.nanmean(lane.images[0].get_array()[:60], axis=1).argmax()
+    assert lane.texts[0].get_text() == "sound of\ntheirs" and panel.timeline.value != before
+    assert footage.BAND_EDGES_HZ[band] == pytest.approx(2000, rel=0.1)
+    panel.export.click()
+    clip = probe(*(tmp_path / "clips").iterdir())
+    (sound,) = read(clip, Sound(Span(1, 2)))
+    assert np.abs(np.fft.rfft(sound[0])).argmax() == 2000
+
+
 def test_a_typed_curve_is_added_and_kept(panel):
     click(panel, "hide 1")
     assert panel._curves == ["motion"]
@@ -121,7 +159,25 @@ def test_checkpoints_play_in_order_with_their_own_metric_and_transcript(folder, 
     assert len(playing(panel, tmp_path)) == 4 and probe(tmp_path / "playing.mp4").duration_s == 14.5
     assert "&lt;hello&gt; there" in panel.texts.value and "partial sound" in panel.texts.value
     lane = next(axes for axes in panel._plot(True)[0].axes if axes.get_gid() == panel._curves[0] == "Hands")
-    assert lane.texts[1].get_text() == "Wrong hands, per minute, lower is better; the threshold is 2 (dotted)"
+    assert (
+        lane.texts[1].get_text()
+        == "Wrong hands, count a minute, lower is better; the threshold is 2 (dotted)"
+    )
+
+
+@pytest.mark.parametrize(
+    "metric, label",
+    [
+        ("UpdateSeen", "Gain in likeness to the new prompt since its switch"),
+        ("SC", "A curve stored with: Subject consistency"),
+    ],
+)
+def test_a_signal_is_not_labelled_with_its_metrics_scale(folder, metric, label):
+    explorer = Explorer(folder)
+    view = explorer.open(ODD, "moved")
+    view = replace(view, series=view.series.replace({"signal": {"motion": metric}}))
+    lane = next(axes for axes in explorer.plot(view, curves=[metric]).axes if axes.get_gid())
+    assert lane.texts[1].get_text() == label
 
 
 def test_a_zoom_rescales_the_curves(folder):

@@ -67,7 +67,7 @@ def notebook_in_lab(folder, **parameters):
                 "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
             )
             page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
-            page.locator(".jp-OutputArea").get_by_text("The report is").wait_for()
+            page.locator(".jp-OutputArea").get_by_text("Report: ").wait_for()
             page.locator(".sx-root").wait_for()
             page.set_default_timeout(45_000)
             try:

@@ -3,7 +3,8 @@ if (!window.streamavExplorer) {
   window.streamavExplorer = true;
   const PLAYING_TOLERANCE_S = 0.12;
   const videos = root => [...root.querySelectorAll('video')];
-  const leader = root => (root.leader?.isConnected ? root.leader : root.querySelector('video'));
+  const leader = root => (root.leader?.isConnected ? root.leader
+    : root.querySelector('video[autoplay]') ?? root.querySelector('video'));
 
   const on = (type, selector, handle) => document.addEventListener(type, event => {
     const target = event.target.closest?.(selector), root = target?.closest('.sx-root');
@@ -44,6 +45,8 @@ if (!window.streamavExplorer) {
   on('seeking', 'video', (video, root) => (video.led ? (video.led = false) : lead(video, root)));
   on('volumechange', 'video', (video, root) => {
     if (!video.muted) for (const other of videos(root)) other.muted = other !== video;
+    const label = video.parentElement.querySelector('.sx-heard');
+    if (label) label.hidden = video.muted;
   });
   on('error', 'video', video => { video.nextElementSibling.hidden = false; });
 
