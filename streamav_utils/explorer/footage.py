@@ -138,7 +138,7 @@ def player_clip(media: MediaInfo, span: Span) -> bytes:
 
 
 def report_clip(videos: Mapping[str, MediaInfo], span: Span, speed: int, cache: Cache | None) -> bytes:
-    """Return a small clip of videos side by side, under the time and their names, with the first one's sound."""
+    """Return a small clip of videos side by side, under their names, with the first one's sound."""
     labels, media = list(videos), list(videos.values())
     if speed == 1 and media[0].audio:
         labels[0] += " (sound)"
@@ -149,7 +149,8 @@ def report_clip(videos: Mapping[str, MediaInfo], span: Span, speed: int, cache: 
             "fps": min(media[0].fps, _REPORT_FPS),
             "crf": _REPORT_CRF,
         }
-        clip = excerpt(media, span, labels=labels, clock=True, sound=0, speed=speed, **small)
+        clip = excerpt(media, span, labels=labels, sound=0, speed=speed, **small)
         return np.frombuffer(clip, np.uint8)
 
-    return _kept(cache, media, ["clip with clock", labels, list(span), speed], make).tobytes()
+    kind = "clip" if speed == 1 else "clip with its time"
+    return _kept(cache, media, [kind, labels, list(span), speed], make).tobytes()

@@ -210,7 +210,6 @@ def excerpt(
     span: Span,
     *,
     labels: Sequence[str] = (),
-    clock: bool = False,
     side: int | None = None,
     fps: float | None = None,
     speed: float = 1,
@@ -220,11 +219,10 @@ def excerpt(
 ) -> bytes:
     """Return a span of one video, or of several side by side at the first one's height, as an MP4's bytes.
 
-    `labels` are written above the videos, and with `clock` each begins with the time in the source.
-    `side` is the most pixels on the first one's longer side, and `fps` defaults to the fastest one's.
-    `sound` is False for none, True for that of the first video that has any, or a video's position in the list.
-    A video that ends before the others is then black.
-    A `speed` other than 1 plays it that many times as fast, without sound.
+    `labels` are written above the videos. `side` is the most pixels on the first one's longer side, and
+    `fps` defaults to the fastest one's. `sound` is False for none, True for that of the first video that
+    has any, or a video's position in the list. A video that ends before the others is then black.
+    A `speed` other than 1 plays it that many times as fast, without sound, and with the source's time after the labels.
 
     >>> both = excerpt([ours, theirs], Span(28, 34), labels=["Ours", "Theirs"], side=480)  # doctest: +SKIP
     """
@@ -253,9 +251,9 @@ def excerpt(
                 frame.rgb(size) if frame else np.zeros((height, size[0], 3), np.uint8)
                 for frame, size in zip(frames, sizes, strict=True)
             ]
-            if clock:
-                time_s = span.start_s + number * speed / fps
-                heading = _heading([f"{time_s:.1f} s   {label}" for label in labels], sizes)
+            if labels and speed != 1:
+                time_s, room = span.start_s + number * speed / fps, min(4 * len(heading), whole[0])
+                heading[:, -room:] = _heading([f"at {time_s:.1f} s"], [(room, height)])
             writer.add_frames([np.vstack([heading, np.hstack(row)])])
     if sound is not False and speed == 1:
         for video in videos if sound is True else [videos[sound]]:

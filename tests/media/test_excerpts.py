@@ -19,7 +19,7 @@ from streamav_utils.media import (
     read,
     write_playable,
 )
-from streamav_utils.media.clips import clip_frames
+from streamav_utils.media.clips import _heading, clip_frames
 from streamav_utils.timeline import Span
 
 WANTED = [0, 0, 3, 31, 32, 33, 95, 96, 200, 250, 255, 256, 319]
@@ -98,13 +98,10 @@ def test_an_excerpt_has_picture_and_sound_in_place(card, tmp_path):
         excerpt(probe(card), Span(30, 40))
 
 
-def test_a_fast_excerpts_clock_tells_the_time_in_the_source(card):
-    def bar(place, span, **options):
-        clip = excerpt(probe(card), span, crf=10, **options)
-        return list(clip_frames(clip))[place][1][:-64].astype(int)
-
-    clock = bar(8, Span(11, 14), labels=["a"], clock=True, speed=3)
-    written = {time_s: bar(0, Span(0, 0.1), labels=[f"{time_s} s   a"]) for time_s in (0.5, 11.0, 11.5, 12.5)}
+def test_a_fast_excerpt_shows_the_time_in_the_source(card):
+    clip = excerpt([probe(card)] * 2, Span(11, 14), labels=["a", "b"], speed=3, crf=10)
+    clock = list(clip_frames(clip))[8][1][:-64, -72:].astype(int)
+    written = {time_s: _heading([f"at {time_s} s"], [(72, 64)]) for time_s in (0.5, 11.0, 11.5, 12.5)}
     assert [time_s for time_s, picture in written.items() if np.abs(picture - clock).max() < 60] == [12.5]
 
 
