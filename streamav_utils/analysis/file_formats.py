@@ -4,7 +4,7 @@ import html
 import io
 import re
 import textwrap
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -52,7 +52,9 @@ def figure_files(figure: "Figure", caveat: str, image_format: str) -> list[bytes
             box = Bbox.union([box, extent.padded(_MARGIN)])
         dpi = min(_DPI, _MOST_PIXELS / max(box.width, box.height))
         for suffix, file in files.items():
-            figure.savefig(file, format=suffix, dpi=dpi, bbox_inches=box, facecolor="white")
+            # For video frames, harder compression takes three times as long and saves a tenth.
+            quick: dict[str, Any] = {"pil_kwargs": {"compress_level": 1}} if suffix == "png" else {}
+            figure.savefig(file, format=suffix, dpi=dpi, bbox_inches=box, facecolor="white", **quick)
         if caveat:
             text.remove()
     preview = _preview(files["png"], image_format, (drawing.width, drawing.height), dpi)
