@@ -77,11 +77,13 @@ def _curves(study: Study, track: str, wanted: set[str]) -> list[pd.DataFrame]:
     cases = study.shared.cases.dropna(subset="scored_s")
     cases = cases[(cases["track"] == track) | (track == "both")]
     for *rollout, until_s in cases[[*ROLLOUT, "until_s"]].itertuples(index=False):
-        series = study.results.series(*rollout).dropna()
-        for signal, rows in series[series["time_s"] < until_s].groupby("signal"):
+        series = study.results.series(*rollout)
+        signals, times, values = (series[column].to_numpy() for column in ("signal", "time_s", "value"))
+        usable = (times < until_s) & ~np.isnan(values)
+        for signal in sorted(set(signals)):
             name = signal if signal in wanted else built_in.get(signal.replace("_", ""))
-            if name and len(rows) > 1:
-                found[name].append((rollout, rows["time_s"].to_numpy(), rows["value"].to_numpy(float)))
+            if name and (own := usable & (signals == signal)).sum() > 1:
+                found[name].append((rollout, times[own], values[own].astype(float)))
     known = dict.fromkeys([*study.table, *(metric.name for metric in _CONTEXT.values())])
     names = [name for name in known if name in found]
     return [_in_steps(found[name]).assign(metric=name, basis="curve") for name in names]

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from streamav_utils.analysis.scoreboard import differing_first
 from streamav_utils.analysis.wording import FLAGGED, cell_text, titled
 from streamav_utils.metrics.definition import Metric
 
@@ -34,7 +35,8 @@ def by_system(table: pd.DataFrame, headings: Mapping[str, str]) -> pd.DataFrame:
     """
     cells = table.assign(text=list(map(_cell, table.to_dict("records"))))
     wide = cells.pivot(index="model_id", columns="metric", values="text")
-    wide = wide.reindex(index=table["model_id"].unique(), columns=table["metric"].unique())
+    metrics = differing_first(table, list(table["metric"].unique()))
+    wide = wide.reindex(index=table["model_id"].unique(), columns=metrics)
     return wide.rename(columns=headings).rename_axis(index="System", columns=None).reset_index()
 
 

@@ -52,14 +52,18 @@ class Results:
         events = migrate.without_guessed_events(mark_shared(self.events, self.shared_pictures))
         return events[events.reindex(columns=["failure_mode"])["failure_mode"] != SHARED_PICTURE]
 
+    @cached_property
+    def _folders(self) -> dict[tuple[str, ...], str]:
+        """The results folder of each rollout."""
+        rows = self.cases.drop_duplicates([*ROLLOUT])[[*ROLLOUT, "folder"]].to_numpy()
+        return {tuple(rollout): folder for *rollout, folder in rows}
+
     def _file(self, kind: str, model_id: str, case_id: str, seed: str) -> Path:
-        cases = self.cases
-        row = cases[(cases["model_id"] == model_id) & (cases["case_id"] == case_id) & (cases["seed"] == seed)]
-        if row.empty:
+        if (folder := self._folders.get((model_id, case_id, seed))) is None:
             raise InputError(
                 f"no rollout of case {case_id!r} with seed {seed!r} by {model_id!r} in these results"
             )
-        return rollout_file(Path(row["folder"].iloc[0]), kind, model_id, case_id, seed)
+        return rollout_file(Path(folder), kind, model_id, case_id, seed)
 
     def series(self, model_id: str, case_id: str, seed: str = "0") -> pd.DataFrame:
         """Return a rollout's curves, as `signal, time_s, value`."""

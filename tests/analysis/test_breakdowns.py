@@ -129,6 +129,7 @@ def test_an_edited_regression_reaches_the_table_the_figure_and_the_report(tmp_pa
         run_cells(NOTEBOOK, edits, results=results, semantic_keys="style")
         table = pd.read_csv(tmp_path / "analysis/case_effects.csv")
         assert table[["alone", "value"]].iloc[0].tolist() == approx([1.4, effect], abs=1e-4)
+        assert unsaved_figures[-1][0].axes[0].get_title().endswith("VIF ↑, difference")
         dots = unsaved_figures[-1][0].axes[0].collections[-1].get_offsets()
         assert list(dots[:, 0]) == approx([effect], abs=1e-4)
         assert f"<td>1.400</td><td>{effect:.3f}</td>" in (tmp_path / "report.html").read_text(
