@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
@@ -129,11 +129,18 @@ def _measured(rows: pd.DataFrame, unit: pd.Series) -> pd.Series:
 
 def _shared_cases(rows: pd.DataFrame, usable: pd.Series) -> tuple[pd.Series, pd.Series]:
     """Return, for each row, whether its system is compared on its metric, and whether all such have its case."""
-    member, common = pd.Series(False, rows.index), pd.Series(False, rows.index)
-    for _, own in rows.groupby("metric"):
-        systems, shared = _systems_to_compare(own[usable[own.index]].drop_duplicates("unit"))
-        member[own.index], common[own.index] = own["model_id"].isin(systems), own["case_id"].isin(shared)
-    return member, common
+    members: set[tuple[str, str]] = set()
+    common: set[tuple[str, str]] = set()
+    for metric, own in rows[usable].drop_duplicates("unit").groupby("metric"):
+        systems, shared = _systems_to_compare(own)
+        members.update(product([metric], systems))
+        common.update(product([metric], shared))
+
+    def among(pairs: set[tuple[str, str]], column: str) -> pd.Series:
+        own = zip(rows["metric"].tolist(), rows[column].tolist(), strict=True)
+        return pd.Series([pair in pairs for pair in own], rows.index, bool)
+
+    return among(members, "model_id"), among(common, "case_id")
 
 
 def _keys(rows: pd.DataFrame) -> set[tuple[str, str]]:
@@ -144,6 +151,8 @@ def _unscored(
     rows: pd.DataFrame, which: pd.Series, reason: str, status: Status = Status.NOT_APPLICABLE
 ) -> pd.DataFrame:
     """Return the observations with the computed rows among `which` given this status and reason, and no value."""
+    if not which.any():
+        return rows
     rows, outcome = rows.copy(), ["value", "status", "reason", "flag"]
     rows.loc[which & (rows["status"] == Status.COMPUTED), outcome] = np.nan, status.value, reason, ""
     return rows
@@ -226,6 +235,8 @@ def _unshared_time(rows: pd.DataFrame) -> tuple[pd.Index, pd.Index]:
     lengths = rows.groupby(["metric", "case_id"])["length_s"]
     uneven = lengths.transform("max") - lengths.transform("min") > TOLERANCE_S
     rows = rows[uneven & (rows["metric"] != "TTFC")]  # the first chunk comes before any difference in length
+    if rows.empty:
+        return rows.index, rows.index
     ends = rows["end_s"].fillna(rows["length_s"]).fillna(0)
     parts = rows.groupby(["metric", "case_id", "part"]).ngroup()
     rows = rows.assign(end_s=_clustered(ends, parts, TOLERANCE_S))
@@ -251,6 +262,8 @@ def _clustered(values: pd.Series, groups: pd.Series, tolerance: float) -> pd.Ser
 
 def _has_usual_version(rows: pd.DataFrame, within: list[str], version: list[str]) -> pd.Series:
     """Return whether each row has the version that most systems have. A tie goes to the first system by name."""
+    if not rows.drop_duplicates([*within, *version]).duplicated(within).any():
+        return rows[version].notna().all(axis=1)
     systems = rows.groupby([*within, *version])["model_id"].transform("nunique")
     ranked = rows.assign(systems=systems).sort_values(["systems", "model_id"], ascending=[False, True])
     usual = ranked.groupby(within)[version].transform("first").reindex(rows.index)
@@ -262,7 +275,9 @@ def _systems_to_compare(rows: pd.DataFrame) -> tuple[list[str], set[str]]:
 
     A system that would leave under half of those cases stays out, so that it cannot empty the comparison.
     """
-    own = rows.groupby("model_id")["case_id"].agg(set).to_dict()
+    own: dict[str, set[str]] = {}
+    for name, case_id in sorted(zip(rows["model_id"].tolist(), rows["case_id"].tolist(), strict=True)):
+        own.setdefault(name, set()).add(case_id)
     pairs = (own[one] & own[other] for one, other in combinations(own, 2))
     shared: set[str] = max(pairs, key=len, default=set())
     systems, fewest = list[str](), max(len(shared) / 2, 1)
