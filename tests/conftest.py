@@ -1,3 +1,5 @@
+import ssl
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -5,6 +7,8 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+# Each of several hundred judge clients would read all the trusted certificates again.
+ssl.create_default_context = cache(ssl.create_default_context)
 
 
 @pytest.fixture(autouse=True)
@@ -20,6 +24,12 @@ def own_cache(tmp_path_factory, monkeypatch):
         "STREAMAV_WORKDIR",
     ):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def without_findings(monkeypatch):
+    """`streamav score` leaves out the findings, which are a third of its time on a tiny clip."""
+    monkeypatch.setattr("streamav_utils.cli.score._print_findings", lambda *_: [])
 
 
 @pytest.fixture(scope="session")

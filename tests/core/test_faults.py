@@ -1,7 +1,6 @@
 """Kills, a full disk, rival runs and shards: each ends in the numbers of one undisturbed run."""
 
 import errno
-import multiprocessing
 import os
 import random
 import signal
@@ -11,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 import yaml
-from support import batches
+from support import batches, processes
 from support.judge_server import JudgeServer, default_verdict
 from support.videos import moving_frames, write_video
 
@@ -62,18 +61,8 @@ def bench(tmp_path):
         yield Bench()
 
 
-@pytest.fixture
-def start(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["support.batches"])
-
-    def started(arguments):
-        process = context.Process(target=batches.score_and_exit, args=(arguments,))
-        process.start()
-        return process
-
-    return started
+def start(arguments):
+    return processes.start(batches.score_and_exit, arguments)
 
 
 def assert_resumes(bench, name):
@@ -90,7 +79,7 @@ def assert_resumes(bench, name):
 
 
 @pytest.mark.reference
-def test_a_run_killed_at_twenty_random_moments_resumes(bench, start):
+def test_a_run_killed_at_twenty_random_moments_resumes(bench):
     timed = start(bench.arguments("timed"))
     began = time.monotonic()
     timed.join()
@@ -104,7 +93,7 @@ def test_a_run_killed_at_twenty_random_moments_resumes(bench, start):
 
 
 @pytest.mark.reference
-def test_a_run_killed_during_a_call_loses_only_the_calls_in_flight(bench, start):
+def test_a_run_killed_during_a_call_loses_only_the_calls_in_flight(bench):
     """The judging is too short a part of a run for a random moment to be sure to fall in it."""
     for call in range(CONCURRENCY + 1, CALLS + 1):
         process = start(bench.arguments(f"killed{call}"))
@@ -121,7 +110,7 @@ def test_a_run_killed_during_a_call_loses_only_the_calls_in_flight(bench, start)
 
 
 @pytest.mark.reference
-def test_two_runs_share_one_folder(bench, start):
+def test_two_runs_share_one_folder(bench):
     rivals = [start(bench.arguments("shared")) for _ in range(2)]
     for process in rivals:
         process.join()
@@ -129,6 +118,7 @@ def test_two_runs_share_one_folder(bench, start):
     assert bench.tables("shared") == bench.expected
 
 
+@pytest.mark.usefixtures("without_findings")
 def test_a_disk_that_fills_at_any_point_loses_no_verdict(bench, monkeypatch, tmp_path, capsys):
     """After some writes, each further one fails until the space reserved for verdicts is given up."""
     replace = os.replace

@@ -55,6 +55,7 @@ def lab(tmp_path, monkeypatch, capsys):
         yield SimpleNamespace(score=score, server=server)
 
 
+@pytest.mark.usefixtures("without_findings")
 def test_options_that_a_score_does_not_depend_on_leave_it_alone(lab):
     lab.score("--metrics=VQ,VIF,VUF", "--cases=cases.csv")
     paid, calls = scores("out"), len(lab.server.requests)
@@ -72,6 +73,7 @@ def test_options_that_a_score_does_not_depend_on_leave_it_alone(lab):
     assert not Path("out/history").exists()
 
 
+@pytest.mark.usefixtures("without_findings")
 def test_a_changed_input_drops_only_what_reads_it_and_that_can_be_had_back(lab):
     lab.score("--metrics=VQ,VIF,NBC", "--cases=cases.csv", "--chunks=9,12")
     before = scores("out")
@@ -102,6 +104,7 @@ def test_videos_that_are_away_or_broken_keep_their_scores(lab):
     assert load_results("out").cases["duration_s"].tolist() == [6, 6]
 
 
+@pytest.mark.usefixtures("without_findings")
 def test_a_cold_cache_reuses_stored_verdicts_and_written_checklists(lab, capsys):
     lab.score("--metrics=VQ,VIF,VUF", "--cases=cases.csv")
     before = scores("out")
@@ -116,6 +119,7 @@ def test_a_cold_cache_reuses_stored_verdicts_and_written_checklists(lab, capsys)
     assert (scores("out"), lab.server.requests) == (before, [])
 
 
+@pytest.mark.usefixtures("without_findings")
 def test_a_failing_judge_replaces_nothing_even_with_no_verdict_to_reuse(lab):
     lab.score("--metrics=VQ")
     before = scores("out")
@@ -125,6 +129,7 @@ def test_a_failing_judge_replaces_nothing_even_with_no_verdict_to_reuse(lab):
     assert (code, scores("out")) == (1, before) and "the stored scores stand" in warning
 
 
+@pytest.mark.usefixtures("without_findings")
 def test_going_back_to_an_earlier_setting_pays_nothing(lab):
     lab.score("--metrics=VQ")
     before = scores("out")
@@ -135,6 +140,7 @@ def test_going_back_to_an_earlier_setting_pays_nothing(lab):
 
 
 @pytest.mark.parametrize("gone", ["videos/m/b.mp4", "out/records/m/b_0*"])
+@pytest.mark.usefixtures("without_findings")
 def test_a_rollout_that_leaves_is_announced_and_kept(lab, gone, capsys):
     lab.score("--metrics=VQ")
     before = scores("out")
@@ -148,6 +154,7 @@ def test_a_rollout_that_leaves_is_announced_and_kept(lab, gone, capsys):
     assert cli.main(["restore", "out", "yesterday"]) == 2
 
 
+@pytest.mark.usefixtures("without_findings")
 def test_a_users_files_are_never_replaced_or_deleted(lab):
     names = (
         "leaderboard.csv",

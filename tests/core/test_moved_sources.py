@@ -72,6 +72,7 @@ def test_a_video_renamed_in_one_system_counts_once(score):
     [("videos/a", "videos/a"), ("videos/a", "videos/b"), ("videos/mine/a", "videos/mine/a")],
 )
 @pytest.mark.parametrize("first_is_deleted", [False, True])
+@pytest.mark.usefixtures("without_findings")
 def test_another_run_under_a_stored_name_is_refused(score, first, second, first_is_deleted):
     clips(f"run1/{first}", f"run2/{second}")
     score("run1/videos")
@@ -86,12 +87,14 @@ def test_another_run_under_a_stored_name_is_refused(score, first, second, first_
     assert load_results("out").cases.equals(before)
 
 
+@pytest.mark.usefixtures("without_findings")
 def test_two_runs_that_share_one_video_are_still_two(score):
     clips("run1/videos/a", "run1/videos/b", "run2/videos/b")
     shutil.copy("run1/videos/a.mp4", "run2/videos")
     assert [score(source)[0] for source in ("run1/videos", "run2/videos")] == [0, 2]
 
 
+@pytest.mark.usefixtures("without_findings")
 def test_two_manifests_of_one_system_may_add_cases_but_not_replace_them(score):
     clips("videos/a", "videos/b", "videos/c")
     score(manifest("first.csv", "m,a,videos/a.mp4"))
@@ -100,6 +103,7 @@ def test_two_manifests_of_one_system_may_add_cases_but_not_replace_them(score):
     assert score(manifest("third.csv", "m,a,videos/c.mp4"))[0] == 2
 
 
+@pytest.mark.usefixtures("without_findings")
 def test_part_of_a_source_leaves_the_rest_alone(score):
     clips("videos/m/a", "videos/m/b", "videos/n/a", "videos/n/b")
     score("videos")
@@ -109,6 +113,7 @@ def test_part_of_a_source_leaves_the_rest_alone(score):
         assert held() == ["m/a", "m/b", "m/c", "n/a", "n/b"]
 
 
+@pytest.mark.usefixtures("without_findings")
 def test_a_further_system_joins_beside_a_copied_baseline(score):
     clips("run1/base/a", "run1/first/a", "run2/second/a")
     shutil.copytree("run1/base", "run2/base")

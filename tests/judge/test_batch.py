@@ -3,14 +3,13 @@
 import hashlib
 import json
 import os
-import subprocess
-import sys
 import tempfile
 import threading
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from support import processes
 from support.judge_cases import JUDGED, PROMPT, interactive
 from support.judge_server import BLOCKED, KEY, SPENDING_CAP, TRUNCATED, Fault, default_verdict
 
@@ -21,9 +20,6 @@ from streamav_utils.rollouts import Rollout
 
 # A direct call is estimated at $0.012 and billed at $0.006.
 PRICES = {"usd_per_million_output_tokens": 12}
-SCORE = (
-    "import json, sys, streamav_utils as s; s.Scorer(json.loads(sys.argv[1]), ['VQ'], 3).score(sys.argv[2])"
-)
 
 
 @pytest.fixture
@@ -60,7 +56,7 @@ def by_content(request):
     return json.loads(text.replace(": 4", f": {3 + int(mark, 16) % 3}"))
 
 
-def kill_at(step, server, profile, video, asked="['VQ'], 3", case="None"):
+def kill_at(step, server, profile, video, metrics="VQ", interval=3, case=None):
     """Run in another process, which is killed while the server holds its request at `step`."""
     reached, killed = threading.Event(), threading.Event()
 
@@ -72,15 +68,10 @@ def kill_at(step, server, profile, video, asked="['VQ'], 3", case="None"):
         return None
 
     server.on_batch = hold
-    code = "from support.judge_cases import *; " + SCORE.replace("['VQ'], 3", asked).replace(
-        "argv[2])", f"argv[2], case={case})"
-    )
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    with subprocess.Popen(
-        [sys.executable, "-c", code, json.dumps(profile), video], env=environment
-    ) as process:
-        assert reached.wait(120)
-        process.kill()
+    process = processes.start(processes.score_video, profile, metrics, interval, video, case)
+    assert reached.wait(120)
+    process.kill()
+    process.join()
     killed.set()
     server.on_batch = lambda now: None
 
@@ -98,7 +89,7 @@ def test_a_batch_run_equals_a_direct_one_across_a_kill_a_partial_failure_and_an_
         return Scorer(profile, JUDGED, 2).score(video, case=case)
 
     # The job is made, and the process dies before it learns the job's name.
-    kill_at("created", server, profile, video, "JUDGED, 2", "interactive(2)")
+    kill_at("created", server, profile, video, JUDGED, 2, case)
     waiting = command().query("status != 'not_applicable' and metric != 'PVC-Algorithm'")
     assert waiting["stopped"].all()
     assert waiting["reason"].str.contains("run the same command later").all()

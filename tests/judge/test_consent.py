@@ -14,6 +14,8 @@ from streamav_utils.cli import main
 from streamav_utils.errors import InputError
 from streamav_utils.store import load_results
 
+pytestmark = pytest.mark.usefixtures("without_findings")
+
 CALLS = 6  # VQ on three intervals of two videos
 
 

@@ -3,14 +3,12 @@
 import errno
 import json
 import os
-import subprocess
-import sys
 import threading
-import time
-from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import pytest
+from support import processes
 from support.judge_cases import clock_video, stopped
 from support.judge_server import Fault
 
@@ -19,14 +17,6 @@ from streamav_utils.judge.estimate import estimate, readiness
 
 # Each call is estimated, and billed, at $0.006.
 PRICES = {"usd_per_million_output_tokens": 12, "output_tokens_per_call": 500}
-SHARD = """
-import json, sys, streamav_utils.judge.openai
-from streamav_utils import Scorer
-scorer = Scorer(json.loads(sys.argv[1]), ["VQ"], 1)
-print("ready", flush=True)
-sys.stdin.read()
-print(json.dumps(scorer.score(sys.argv[2])["status"].tolist()))
-"""
 
 
 def limits_folder():
@@ -36,19 +26,9 @@ def limits_folder():
 def test_processes_share_the_rate_limit_and_the_cap(server, tmp_path):
     videos = [clock_video(tmp_path / f"{width}.mp4", 4, size=(width, 48)) for width in (64, 80, 96)]
     profile = server.profile("openai", requests_per_minute=200, max_cost_usd=0.05, **PRICES)
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with ExitStack() as stack:
-        shards = [
-            stack.enter_context(
-                subprocess.Popen([sys.executable, "-c", SHARD, json.dumps(profile), v], **pipes)
-            )
-            for v in videos
-        ]
-        assert [shard.stdout.readline() for shard in shards] == ["ready\n"] * 3
-        released = time.time()
-        for shard in shards:
-            shard.stdin.close()
-        statuses = [status for shard in shards for status in json.loads(shard.stdout.read())]
+    shards = processes.together(partial(processes.timed_statuses, profile), videos)
+    released = min(started for started, _ in shards)
+    statuses = [status for _, own in shards for status in own]
     # Alone, each would have made all its 4 calls, within 0.9 s.
     assert sorted(statuses) == ["computed"] * 8 + ["unavailable"] * 4
     assert len(server.requests) == 8
@@ -121,10 +101,10 @@ def test_a_kill_loses_only_the_call_in_flight(server, video):
     fourth = threading.Event()
     server.script = lambda request: (fourth.set() or Fault(delay_s=60)) if len(server.requests) == 4 else None
     profile = server.profile(concurrency=1)
-    code = "import json, sys, streamav_utils as s; s.Scorer(json.loads(sys.argv[1]), ['VQ'], 2).score(sys.argv[2])"
-    with subprocess.Popen([sys.executable, "-c", code, json.dumps(profile), video]) as process:
-        reached = fourth.wait(90)
-        process.kill()
+    process = processes.start(processes.score_video, profile, ["VQ"], 2, video)
+    reached = fourth.wait(90)
+    process.kill()
+    process.join()
     assert reached
     assert Scorer(profile, ["VQ"], 2).score(video)["value"].tolist() == [4] * 6
     assert len(server.requests) == 4 + 3

@@ -3,13 +3,10 @@
 import json
 import os
 import shutil
-import subprocess
-import sys
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from support import batches
+from support import batches, processes
 from support.judge_cases import JUDGED, PROGRESSIVE, clock_video, interactive
 from support.judge_server import BLOCKED, REPLY_TOKENS, Fault
 from support.scenarios import writer
@@ -18,14 +15,9 @@ from streamav_utils import Scorer
 from streamav_utils.scenarios import Builder
 from streamav_utils.store import load_results
 
+pytestmark = pytest.mark.usefixtures("without_findings")
+
 PRICES = {"usd_per_million_output_tokens": 12}
-RIVAL = """
-import sys, streamav_utils.judge.gemini, streamav_utils.cli.score
-from streamav_utils.cli import main
-print("ready", flush=True)
-sys.stdin.read()
-main(sys.argv[1:])
-"""
 
 
 def billed(thought_tokens, route="standard"):
@@ -229,15 +221,7 @@ def test_a_job_that_another_folders_run_collected_is_not_charged_again(server, a
 
 
 def twice_at_once(arguments):
-    command = [sys.executable, "-c", RIVAL, "score", *map(str, arguments), "--no-report"]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with ExitStack() as stack:
-        rivals = [stack.enter_context(subprocess.Popen(command, **pipes)) for _ in range(2)]
-        assert [rival.stdout.readline() for rival in rivals] == ["ready\n"] * 2
-        for rival in rivals:
-            rival.stdin.close()
-        for rival in rivals:
-            rival.stdout.read()
+    processes.together(batches.score, [arguments] * 2)
 
 
 def test_the_same_command_twice_at_once_asks_each_question_once(server, arguments, tmp_path):

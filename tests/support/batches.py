@@ -1,10 +1,7 @@
-"""`streamav score` without its notebooks, importable by a fork server so that each process starts at once."""
+"""`streamav score` without its notebooks."""
 
 import sys
 
-import streamav_utils.analysis.findings  # noqa: F401
-import streamav_utils.cli.score  # noqa: F401
-import streamav_utils.judge.openai  # noqa: F401
 from streamav_utils import cli
 
 

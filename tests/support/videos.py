@@ -12,15 +12,16 @@ def moving_frames(seconds, fps=16, size=(160, 96), speed=40, seed=0):
     """A smooth coloured texture that pans at `speed` pixels a second, the same at any frame rate."""
     width, height = size
     rng = np.random.default_rng(seed)
-    y, x = np.mgrid[:height, :width] * (160 / width)
-    waves = rng.uniform(0.05, 0.3, (3, 4))
-    frames = np.empty((round(seconds * fps), height, width, 3), np.uint8)
-    for index in range(len(frames)):
-        shifted = x + speed * index / fps
-        for channel, (a, b, c, d) in enumerate(waves):
-            frames[index, ..., channel] = (
-                128 + 50 * np.sin(a * shifted + b * y) + 40 * np.sin(c * shifted - d * y)
-            )
+    y = np.arange(height)[:, None] * (160 / width)
+    x = np.arange(width) * (160 / width) + speed * np.arange(round(seconds * fps))[:, None, None] / fps
+
+    frames = np.empty((len(x), height, width, 3), np.uint8)
+    for channel, (a, b, c, d) in enumerate(rng.uniform(0.05, 0.3, (3, 4))):
+        # 50 sin(ax + by) + 40 sin(cx - dy), from the sines of one column and one row.
+        down = np.hstack([50 * np.cos(b * y), 50 * np.sin(b * y), 40 * np.cos(d * y), -40 * np.sin(d * y)])
+        across = np.hstack([np.sin(a * x), np.cos(a * x), np.sin(c * x), np.cos(c * x)])
+        for frame, rows in zip(frames, across, strict=True):
+            frame[..., channel] = 128 + down @ rows
     return frames
 
 
