@@ -67,7 +67,9 @@ class Evaluation:
 
 def typed_table(rows: Any, types: Mapping[str, str]) -> pd.DataFrame:
     """Return a table with these columns and types, even if it has no rows."""
-    return pd.DataFrame(rows, columns=list(types)).astype(types)
+    table = pd.DataFrame(rows, columns=list(types))
+    # `astype` on the whole table takes twice as long, and this runs several times for each rollout.
+    return pd.DataFrame({name: table[name].array.astype(kind) for name, kind in types.items()}, table.index)
 
 
 def observation_table(rollout: Rollout, rows: Iterable[dict[str, Any]]) -> pd.DataFrame:
