@@ -5,6 +5,7 @@ carries it out and returns the exit code.
 """
 
 import argparse
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -42,6 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     That is 0 on success, 1 when something failed and all other results were written, and 2 for unusable input.
     """
+    # At Python's default, a fifth of the time of importing torch and pandas goes on searching them for garbage.
+    gc.set_threshold(10_000)
     words = list(sys.argv[1:] if argv is None else argv)
     parser = _Parser(prog="streamav", description="Evaluate streaming audio-video generators.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

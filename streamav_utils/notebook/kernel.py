@@ -18,8 +18,11 @@ from jupyter_client.manager import KernelManager
 _CLEAR_TIMEOUT_S = 300
 _LONGEST_SOCKET_PATH = 100
 _STDERR_LINES_SHOWN = 12
-_ARGUMENTS = ["--HistoryManager.hist_file=:memory:", "--IPKernelApp.capture_fd_output=False"]
-# Forgets the last notebook's variables, environment, figures and widgets, and keeps its imported modules.
+_ARGUMENTS = [
+    "--HistoryManager.hist_file=:memory:",
+    "--IPKernelApp.capture_fd_output=False",
+    "--IPKernelApp.exec_lines=__import__('gc').set_threshold(10_000)",  # as the command does for itself
+]
 _CLEAR = """
 import os, sys
 os.environ.clear()
@@ -27,10 +30,21 @@ os.environ.update({env!r})
 os.chdir({cwd!r})
 if "matplotlib.pyplot" in sys.modules:
     sys.modules["matplotlib.pyplot"].close("all")
+    sys.modules["matplotlib"].rc_file_defaults()
+if "pandas" in sys.modules:
+    sys.modules["pandas"].reset_option("display")
 if "ipywidgets" in sys.modules:
     sys.modules["ipywidgets"].Widget.close_all()
 get_ipython().reset(new_session=True)
 """
+
+
+def clearing_code(env: dict[str, str], cwd: Path) -> str:
+    """Return code that makes a kernel forget the last notebook's variables, settings, figures and widgets.
+
+    The kernel keeps its imported modules, and takes this environment and working directory.
+    """
+    return _CLEAR.format(env={"MPLBACKEND": "module://matplotlib_inline.backend_inline"} | env, cwd=str(cwd))
 
 
 class Kernel(KernelManager):
@@ -64,7 +78,7 @@ class Kernel(KernelManager):
         env = {**os.environ, **env, "JPY_PARENT_PID": str(os.getpid())}
         try:
             if self.has_kernel:
-                self._clear({"MPLBACKEND": "module://matplotlib_inline.backend_inline"} | env)
+                self._clear(env)
             else:
                 with self._stderr.open("wb") as stderr:
                     self.start_kernel(extra_arguments=_ARGUMENTS, env=env, stderr=stderr)
@@ -81,7 +95,7 @@ class Kernel(KernelManager):
         client = self.blocking_client()
         self._clients.append(client)
         client.start_channels(iopub=False, stdin=False, hb=False, control=False)
-        code = _CLEAR.format(env=env, cwd=str(Path.cwd()))
+        code = clearing_code(env, Path.cwd())
         reply = client.execute(code, silent=True, allow_stdin=False, reply=True, timeout=_CLEAR_TIMEOUT_S)[
             "content"
         ]
