@@ -19,9 +19,9 @@ def test_the_demos_findings_are_its_planted_faults(tmp_path):
     }
     told = by_topic(load_study([tmp_path]))
     broke, held, brief = told["What breaks"]
-    assert broke.startswith("toy-drifting breaks in 4 of 4 cases") and "prompt" not in broke
+    assert broke.startswith("toy-drifting breaks in 2 of 2 cases") and "prompt" not in broke
     assert held.startswith("toy-glitchy and toy-steady hold")
-    assert brief.startswith("Briefer faults were found for toy-glitchy in 4 of 4 cases")
+    assert brief.startswith("Briefer faults were found for toy-glitchy in 2 of 2 cases")
     assert "3.0 s for toy-glitchy and 1.0 s for toy-steady" in told["Prompt updates"][-1]
     assert clear_leaders(load_study([tmp_path])).empty
     assert broke in (tmp_path / "report.html").read_text()
