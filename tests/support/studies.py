@@ -8,7 +8,7 @@ from support.notebooks import run_cells, saved_text  # noqa: F401
 
 from streamav_utils.analysis.simulation import simulate_results
 from streamav_utils.analysis.study import Study
-from streamav_utils.observations import OBSERVATION_TYPES, UNMARKED
+from streamav_utils.observations import OBSERVATION_TYPES, UNMARKED, typed_table
 from streamav_utils.store.folder import write_tables
 
 NOTEBOOKS = ("09_leaderboard", "10_temporal_evolution", "11_complexity", "12_human_alignment")
@@ -31,7 +31,7 @@ def rows(metric, values, model_id="a", case_id="c1", seed="0", track="progressiv
         | UNMARKED
         for index, value in enumerate(values)
     ]
-    return pd.DataFrame(table).astype(OBSERVATION_TYPES)
+    return typed_table(table, OBSERVATION_TYPES)
 
 
 def case_scores(metric, **systems):
