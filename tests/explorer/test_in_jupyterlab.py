@@ -33,7 +33,8 @@ def test_play_in_step_use_the_keys_and_export(tmp_path):
     results = write_results(
         tmp_path / "out",
         rollout("new", "x", video=video, seconds=40.0, events=events, scores=judged),
-        *(rollout(name, "x", video=video, seconds=40.0) for name in ("base", "third", "fourth")),
+        rollout("base", "x", video=video, seconds=40.0, events=[("click", 33, 34, "quality degradation")]),
+        *(rollout(name, "x", video=video, seconds=40.0) for name in ("third", "fourth")),
     )
     with notebook_in_lab(tmp_path / "lab", results=str(results), worst=0) as page:
         root = page.locator(".sx-root")
@@ -66,6 +67,16 @@ def test_play_in_step_use_the_keys_and_export(tmp_path):
         top, axis = (root.locator(name).bounding_box() for name in (".sx-players", ".sx-axis"))
         assert axis["y"] + axis["height"] - top["y"] < page.locator(".jp-Notebook").bounding_box()["height"]
 
+        root.get_by_role("cell", name="click").click()
+        first, second, *others = players(31.5, 4)
+        page.wait_for_function(IN_STEP)
+        assert [one.evaluate("v => v.muted") for one in (first, second, *others)] == [True, False, True, True]
+        heard = root.locator(".sx-name:has(.sx-heard:visible)")
+        assert heard.inner_text().startswith("Sound: base")
+        first.evaluate("video => { video.muted = false; }")
+        page.wait_for_function("document.querySelectorAll('.sx-heard')[1].hidden")
+        assert heard.inner_text().startswith("Sound: new")
+
         root.get_by_label("Add a curve").fill("vq")
         page.keyboard.press("Enter")
         root.get_by_role("button", name="VQ ×").wait_for()
@@ -83,7 +94,7 @@ def test_play_in_step_use_the_keys_and_export(tmp_path):
 
         root.locator(".sx-list select").focus()
         page.keyboard.press("ArrowDown")
-        players(0.0, 4)
+        players(31.5, 4)
         root.get_by_label("Taxonomy").focus()
         page.keyboard.press("r")
         root.get_by_label("Failure mode").select_option("update failure (0)")

@@ -95,12 +95,12 @@ def test_exports_are_one_labelled_clip_and_the_timeline_and_replace_nothing(pane
     assert clip.read_text() == "edited"
 
 
-@pytest.mark.parametrize("start_s, end_s", [(2, 5), (8, 19)])
-def test_an_end_that_is_typed_before_the_start_is_kept(panel, tmp_path, start_s, end_s):
-    panel.end.value = end_s
-    panel.start.value = start_s
-    assert playing(panel, tmp_path) == [start_s * 16] * 2
-    assert panel.end.value == end_s and probe(tmp_path / "playing.mp4").duration_s == end_s - start_s
+def test_an_end_that_is_typed_before_the_start_is_kept(panel, tmp_path):
+    for start_s, end_s in (2, 5), (8, 12):  # an end before the start that is on show, then one after it
+        panel.end.value = end_s
+        panel.start.value = start_s
+        assert playing(panel, tmp_path) == [start_s * 16] * 2
+        assert panel.end.value == end_s and probe(tmp_path / "playing.mp4").duration_s == end_s - start_s
     click(panel, "time 1.0")
     assert panel.end.value == 7
 
