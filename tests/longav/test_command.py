@@ -1,6 +1,7 @@
 """`streamav longav` and the folder that it writes. The quick tests score without the notebook's kernel."""
 
 import json
+import shutil
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,8 +10,11 @@ import PIL.Image
 import pytest
 import yaml
 from support.longav import ANSWERS, event, place, verdict, write_case, write_prepared
+from support.notebooks import run_cells
+from support.videos import write_video
 
 from streamav_utils import cli, store
+from streamav_utils.analysis import saving
 from streamav_utils.errors import InputError
 from streamav_utils.longav import results, start
 from streamav_utils.models.handles import Handle
@@ -182,16 +186,7 @@ def test_a_dry_run_advises_no_flag_that_this_command_lacks(longav, raw, server, 
 
 
 @pytest.mark.usefixtures("no_kernel")
-@pytest.mark.parametrize(
-    ("edit", "standing"),
-    [
-        ("nothing", {"VQA", "VQ", "ImgAlign", "Trans-Detector"}),
-        ("question", {"VQ", "ImgAlign", "Trans-Detector"}),
-        ("reference", {"VQA", "VQ", "Trans-Detector"}),
-        ("end", set()),
-    ],
-)
-def test_an_edited_case_retires_just_the_scores_that_read_the_edit(longav, video, tmp_path, edit, standing):
+def test_an_edited_case_retires_just_the_scores_that_read_the_edit(longav, video, tmp_path):
     def write(edit):
         first = event("0-1s" if edit == "end" else "0-2s", "Is it red?", visual_description="It hops.")
         second = event("2-8s", "Is it wet?" if edit == "question" else "Is it red?")
@@ -203,9 +198,16 @@ def test_an_edited_case_retires_just_the_scores_that_read_the_edit(longav, video
     place(video, tmp_path / "raw/A_i2av/vlog/I2AV_001/full_video.mp4")
     write("nothing")
     assert longav("raw", "--metrics=VQA,VQ,ImgAlign,Trans-Detector") == 0
-    write(edit)
-    assert longav("raw", "--metrics=ObjVQ") == 0
-    assert set(results.load_results("out").observations["metric"]) == standing | {"ObjVQ"}
+    for edit, standing in {
+        "nothing": {"VQA", "VQ", "ImgAlign", "Trans-Detector"},
+        "question": {"VQ", "ImgAlign", "Trans-Detector"},
+        "reference": {"VQA", "VQ", "Trans-Detector"},
+        "end": set(),
+    }.items():
+        shutil.copytree("out", edit)
+        write(edit)
+        assert longav("raw", "--metrics=ObjVQ", f"--out={edit}") == 0
+        assert set(results.load_results(edit).observations["metric"]) == standing | {"ObjVQ"}, edit
 
 
 @pytest.mark.usefixtures("no_kernel")
@@ -236,6 +238,22 @@ def test_a_system_s_file_selects_its_own_videos(longav, raw):
         start({"name": "Veo", "source": raw, "cases": "cases"})
     with pytest.raises(InputError, match="has no videos yet"):
         start({"name": "Veo"})
+
+
+def test_the_notebook_compares_systems_on_a_reader_s_metric_by_its_direction(frames, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(saving, "figure_files", lambda *_: [b"pdf", b"png", b"preview"])
+    code = "from streamav_utils import metric\n\n@metric(direction='lower')\n"
+    (tmp_path / "mine.py").write_text(code + "def Glare(clip):\n    return clip.frames.mean()\n")
+    for system, level in (("Bright", 200), ("Dim", 100)):
+        clip = write_video(tmp_path / f"{system}.mp4", np.full_like(frames, level))
+        for name in ("T2AV_001", "T2AV_002"):
+            write_case(tmp_path / "cases", name=name)
+            place(clip, tmp_path / f"raw/{system}_t2av/vlog/{name}/full_video.mp4")
+    run_cells("15_longav_compass", source="raw", cases="cases", profile="test", metrics="mine.py", out="out")
+    (row,) = pd.read_csv("out/analysis/comparisons.csv").itertuples()
+    assert (row.model_id, row.baseline, row.gain) == ("Dim", "Bright", pytest.approx(100, abs=2))
+    assert "Bright, T2AV_001 has the worst Glare" in (tmp_path / "out/report.html").read_text()
 
 
 @pytest.mark.reference
