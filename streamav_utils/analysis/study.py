@@ -11,7 +11,6 @@ import pandas as pd
 
 from streamav_utils.analysis.colours import system_colours
 from streamav_utils.analysis.comparison import compare_pairs, from_both_sides
-from streamav_utils.analysis.outputs import Section
 from streamav_utils.analysis.sequential import sampled_comparisons
 from streamav_utils.analysis.simulation import simulate_results
 from streamav_utils.analysis.survival import first_failures
@@ -270,27 +269,6 @@ class Study:
         if out:
             return Path(out).expanduser()
         return self.home / "filtered" if self.selection else self.home
-
-    def section(
-        self, out: str | Path | None, name: str, title: str, *, order: int, plain_figures: bool = False
-    ) -> Section:
-        """A report section that carries this study's caveat. `out` defaults to a lone results folder."""
-        if out is None:
-            elsewhere = Path("outputs/analysis" if self.folders else "outputs/simulated")
-            out = self.folders[0] if len(self.folders) == 1 else elsewhere
-        return Section(
-            Path(out).expanduser(),
-            name,
-            title,
-            order=order,
-            label=f"{self.label} {_SHARED}".strip() if self.shared.reduced else self.label,
-            results=self.folders,
-            evaluators=None if self.simulated else self.evaluators,
-            metrics=self.table,
-            flags=self.flags,
-            selection=self.selection,
-            plain_figures=plain_figures,
-        )
 
     def marked(self, table: pd.DataFrame) -> pd.DataFrame:
         """A table of `model_id` and `metric`, with their `flag`."""

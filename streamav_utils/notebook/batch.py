@@ -90,8 +90,6 @@ def analyze(results: Sequence[Path], folder: Path, **choices: Any) -> list[Excep
     for name, own in _ANALYSIS_NOTEBOOKS.items():
         defaults = {"results": list(map(str, results)), "out": None} | _EVERY_ANALYSIS | own
         parameters = {key: choices.get(key, default) for key, default in defaults.items()}
-        if "correction" in parameters:  # TEMP
-            parameters["correction"] = parameters["correction"] or "metric"
         calls.append(Call(name, parameters, folder, folder / "notebooks" / f"{name}.ipynb", basis))
     errors = run_all("analysis notebooks", calls, {REPORT_LATER: "1"})
     # These notebooks also read videos, so a finished analysis is made afresh next time.
@@ -99,7 +97,5 @@ def analyze(results: Sequence[Path], folder: Path, **choices: Any) -> list[Excep
         call.marker.unlink(missing_ok=True)
     if unusable := next((error for error in errors if isinstance(error, InputError)), None):
         raise unusable
-    from streamav_utils.analysis import old_report  # TEMP
-
-    (write_report if any(folder.glob("analysis/sections/09*.ipynb")) else old_report.write_report)(folder)
+    write_report(folder)
     return errors

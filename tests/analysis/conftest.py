@@ -4,7 +4,7 @@ import matplotlib
 import pandas as pd
 import pytest
 
-from streamav_utils.analysis import outputs, saving
+from streamav_utils.analysis import saving
 
 
 @pytest.fixture(autouse=True)
@@ -25,7 +25,6 @@ def unsaved_figures(monkeypatch):
         figures.append((figure, caveat))
         return [b"pdf", b"png", b"preview"]
 
-    monkeypatch.setattr(outputs, "figure_files", figure_files)
     monkeypatch.setattr(saving, "figure_files", figure_files)
     return figures
 

@@ -5,7 +5,8 @@ import json
 import pandas as pd
 import pytest
 from pytest import approx
-from support.studies import made_up, run_cells, saved
+from support.notebooks import run_cells
+from support.studies import made_up, saved
 from support.videos import moving_frames, write_video
 
 from streamav_utils.analysis.study import load_study

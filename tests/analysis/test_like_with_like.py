@@ -5,7 +5,8 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from support.studies import made_up, rows, run_cells, saved, study_of
+from support.notebooks import run_cells
+from support.studies import made_up, rows, saved, study_of
 
 from streamav_utils.analysis import scoreboard
 from streamav_utils.analysis.findings import by_topic, findings

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from support.batches import score
-from support.notebooks import saved_items
-from support.studies import AWKWARD, NOTEBOOKS, made_up, notes, run_cells, saved
+from support.notebooks import run_cells, saved_items, saved_text
+from support.studies import AWKWARD, NOTEBOOKS, made_up, saved
 from support.videos import moving_frames, write_video
 
 from streamav_utils.errors import InputError
@@ -36,7 +36,7 @@ def test_one_system_with_one_case(tmp_path):
         "No regression",
         "needs two systems",
     ):
-        assert explanation in notes(tmp_path)
+        assert explanation in saved_text(tmp_path)
 
 
 def test_constant_scores(tmp_path):
@@ -48,7 +48,7 @@ def test_constant_scores(tmp_path):
     assert set(table("comparisons")["verdict"]) == {"identical"}
     assert set(table("temporal_mixed")["value"]) == {0}
     assert table("human_alignment")["note"].item() == "one side is constant"
-    assert "the score is constant" in notes(tmp_path)
+    assert "the score is constant" in saved_text(tmp_path)
     assert "<img src=x" not in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
@@ -69,7 +69,7 @@ def test_nothing_scored(tmp_path):
     cases, observations = made_up(metrics=["VQ", "VUF"])
     analysed(tmp_path, (cases, observations.assign(value=np.nan, status="unavailable", reason="no key")))
     for explanation in ("Nothing was scored", "No slope can be fitted", "VQ: no key"):
-        assert explanation in notes(tmp_path)
+        assert explanation in saved_text(tmp_path)
 
 
 def test_scored_videos_without_prompts_one_of_them_corrupt(tmp_path):
@@ -84,7 +84,7 @@ def test_scored_videos_without_prompts_one_of_them_corrupt(tmp_path):
     table = analysed(out, metrics="NBC,Freeze")
     assert set(table("summary")["scored"]) == {1} and set(table("summary")["expected"]) == {2}
     assert list(table("comparisons")["metric"]) == ["NBC", "Freeze"]
-    assert "The cases have no labels" in notes(out)
+    assert "The cases have no labels" in saved_text(out)
 
 
 def test_official_results_are_shown_beside_the_papers(tmp_path):
@@ -100,7 +100,7 @@ def test_official_results_are_shown_beside_the_papers(tmp_path):
 def test_simulated_raters_are_named_on_every_table_and_figure(tmp_path, unsaved_figures):
     saved(tmp_path, made_up(3, metrics=["VQ"], profile="paper"))
     run_cells("12_human_alignment", results=str(tmp_path))
-    assert "No person's ratings were given" in notes(tmp_path) and not unsaved_figures
+    assert "No person's ratings were given" in saved_text(tmp_path) and not unsaved_figures
     run_cells("12_human_alignment", results=str(tmp_path), simulate_raters=True)
     files = [*tmp_path.glob("analysis/*.csv"), *tmp_path.glob("tables/*.tex")]
     texts = [path.read_text(encoding="utf-8") for path in files] + [caveat for _, caveat in unsaved_figures]

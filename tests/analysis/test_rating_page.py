@@ -8,8 +8,8 @@ from dataclasses import replace
 import av
 import pandas as pd
 import pytest
-from support.notebooks import definitions
-from support.studies import AWKWARD, made_up, notes, run_cells, saved
+from support.notebooks import definitions, run_cells, saved_text
+from support.studies import AWKWARD, made_up, saved
 from support.videos import ffmpeg, moving_frames, tone, write_video
 
 from streamav_utils import notebook
@@ -104,7 +104,7 @@ def test_ratings_in_subfolders_and_zips_are_read_and_the_rest_is_named(results, 
     (folder / "ratings/cy.rar").write_bytes(b"Rar!")
     (folder / "di.csv").write_text(answers(folder, "di"))
     assert set(run_cells("12_human_alignment", results=str(results))["votes"]["rater"]) == {"al", "bo"}
-    assert f"Passed over: {folder / 'ratings/cy.rar'}, {folder / 'di.csv'}." in notes(results)
+    assert f"Passed over: {folder / 'ratings/cy.rar'}, {folder / 'di.csv'}." in saved_text(results)
 
 
 def test_a_second_study_folder_is_read_or_named(results, tmp_path, unsaved_figures):
@@ -114,7 +114,7 @@ def test_a_second_study_folder_is_read_or_named(results, tmp_path, unsaved_figur
     assert set(run_cells("12_human_alignment", results=str(results))["votes"]["rater"]) == {"al"}
     (results / "human-study/ratings/bo.csv").write_text(answers(results / "human-study", "bo"))
     assert set(run_cells("12_human_alignment", results=str(results))["votes"]["rater"]) == {"bo"}
-    assert f"Passed over: the ratings in {second}" in notes(results)
+    assert f"Passed over: the ratings in {second}" in saved_text(results)
 
 
 def test_a_refused_file_leaves_the_earlier_results(results, unsaved_figures):
@@ -137,7 +137,7 @@ def test_building_again_leaves_a_page_that_the_user_edited(results):
     page = results / "human-study/page/index.html"
     page.write_text("mine")
     run_cells("12_human_alignment", results=str(results), build_page=True)
-    assert page.read_text() == "mine" and "index.streamav.html" in notes(results)
+    assert page.read_text() == "mine" and "index.streamav.html" in saved_text(results)
 
 
 def page_of(results, folder, metric, part):
@@ -231,9 +231,9 @@ def test_returned_files_are_found_and_a_replaced_video_is_noticed(results, unsav
     cases.to_parquet(results / "cases.parquet")
     rates = run_cells("12_human_alignment", results=str(results))["rates"]
     assert rates.set_index("model_id")["win_rate"].to_dict() == dict(zip(WIDTHS, [0, 0.5, 1], strict=True))
-    assert "other videos than were scored for: secret-fair" in notes(results) and "Simulated" not in notes(
+    assert "other videos than were scored for: secret-fair" in saved_text(
         results
-    )
+    ) and "Simulated" not in saved_text(results)
     with pytest.raises(InputError, match="have changed since the key was made"):
         rating_page.write_rating_page(load_study([results]), tasks, results / "human-study")
 

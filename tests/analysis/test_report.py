@@ -10,10 +10,8 @@ from support.firefox import firefox
 from support.studies import AWKWARD, made_up, saved
 from support.videos import moving_frames, write_video
 
-from streamav_utils import cli
+from streamav_utils import cli, notebook
 from streamav_utils.analysis.findings import findings
-from streamav_utils.analysis.old_report import write_report
-from streamav_utils.analysis.outputs import Section
 from streamav_utils.analysis.study import load_study
 from streamav_utils.media import excerpt, probe
 from streamav_utils.timeline import Span
@@ -55,10 +53,9 @@ def out(tmp_path_factory):
     options = ["--out", out, "--baseline", AWKWARD, "--columns", "vuf,SC", "--plain-figures"]
     assert cli.main(["analyze", *map(str, [ours, theirs, *options])]) == 0
     write_video(folder / "clip.mp4", moving_frames(2))
-    Section(out, "clip", "A clip", order=20).video(
-        "clip", excerpt(probe(folder / "clip.mp4"), Span(0, 2)), "Clip."
-    )
-    write_report(out)
+    save = notebook.saver("a_clip", "A clip", out)
+    save("clip", excerpt(probe(folder / "clip.mp4"), Span(0, 2)), "Clip.")
+    save.report()
     return out
 
 
@@ -72,7 +69,9 @@ def test_the_report_is_one_file_that_opens_with_the_findings(out, browser):
     page.goto((out / "report.html").as_uri())
     assert [url for url in requests if not url.startswith("data:")] == [page.url]
     assert page.locator("h2").all_inner_texts()[:4] == ["Findings", "Leaderboard", "Over time", "Complexity"]
-    assert f"Against the baseline, {AWKWARD}" in page.locator("h3").all_inner_texts()
+    assert any(
+        text.startswith(f"Against {AWKWARD}:") for text in page.locator("figcaption").all_inner_texts()
+    )
     widths = page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
     assert len(widths) == len(list(out.glob("figures/*.png"))) >= 10 and min(widths) > 200
     assert page.evaluate(NO_SIDEWAYS_SCROLL)

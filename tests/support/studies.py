@@ -1,10 +1,8 @@
-"""Small studies with known values, and the analysis notebooks run in this process."""
+"""Small studies with known values."""
 
-import json
 from functools import cache
 
 import pandas as pd
-from support.notebooks import run_cells, saved_text  # noqa: F401
 
 from streamav_utils.analysis.simulation import simulate_results
 from streamav_utils.analysis.study import Study
@@ -74,18 +72,3 @@ def _one_case():
 def saved(folder, tables):
     write_tables(folder, *tables)
     return folder
-
-
-def blocks(folder, section="*"):
-    """What the notebooks saved for the report."""
-    records = sorted((folder / "analysis/sections").glob(f"{section}.json"))
-    return [block for path in records for block in json.loads(path.read_text(encoding="utf-8"))["blocks"]]
-
-
-def notes(folder, section="*"):
-    return saved_text(folder) + " ".join(
-        text
-        for block in blocks(folder, section)
-        for text in block.get("sentences", [block.get("text")])
-        if text
-    )
