@@ -60,6 +60,7 @@ KINDS = {kind: mode for kind, (mode, _) in _MODES_AND_CLAUSES.items()}
 """Each kind's failure mode. A sudden fault within 1 s of a prompt update is a boundary discontinuity."""
 
 _SUDDEN = ("freeze", "black", "flash", "dropout", "click", "loudness_jump", "cut")
+_OF_ONE_UPDATE = ("missed_update", "late_update", "lost_state", "forgotten_history", "rough_transition")
 _TYPES = {
     "kind": "str",
     **dict.fromkeys(["start_s", "end_s", "severity"], "float64"),
@@ -97,9 +98,9 @@ def find_events(observations: pd.DataFrame, series: pd.DataFrame) -> pd.DataFram
     low judged scores and from offsets. A value that is flagged as a guess gives none.
 
     `severity` runs from 0 to 1 and orders the events of one kind. `metric` is where an event came
-    from. One metric's events of one kind are joined where they touch, also across intervals, but each update
-    that the judge faults is an event of its own. An event is `lasting` if it goes on for `LASTING_S`;
-    a rough transition, judged on 4 s, never is.
+    from. One metric's events of one kind are joined where they touch, also across intervals, but each failed
+    update is an event of its own. An event is `lasting` if it goes on for `LASTING_S`; a rough
+    transition, judged on 4 s, never is.
     """
     return pd.DataFrame(_found(_rows(observations), series), columns=list(_TYPES)).astype(_TYPES)
 
@@ -147,10 +148,7 @@ def _rows(observations: pd.DataFrame) -> list[_Record]:
 
 def _found(rows: list[_Record], series: pd.DataFrame) -> list[_Record]:
     believed = [row for row in rows if not row["guessed"]]
-    judged = list(_judged(believed))
-    of_intervals = [event for event in judged if event["kind"] == "low_quality"]
-    of_updates = [event for event in judged if event["kind"] != "low_quality"]
-    found = [*_joined([*_listed(believed), *_desyncs(rows, series), *of_intervals]), *of_updates]
+    found = _joined([*_listed(believed), *_desyncs(rows, series), *_judged(believed)])
     return list(map(_classified, sorted(found, key=itemgetter("start_s", "kind", "metric"))))
 
 
@@ -198,6 +196,8 @@ def _continues(earlier: _Record, later: _Record) -> bool:
     """Return whether an event has the metric and kind of an earlier one, and touches it."""
     if (earlier["metric"], earlier["kind"]) != (later["metric"], later["kind"]):
         return False
+    if later["kind"] in _OF_ONE_UPDATE:
+        return later["start_s"] == earlier["start_s"]
     # Sampled frames fall on the video's own, so events of one sample each can miss each other by a frame.
     # Brief events, such as a strobe's flashes, get less slack. Times are rounded to the millisecond.
     shorter_s = min(event["end_s"] - event["start_s"] for event in (earlier, later))

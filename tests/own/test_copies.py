@@ -83,8 +83,8 @@ def stand_ins(monkeypatch, tmp_path):
 def videos(tmp_path_factory):
     """Twelve seconds that turn from red to green to blue, freeze, go black and flash, with a gap in the sound."""
     frames = moving_frames(12, 8, (64, 48))
-    frames[:16, ..., 1:] //= 4
-    frames[16:69, ..., ::2] //= 4
+    frames[:16, ..., 1:] //= 16
+    frames[16:69, ..., ::2] //= 16
     frames[69:, ..., :2] //= 4
     frames[40:52], frames[64:69], frames[76] = frames[40], 0, 255
     sound = np.random.default_rng(0).uniform(-0.3, 0.3, 12 * 16000)
