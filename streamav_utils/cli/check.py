@@ -1,4 +1,4 @@
-"""Show each file's case and prompt, what would fail, what is missing, the cost, and whether it could be exported."""
+"""Preview `score` without scoring: each video's prompts, any problems, missing models and the judge's cost."""
 
 import argparse
 import textwrap
@@ -33,7 +33,10 @@ _OFFICIAL_CASES = {"progressive": 160, "interactive": 160}
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_source(parser)
     parser.add_argument(
-        "--out", type=Path, metavar="DIR", help="a results folder, whose verdicts need no new call"
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="a results folder; its stored verdicts are left out of the cost",
     )
     add_scoring_options(parser)
     # So that `score` can be changed to `check` and nothing else.

@@ -16,7 +16,11 @@ _CASES = ("I-0001", "P-0002")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--out", type=Path, default=Path("outputs/demo"), metavar="DIR", help="default: outputs/demo"
+        "--out",
+        type=Path,
+        default=Path("outputs/demo"),
+        metavar="DIR",
+        help="the results folder (default: outputs/demo)",
     )
 
 

@@ -1,4 +1,4 @@
-"""Write the official public CSV and JSON, our deviations, and a manifest for the official evaluator."""
+"""Write results in StreamAV-Bench's official public formats, with a list of our deviations from its evaluator."""
 
 import argparse
 from pathlib import Path
@@ -11,12 +11,12 @@ from streamav_utils.store.export import export_results
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", type=Path, metavar="DIR", help="a results folder")
-    add("--out", type=Path, metavar="DIR", help="default: DIR/export")
-    add("--systems", type=names, metavar="A,B", help="only these systems")
+    add("--out", type=Path, metavar="DIR", help="where to write the files (default: DIR/export)")
+    add("--systems", type=names, metavar="A,B", help="export only these systems")
     add(
         "--cases",
         metavar="PATH",
-        help="the official dataset's folder; default: $STREAMAV_DATASET_ROOT, else a download",
+        help="the official dataset's folder (default: $STREAMAV_DATASET_ROOT, else it is downloaded)",
     )
 
 

@@ -1,4 +1,4 @@
-"""Make a system's rollouts and their manifest, or show what would run."""
+"""Run a generator on a set of cases, and write its videos with a manifest that is ready to score."""
 
 import argparse
 import shlex
@@ -9,16 +9,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "system", metavar="SYSTEM.yaml", help="a system's file, or its name in params/systems"
     )
-    parser.add_argument("--cases", metavar="PATH", help="the cases (default: the system's `cases`)")
-    parser.add_argument("--out", metavar="DIR", type=Path, help="default: outputs/rollouts/<name>")
+    parser.add_argument(
+        "--cases",
+        metavar="PATH",
+        help="the prompts, in any form that `score` takes (default: the system's own)",
+    )
+    parser.add_argument(
+        "--out", metavar="DIR", type=Path, help="where the videos go (default: outputs/rollouts/<name>)"
+    )
     parser.add_argument("--track", choices=("progressive", "interactive"), help="make only this track")
     parser.add_argument(
         "--videos",
         metavar="PATH",
         type=Path,
-        help="a web system's recordings; for any other system, silent videos that only need its Foley",
+        help="a web system's recordings or, for any other system, silent videos to add sound to",
     )
-    parser.add_argument("--dry-run", action="store_true", help="print every file and command; run nothing")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="print every file and command without running anything"
+    )
 
 
 def run(args: argparse.Namespace) -> int:

@@ -1,4 +1,4 @@
-"""Turn other evaluators' per-case results into a results folder, for `analyze`."""
+"""Read another evaluator's per-case scores into a results folder, so that you can analyze them."""
 
 import argparse
 from pathlib import Path
@@ -29,12 +29,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--cases",
         metavar="PATH",
-        help="as for `score`: matches VBench's videos to cases, and gives prompts and labels",
+        help="the prompts and labels to match the videos with, in any form that `score` takes",
     )
-    add("--switch-at", type=switch_times, metavar="SECONDS,...", help="when a prompt file's prompts switch")
-    add("--higher", type=names, default=[], metavar="A,B", help="a table's metrics where higher is better")
-    add("--lower", type=names, default=[], metavar="A,B", help="a table's metrics where lower is better")
-    add("--evaluator", metavar="NAME", help="what made a table's values")
+    add(
+        "--switch-at",
+        type=switch_times,
+        metavar="SECONDS,...",
+        help="the times at which the prompts of a prompt file switch",
+    )
+    add(
+        "--higher",
+        type=names,
+        default=[],
+        metavar="A,B",
+        help="the table's metrics for which higher is better",
+    )
+    add(
+        "--lower", type=names, default=[], metavar="A,B", help="the table's metrics for which lower is better"
+    )
+    add("--evaluator", metavar="NAME", help="the name of the tool that made the table's values")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -7,7 +7,14 @@ from streamav_utils.notebook.copies import copy_bundled
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, nargs="?", default=Path(), metavar="DIR", help="default: here")
+    parser.add_argument(
+        "folder",
+        type=Path,
+        nargs="?",
+        default=Path(),
+        metavar="DIR",
+        help="where to put them (default: here)",
+    )
 
 
 def run(args: argparse.Namespace) -> int:

@@ -35,17 +35,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--out", type=Path, required=True, metavar="DIR", help="the results folder")
     add_scoring_options(parser)
-    add("--mode", type=str.lower, choices=MODES, default=MODES[0], help="default: official, quirks included")
+    add(
+        "--mode",
+        type=str.lower,
+        choices=MODES,
+        default=MODES[0],
+        help="official (the default) keeps the released evaluator's quirks, and corrected mends them",
+    )
     add_run_options(parser)
-    add("--ratings", type=Path, metavar="CSV", help="people's ratings from 1 to 5, for human alignment")
+    add(
+        "--ratings",
+        type=Path,
+        metavar="CSV",
+        help="a table of people's ratings from 1 to 5, to compare with the metrics",
+    )
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--dry-run", action="store_true", help="check the input and price the judge's calls; score nothing")
+    add(
+        "--dry-run",
+        action="store_true",
+        help="check the input and estimate the judge's cost, without scoring",
+    )
     add(
         "--export-prompts",
         action="store_true",
-        help="SOURCE is the cases: write each kind of system's prompts",
+        help="write the prompts of the dataset in SOURCE, for each kind of generator",
     )
-    add("--build-case", action="store_true", help="SOURCE is a YAML template: have the judge write a case")
+    add(
+        "--build-case",
+        action="store_true",
+        help="have the judge write a new case from the YAML template in SOURCE",
+    )
 
 
 def run(args: argparse.Namespace) -> int:

@@ -58,23 +58,45 @@ def _chunks(text: str) -> ChunkLayout:
 def add_scoring_options(parser: argparse.ArgumentParser) -> None:
     """Add the options that say what is scored, with which profile, and at what cost at most."""
     add = parser.add_argument
-    add("--profile", help="paper (the default), laptop, or a YAML file")
+    add("--profile", help="the models and judge: paper (the default), omni, laptop, or a YAML file")
     add(
         "--max-cost",
         type=dollars,
         metavar="USD",
-        help="the most that the judge may cost for this --out in all",
+        help="the most dollars that the judge may cost, over all runs into this --out",
     )
     add(
         "--cases",
         metavar="PATH",
-        help="a dataset folder, a case_id,prompt table, a prompt file, or `official`",
+        help="the prompts: a prompt file, a case_id,prompt table, a dataset folder, or `official`",
     )
-    add("--metrics", type=names, metavar="A,B", help="only these metrics; your own as file.py:Name")
-    add("--interval", type=seconds, default=PAPER_INTERVAL_S, metavar="SECONDS", help="default: 30")
-    add("--switch-at", type=switch_times, metavar="SECONDS,...", help="when a prompt file's prompts switch")
-    add("--chunks", type=_chunks, metavar="FIRST,NEXT", help="frames in the first chunk and in later ones")
-    add("--cache", metavar="DIR", help="default: $STREAMAV_CACHE, else the user's cache folder")
+    add(
+        "--metrics", type=names, metavar="A,B", help="score only these metrics; name your own as file.py:Name"
+    )
+    add(
+        "--interval",
+        type=seconds,
+        default=PAPER_INTERVAL_S,
+        metavar="SECONDS",
+        help="the length of the intervals that a video is scored in (default: 30)",
+    )
+    add(
+        "--switch-at",
+        type=switch_times,
+        metavar="SECONDS,...",
+        help="the times at which the prompts of a prompt file switch",
+    )
+    add(
+        "--chunks",
+        type=_chunks,
+        metavar="FIRST,NEXT",
+        help="the number of frames in the generator's first chunk and in each later one",
+    )
+    add(
+        "--cache",
+        metavar="DIR",
+        help="where features and verdicts are cached (default: $STREAMAV_CACHE, else your cache folder)",
+    )
 
 
 def add_source(parser: argparse.ArgumentParser) -> None:
@@ -83,15 +105,24 @@ def add_source(parser: argparse.ArgumentParser) -> None:
         "source",
         type=Path,
         metavar="SOURCE",
-        help="a manifest, a folder <system>/[<seed>/]<case>.mp4, or one video",
+        help="the videos: a folder of <system>/[<seed>/]<case>.mp4, one video, or a manifest",
     )
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     """Add the options that say where scoring runs, and what is reported after it."""
     add = parser.add_argument
-    add("--cluster", type=Path, metavar="FILE", help="score in shards: see params/clusters")
-    add("--no-report", action="store_true", help="write the tables and print the results, with no notebook")
+    add(
+        "--cluster",
+        type=Path,
+        metavar="FILE",
+        help="score in several processes or Slurm jobs; params/clusters has examples",
+    )
+    add(
+        "--no-report",
+        action="store_true",
+        help="write the scores and print the findings, but skip the notebooks and the report",
+    )
     add("--baseline", metavar="SYSTEM", help="the system that the others are compared with")
 
 
@@ -107,5 +138,5 @@ def add_sampling_options(parser: argparse.ArgumentParser) -> None:
         "--margin",
         type=float,
         metavar="SHARE",
-        help="a difference too small to matter, as a share of the range; default: 0.1",
+        help="with --until-settled, the difference too small to matter, as a share of a metric's range (default: 0.1)",
     )

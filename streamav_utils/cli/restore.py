@@ -12,7 +12,9 @@ from streamav_utils.store.history import History, describe_changes
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="a results folder")
-    parser.add_argument("entry", nargs="?", metavar="ENTRY", help="a name from the list, or `last`")
+    parser.add_argument(
+        "entry", nargs="?", metavar="ENTRY", help="the run to bring back: a name from the list, or `last`"
+    )
 
 
 def store_kind(folder: Path) -> type[Store]:

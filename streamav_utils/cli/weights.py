@@ -13,15 +13,17 @@ from streamav_utils.validity.self_check import EXAMPLES, self_check
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--profile", default="paper", help="paper (the default), laptop, or a YAML file")
-    parser.add_argument("--metrics", metavar="A,B", help="only what these metrics need")
+    parser.add_argument(
+        "--profile", default="paper", help="paper (the default), omni, laptop, or a YAML file"
+    )
+    parser.add_argument("--metrics", metavar="A,B", help="fetch only what these metrics need")
     parser.add_argument(
         "--to", type=Path, metavar="FOLDER", help="also copy the files here, for an offline machine"
     )
+    parser.add_argument("--longav", action="store_true", help="also fetch what `streamav longav` needs")
     parser.add_argument(
-        "--longav", action="store_true", help="also what `streamav longav` needs, in either mode"
+        "--list", action="store_true", help="show which files are present, without downloading"
     )
-    parser.add_argument("--list", action="store_true", help="show each file's state, and download nothing")
     parser.add_argument(
         "--self-check", action="store_true", help="run CLIP, ImageBind and Synchformer on published examples"
     )
