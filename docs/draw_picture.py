@@ -1,22 +1,19 @@
-"""Draw the README's picture from the toys: `python docs/draw_picture.py`."""
+"""Draw the README's picture from the demo's report: `python docs/draw_picture.py [REPORT]`. It needs Chromium."""
 
 import io
-import tempfile
-from contextlib import chdir
+import shutil
+import sys
 from pathlib import Path
 
 from PIL import Image
+from playwright.sync_api import sync_playwright
 
-from streamav_utils import notebook
-from streamav_utils.explorer import Explorer
-
-target = Path(__file__).resolve().with_name("explorer.png")
-with tempfile.TemporaryDirectory() as folder, chdir(folder):
-    explorer = Explorer(notebook.toy_results())
-    worst = explorer.rank(system="toy-drifting").iloc[0]
-    first, *others = (
-        explorer.open(f"toy-{name}", worst["case_id"]) for name in ("drifting", "glitchy", "steady")
-    )
-    drawn = io.BytesIO()
-    explorer.plot(first, others, curves=["colour_drift", "motion"], compact=True).savefig(drawn, dpi=110)
-Image.open(drawn).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(target, optimize=True)
+report = Path(sys.argv[1] if len(sys.argv) > 1 else "outputs/demo/report.html").resolve(strict=True)
+with sync_playwright() as playwright:
+    browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+    page = browser.new_page(viewport={"width": 1200, "height": 548})
+    page.goto(report.as_uri())
+    screenshot = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
+screenshot.quantize(128, Image.Quantize.MAXCOVERAGE).save(
+    Path(__file__).with_name("report.png"), optimize=True
+)

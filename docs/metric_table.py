@@ -5,35 +5,29 @@ import re
 from itertools import groupby
 from pathlib import Path
 
-from streamav_utils.errors import Unavailable
 from streamav_utils.metrics.definition import Definition
-from streamav_utils.metrics.table import DEFINITIONS, SUPPLEMENTARY
-from streamav_utils.profiles import Profile, load_profile
-from streamav_utils.scoring.planning import extractor_of, models_of
+from streamav_utils.metrics.table import DEFINITIONS, OFFICIAL, SUPPLEMENTARY
 
 PAGE = Path(__file__).with_name("metrics.md")
-_TABLE = re.compile(r"^\| Metric \| Track \|.*?\n\n", re.DOTALL | re.MULTILINE)
+_TABLE = re.compile(r"^\| Metric \| Range \|.*?\n\n", re.DOTALL | re.MULTILINE)
 
 
-def _evaluator(definition: Definition, profile: Profile) -> str:
-    if definition.options.ask:
-        return "judge" if profile.judge else "none"
-    try:
-        method = extractor_of(definition, profile).method
-    except Unavailable:
-        return "none"
-    return " + ".join(model.name for model in models_of(definition, profile)) or method
+def _meaning(definition: Definition) -> str:
+    """Return the title, the formula or both. The page itself defines all the drifts at once."""
+    title = f"{definition.row.title}."
+    formula = " ".join(str(inspect.getdoc(definition.function)).partition("\n\n")[2].split())
+    if definition.drift_of:
+        return title
+    return f"{title} {formula}" if definition.name in OFFICIAL else formula
 
 
-def _row(definition: Definition, profiles: list[Profile]) -> str:
+def _row(definition: Definition) -> str:
     row, (low, high) = definition.row, definition.row.range
     file = Path(inspect.getfile(definition.function)).name
     scale = "any" if low is None else f"from {low:g}" if high is None else f"{low:g} to {high:g}"
-    unit = "" if row.unit == "score" else f" ({row.unit.replace('_', ' ')})"
-    formula = " ".join(str(inspect.getdoc(definition.function)).partition("\n\n")[2].split())
-    evaluators = "; ".join(dict.fromkeys(_evaluator(definition, profile) for profile in profiles))
+    unit = " s" if row.unit == "seconds" else ""
     name = f"[{row.name}](../streamav_utils/metrics/{file}){row.arrow}"
-    return f"| {name} | {row.track} | {scale}{unit} | {row.title}. {formula} | {evaluators} |"
+    return f"| {name} | {scale}{unit} | {_meaning(definition)} |"
 
 
 def _group(definition: Definition) -> str:
@@ -42,13 +36,12 @@ def _group(definition: Definition) -> str:
 
 def updated_page() -> str:
     """Return the page with its table as the metrics define it."""
-    profiles = [load_profile("paper"), load_profile("laptop")]
-    lines = [
-        "| Metric | Track | Range | Definition | Evaluator (`paper`; `laptop`) |",
-        "|---|---|---|---|---|",
-    ]
-    for group, definitions in groupby(DEFINITIONS.values(), _group):
-        lines += [f"| **{group}** | | | | |", *(_row(definition, profiles) for definition in definitions)]
+    lines = ["| Metric | Range | Definition |", "|---|---|---|"]
+    for group, members in groupby(DEFINITIONS.values(), _group):
+        definitions = list(members)
+        track, *others = {definition.row.track for definition in definitions}
+        only = "" if others or track == "both" else f" ({track} track)"
+        lines += [f"| **{group}**{only} | | |", *map(_row, definitions)]
     return _TABLE.sub(lambda _: "\n".join(lines) + "\n\n", PAGE.read_text(encoding="utf-8"), count=1)
 
 

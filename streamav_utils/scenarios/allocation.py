@@ -1,4 +1,9 @@
-"""Stage 1: labels for every scenario and update, in the paper's proportions, before any text exists."""
+"""Stage 1: labels for every scenario and update, in the paper's proportions, before any text exists.
+
+The paper gives no joint counts, so these are our choices. A theme's two scenarios share their scene domain, audio
+domain and style. Each label takes the least confounded of 50 random orders. Every interactive scenario has all
+three modalities and a dependent update. One audio change in six is joint, and the rest are audio-only.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""The detectors on real clips. Run with `-s` to see the figures that docs/diagnostics.md gives."""
+"""The detectors on real clips. Run with `-s` to see the figures that docs/validity.md gives."""
 
 from dataclasses import replace
 

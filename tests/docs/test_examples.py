@@ -2,7 +2,6 @@
 
 import argparse
 import ast
-import json
 import re
 import shlex
 import sys
@@ -17,7 +16,6 @@ from support import explorer, longav, scenarios
 from support.judge_server import JudgeServer
 from support.stand_ins import case
 from support.videos import moving_frames, tone, write_video
-from support.weights import write_weights
 
 from streamav_utils import Scorer, generation, means
 from streamav_utils.cli import score
@@ -33,10 +31,10 @@ def blocks(page, language="python"):
     return re.findall(rf"^ *```{language}\n(.*?)^ *```", PAGES[page].read_text(), re.DOTALL | re.MULTILINE)
 
 
-def run_page(page, **given):
+def run_page(page, first=0, **given):
     """Execute a page's examples in order, as cells of one notebook. Each one's last expression is in `shown`."""
     names, shown = dict(given), []
-    for block in blocks(page):
+    for block in blocks(page)[first:]:
         cell = ast.parse(TransformerManager().transform_cell(block))
         last = cell.body.pop() if isinstance(cell.body[-1], ast.Expr) else None
         exec(compile(cell, page, "exec"), names)
@@ -63,59 +61,57 @@ def darkened(seconds):
     return frames
 
 
+def as_tensor(frames):
+    return torch.from_numpy(frames).permute(0, 3, 1, 2) / 127.5 - 1
+
+
 def test_each_page_with_an_example_has_a_test_named_after_it():
     tests = [f"test_{page.lower().replace('-', '_')}" for page in PAGES if blocks(page)]
     assert tests
     assert [name for name in tests if name not in globals()] == []
 
 
-def test_readme(frames):
-    (values,) = run_page("README").shown
-    assert values.keys() == {"SC", "PQ", "Brightness"}
-    assert values["Brightness"] == pytest.approx(frames.mean() / 255, abs=0.02)
-    assert 0.5 < values["SC"] <= 1 < values["PQ"] < 10
+def test_the_manual_is_short():
+    assert sum(len(page.read_text().split()) for page in PAGES.values()) <= 16_000
 
 
 def test_your_own_metrics(frames):
-    page = run_page("your-own-metrics")
-    with JudgeServer() as server:
-        assert means(Scorer(server.profile(), [page.Hands]).score("clip.mp4")) == {"Hands": 4}
-    values = means(page.shown[0])
+    video, wave = as_tensor(darkened(2)).transpose(0, 1), tone(4, rate=48000)
+    wave[48000:96000] = 0
+    page = run_page("your-own-metrics", video=video, wave=wave)
+    with_sound = means(page.observations)
+    assert (with_sound["Black"], with_sound["Dropouts"]) == pytest.approx((2 / 4, 1 / 4), abs=0.01)
+    values = page.shown[0]
     assert values.keys() == {"SC", "Brightness"}
     assert values["Brightness"] == pytest.approx(frames.mean() / 255, abs=0.02)
+    with JudgeServer() as server:
+        assert means(Scorer(server.profile(), [page.Hands]).score("clip.mp4")) == {"Hands": 4}
 
-
-def test_inputs():
-    video = torch.from_numpy(darkened(2)).permute(3, 0, 1, 2) / 127.5 - 1
-    wave = tone(4, rate=48000)
-    wave[48000:96000] = 0
-    scorer = Scorer("laptop", ["Black", "Dropouts"])
-    (observations,) = run_page("inputs", scorer=scorer, video=video, wave=wave).shown
-    assert means(observations) == pytest.approx({"Black": 2 / 4, "Dropouts": 1 / 4}, abs=0.01)
-
-
-def test_training():
-    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-
-    made = run_page("training")
+    logged = {}
+    writer = SimpleNamespace(add_scalar=lambda name, value, step: logged.update({(name, step): value}))
     for step, seconds in ((500, 2), (1000, 0)):
         clips = {"night": darkened(seconds), "day": darkened(0)}
-        tensors = {
-            prompt: torch.from_numpy(frames).permute(0, 3, 1, 2) / 127.5 - 1
-            for prompt, frames in clips.items()
-        }
-        made.validate(tensors, step)
-    made.writer.close()
-    logged = EventAccumulator("runs/mine").Reload()
-    assert [(one.step, one.value) for one in logged.Scalars("val/Black")] == [(500, 0.25), (1000, 0)]
-    darkening, steady = logged.Scalars("val/SC")
-    assert darkening.value < steady.value
-    assert [one.step for one in logged.Images("val/worst")] == [500, 1000]
+        page.validate({prompt: as_tensor(clip) for prompt, clip in clips.items()}, step, writer)
+    assert (logged["val/Black", 500], logged["val/Black", 1000]) == (0.25, 0)
+    assert logged["val/SC", 500] < logged["val/SC", 1000]
     cases = load_results("results").cases
     assert sorted(zip(cases["step"], cases["model_id"], cases["case_id"], strict=True)) == [
         (step, f"mine@{step}", case) for step in (500, 1000) for case in ("day", "night")
     ]
     assert [probe(Path(path)).content_hash for path in cases["video_path"]] == cases["content_hash"].tolist()
+
+
+def test_inputs(monkeypatch):
+    """The Colab cell installs from the network, so its shell commands are recorded instead of run."""
+    commands = []
+    monkeypatch.setattr("IPython.display.HTML", lambda filename: Path(filename))
+    (report,) = run_page("inputs", get_ipython=lambda: SimpleNamespace(system=commands.append)).shown
+
+    program, command, *arguments = shlex.split(commands[-1])
+    parser = argparse.ArgumentParser()
+    score.add_arguments(parser)
+    assert (Path(program).name, command) == ("streamav", "score")
+    assert report == parser.parse_args(arguments).out / "report.html"
 
 
 def test_results():
@@ -126,7 +122,7 @@ def test_results():
     assert set(made.shown[0]["signal"]) == {"motion", "loudness"}
 
 
-def test_explorer():
+def test_analysis():
     video = write_video(Path("all.mp4").absolute(), explorer.numbered_frames(360), 2, tone(180, 8000), 8000)
     rollouts = [
         explorer.rollout(
@@ -141,30 +137,13 @@ def test_explorer():
         for system, value in (("LongLive", 0.9), ("mine", own))
     ]
     explorer.write_results(Path("outputs/results"), *rollouts)
-    made = run_page("explorer")
+    made = run_page("analysis")
     assert (made.worst.model_id, made.worst.case_id) == ("mine", "wood")
     assert (made.other.case["model_id"], made.other.case["case_id"]) == ("LongLive", "wood")
     assert {Path(name).read_bytes()[:4] for name in ("timeline.pdf", "frames.pdf")} == {b"%PDF"}
     exported = probe(Path("side_by_side.mp4"))
     assert exported.duration_s == pytest.approx(6, abs=0.5)
     assert exported.width > 2 * exported.height
-
-
-def test_models(monkeypatch):
-    """The Colab cell installs from the network, so its shell commands are recorded instead of run."""
-    video = write_video(Path("P-0001.mp4"), moving_frames(6, 8), 8, tone(6))
-    profile = {"extends": "paper", "device": "cpu", "weights": write_weights(Path("weights")), "judge": None}
-    scored = Scorer(profile, "AVSync-Dense").score(video, out="results", system="my-system", case_id="P-0001")
-    commands = []
-    monkeypatch.setattr("IPython.display.HTML", lambda filename: Path(filename))
-    report, axes = run_page("models", get_ipython=lambda: SimpleNamespace(system=commands.append)).shown
-
-    program, command, *arguments = shlex.split(commands[-1])
-    parser = argparse.ArgumentParser()
-    score.add_arguments(parser)
-    assert (Path(program).name, command) == ("streamav", "score")
-    assert report == parser.parse_args(arguments).out / "report.html"
-    assert axes.lines[0].get_ydata() == pytest.approx(json.loads(scored["detail"].item())["offsets_s"])
 
 
 def test_longav():
@@ -175,17 +154,6 @@ def test_longav():
     scores = made.shown[0].set_index("metric")
     assert scores["value"]["Trans-Detector"] == 100
     assert "has no judge" in scores["reason"]["VQA"]
-
-
-def test_scenarios():
-    """The reader's own `paper` profile stands in for Gemini with a scripted server."""
-    with JudgeServer(scenarios.writer) as server:
-        Path("params/profiles").mkdir(parents=True)
-        Path("params/profiles/paper.yaml").write_text(yaml.safe_dump(server.profile("openai")))
-        made = run_page("scenarios")
-    assert len(made.chosen.cases) == 2 * 24
-    assert made.shown[0]["status"].tolist() == ["unreviewed"] * 48
-    assert len(scenarios.read_sheet(made.chosen.folder, "reviewer_1")) == 48
 
 
 MODEL = """
@@ -208,8 +176,8 @@ def load(checkpoint):
 
 
 def test_generation(monkeypatch):
-    """This example is a file of the reader's, which the YAML below it names."""
-    Path("wrapper.py").write_text("\n".join(blocks("generation")))
+    """The first example is a file of the reader's, which the YAML below it names."""
+    Path("wrapper.py").write_text(blocks("generation")[0])
     Path("mine.yaml").write_text(blocks("generation", "yaml")[0])
     monkeypatch.setattr(sys, "path", list(sys.path))
     cases = [case("bad", 1, "no number"), case("good", 2, "50", "150")]
@@ -226,3 +194,14 @@ def test_generation(monkeypatch):
     assert not rollout.runtime.time_to_first_chunk_is_proxy
     (frames,) = read(probe(rollout.video_path), Frames((15, 16)))
     assert frames.mean(axis=(1, 2, 3)) == pytest.approx([50, 150], abs=2)
+
+
+def test_the_scenarios_of_generation():
+    """The reader's own `paper` profile stands in for Gemini with a scripted server."""
+    with JudgeServer(scenarios.writer) as server:
+        Path("params/profiles").mkdir(parents=True)
+        Path("params/profiles/paper.yaml").write_text(yaml.safe_dump(server.profile("openai")))
+        made = run_page("generation", first=1)
+    assert len(made.chosen.cases) == 2 * 4
+    assert made.shown[0]["status"].tolist() == ["unreviewed"] * 8
+    assert len(scenarios.read_sheet(made.chosen.folder, "reviewer_1")) == 8

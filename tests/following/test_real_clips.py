@@ -1,4 +1,4 @@
-"""SigLIP 2 and Whisper on real rollouts. Run with `-s` for the figures of docs/following.md."""
+"""SigLIP 2 and Whisper on real rollouts. Run with `-s` for the figures of docs/validity.md."""
 
 import json
 import shutil

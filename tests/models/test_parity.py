@@ -252,7 +252,7 @@ def test_synchformer_clip_parity_through_the_scorer(synch, monkeypatch):
         found = synchformer_inputs(frames, synchrony.transcoded(sound, media.audio.rate))
         found |= {"visual_features": seen, "audio_features": heard, "logits": value["logits"]}
         # The reference's sound went through ffmpeg 7.1's AAC encoder after a seek, and ours has other
-        # coding noise. What hears it gets three times the given tolerance: see docs/models.md.
+        # coding noise. What hears it gets three times the given tolerance: see docs/metrics.md.
         wanted = window["expect"]
         noisy = ("audio_input", "audio_features", "logits")
         check(found, wanted | {name: wanted[name] | {"atol": 3 * wanted[name]["atol"]} for name in noisy})
