@@ -15,7 +15,7 @@ from PIL import Image
 from streamav_utils.analysis.file_formats import shrunken
 
 ROOT = Path(__file__).resolve().parents[1]
-WIDEST = 900
+WIDEST = 800
 
 
 def shrink(data):
