@@ -16,6 +16,7 @@ from streamav_utils.messages import some
 from streamav_utils.own_files import OwnFiles
 
 _FOLDER_LIST = "analysis/study-folders.json"
+_SIMULATED = "Simulated raters: no person rated these clips."
 _NOTHING_TO_COMPARE = (
     "There is nothing to compare: a study needs two systems with videos of the same case, and scores "
     "on a metric that people can judge."
@@ -56,8 +57,7 @@ def tasks_and_votes(
     _name_what_is_passed_over(save, folder, others, ratings)
     returned = ratings or ([] if simulate_raters else _returned(folder))
     simulated = simulate_raters or (study.simulated and not returned)
-    if simulated:
-        save.label = f"Simulated raters: no person rated these clips. {study.label}".strip()
+    save.label = f"{_SIMULATED if simulated else ''} {study.caveat}".strip()
 
     tasks, votes = design.load_key(folder), pd.DataFrame(columns=COLUMNS)
     if not (returned or simulated or build_page):
@@ -72,7 +72,7 @@ def tasks_and_votes(
     if tasks is None or build_page:
         cases = design.balanced_cases(study, cases_per_track, seed)
         tasks = design.design_tasks(study, cases, pairs_per_metric, seed)
-        remarks = [_NOTHING_TO_COMPARE] * tasks.empty + design.left_out(study, tasks)
+        remarks = design.left_out(study, tasks) or ([_NOTHING_TO_COMPARE] if tasks.empty else [])
         if build_page and tasks.empty:
             raise InputError(" ".join(["No rating page was built.", *remarks]))
         save.note(" ".join(remarks))

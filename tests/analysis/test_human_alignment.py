@@ -76,7 +76,7 @@ def test_spearmans_interval(cells):
 
 
 @pytest.mark.parametrize(
-    ("y", "reason"), [([1, 2, np.nan], "needs 3 systems"), ([0.3, 0.1 + 0.2, 0.3], "constant")]
+    ("y", "reason"), [([1, 2, np.nan], "needs 3 systems"), ([0.3, 0.1 + 0.2, 0.3], "the same win rate")]
 )
 def test_an_impossible_correlation_says_why(cells, y, reason):
     found = cells.correlate([1, 2, 3], y)

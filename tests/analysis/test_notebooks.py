@@ -47,7 +47,7 @@ def test_constant_scores(tmp_path):
     ].drop_duplicates().to_numpy().tolist() == [[3, 3, 1, 3]]
     assert set(table("comparisons")["verdict"]) == {"identical"}
     assert set(table("temporal_mixed")["value"]) == {0}
-    assert table("human_alignment")["note"].item() == "one side is constant"
+    assert table("human_alignment")["note"].item().startswith("every system has the same score")
     assert "the score is constant" in saved_text(tmp_path)
     assert "<img src=x" not in (tmp_path / "report.html").read_text(encoding="utf-8")
 
