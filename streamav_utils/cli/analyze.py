@@ -17,15 +17,36 @@ from streamav_utils.own_files import OwnFiles
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("results", type=Path, nargs="+", metavar="DIR", help="results folders, merged if several")
     add(
-        "--out", type=Path, metavar="DIR", help="default: the results folder, or outputs/analysis for several"
+        "results",
+        type=Path,
+        nargs="+",
+        metavar="DIR",
+        help="one or more results folders, which are analysed together",
+    )
+    add(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="where the report goes (default: the results folder, or outputs/analysis for several)",
     )
     add("--baseline", metavar="SYSTEM", help="the system that the others are compared with")
-    add("--systems", type=names, metavar="A,B", help="only these systems")
-    add("--metrics", type=names, metavar="A,B", help="only these metrics")
+    add(
+        "--systems",
+        type=names,
+        metavar="A,B",
+        help="analyse only these systems; the report goes under filtered/",
+    )
+    add(
+        "--metrics",
+        type=names,
+        metavar="A,B",
+        help="analyse only these metrics; the report goes under filtered/",
+    )
     add("--columns", type=names, metavar="A,B", help="the columns of tables/compact.tex, in this order")
-    add("--plain-figures", action="store_true", help="leave the caveat line off the saved figures")
+    add(
+        "--plain-figures", action="store_true", help="leave the note about the protocol off the saved figures"
+    )
     add(
         "--correction",
         choices=["metric", "table"],

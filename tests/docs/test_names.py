@@ -15,8 +15,18 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FILE_SUFFIXES = {"csv", "html", "json", "jsonl", "mp4", "parquet", "pth", "py", "toml", "txt", "yaml", "zip"}
 REPOSITORY_FOLDERS = ("streamav_utils/", "tests/", "params/", "notebooks/", "docs/", "benchmarks/", ".ci/")
 READERS_FILES = {"mine.py"}
-# Other libraries, the keys of YAML and JSON files, and the argument of a reader's metric.
-NOT_MODULES = {"mlflow", "wandb", "labels", "launch", "mm_processor_kwargs", "recipe", "vertex", "clip"}
+# Other libraries, the keys of YAML and JSON files, the argument of a reader's metric, and a notebook's run.
+NOT_MODULES = {
+    "mlflow",
+    "wandb",
+    "labels",
+    "launch",
+    "mm_processor_kwargs",
+    "recipe",
+    "vertex",
+    "clip",
+    "run",
+}
 # What a page's example imported under a shorter name.
 IMPORTED_FROM = {"results": "longav."}
 
