@@ -1,6 +1,6 @@
 """Figures with one panel per metric. Each returns None when there is nothing to draw.
 
-`colours` maps the systems, in order, to their colours; see `outputs.system_colours`. `metrics` defines
+`colours` maps the systems, in order, to their colours; see `Study.colours`. `metrics` defines
 the names in the titles: pass a study's `table` if it has metrics that are not built in.
 """
 
