@@ -79,7 +79,7 @@ def paired_win_rates(ratings: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFram
     shares = {
         side: (1 + np.sign(pairs[side] - pairs[f"{side}_rival"])) / 2 for side in ("human", "automatic")
     }
-    by_system = pairs.assign(**shares).groupby(["metric", "model_id"], sort=False)
+    by_system = pairs.assign(**shares).groupby(["metric", "model_id"])
     return by_system[list(shares)].mean().assign(comparisons=by_system.size()).reset_index()
 
 
