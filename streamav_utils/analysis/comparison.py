@@ -113,24 +113,27 @@ def _forecast(pairs: pd.DataFrame) -> pd.Series:
 
 
 def compare(
-    scores: pd.DataFrame, baseline: str, directions: Directions | None = None, correction: str = "metric"
+    scores: pd.DataFrame,
+    baseline: str,
+    directions: Directions | None = None,
+    pairs: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
-    """The rows of `compare_pairs` whose rival is `baseline`, which may be any system.
+    """Return the rows of `pairs`, by default `compare_pairs`' table, whose rival is `baseline`.
 
     `low` and `high` are the gain's uncorrected bootstrap interval. `p_holm` is corrected over every row
     of this table; the verdict follows `p_adjusted`.
 
     >>> compare(study.scores, "LongLive", study.directions)
     """
-    pairs = compare_pairs(scores, directions, correction)
-    table = pairs[pairs["rival"] == baseline]
+    pairs = compare_pairs(scores, directions) if pairs is None else pairs
+    table = pairs[pairs["rival"] == baseline].drop(columns=["low", "high"], errors="ignore")
     differences = [
         matrix.sub(matrix[baseline], axis=0).round(12).melt().assign(metric=metric)
         for metric, matrix in _better_is_higher(scores, directions)
         if baseline in matrix
     ]
     columns = [*_COLUMNS, "p_holm", "verdict", "cases_needed", "p_adjusted"]
-    if table.empty:
+    if table.empty or not differences:
         return pd.DataFrame(columns=columns)
     intervals = mean_intervals(pd.concat(differences), ["model_id", "metric"])
     table = intervals.drop(columns=["value", "cases"]).merge(table)

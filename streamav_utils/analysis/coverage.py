@@ -34,8 +34,11 @@ def unscored_metrics(
     `scores` are observations or case scores. A metric that was `asked` for has none if no case is on its track.
     """
     scored = scores.groupby(["model_id", "metric"])["value"].transform("count") > 0
-    missing, partly = dict(iter(scores[~scored].groupby("metric"))), set(scores.loc[scored, "metric"])
-    absent, tracks = set(asked) - set(scores["metric"]), {"both", *scores["track"]}
+    missing, partly = (
+        dict(iter(scores[~scored].groupby("metric"))),
+        set(scores.loc[scored, "metric"].unique()),
+    )
+    absent, tracks = set(asked) - set(scores["metric"].unique()), {"both", *scores["track"].unique()}
     reasons = {}
     for name, metric in table.items():
         if (rows := missing.get(name)) is not None:
@@ -54,7 +57,7 @@ def not_scored(study: Study) -> str:
         else [name for run in _system_runs(study) for name in run.get("metrics", ())]
     )
     # The appendix's measures and the drifts are missing whenever the metric that they come from is.
-    empty = set(study.scores["metric"]) - set(study.metrics)
+    empty = set(study.scores["metric"].unique()) - set(study.metrics)
     minor = {name for name, row in study.table.items() if row.drift_of in empty}
     minor |= set(SUPPLEMENTARY)
     scores = study.scores[~study.scores["metric"].isin(minor)]

@@ -86,7 +86,7 @@ def _answered(study: Study) -> pd.Series:
 
 def against(study: Study, baseline: str) -> pd.DataFrame:
     """Return `comparison.compare`'s table for a study, with the verdicts of `study.pairs`."""
-    paired = compare(study.paired_scores, baseline, study.directions, study.correction)
+    paired = compare(study.paired_scores, baseline, study.directions, study.pairs)
     if len(study.sampled):
         pairs = study.pairs[study.pairs["rival"] == baseline]
         sampled = pairs[pairs["metric"].isin(study.sampled["metric"])]
