@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -185,8 +186,9 @@ def _other_cases(cases: pd.DataFrame, official: Mapping[str, Case]) -> Iterator[
 def _manifest_warnings(cases: pd.DataFrame) -> Iterator[str]:
     """Yield what the official evaluator would reject in a system's media files."""
     faults: dict[str, list[str]] = {}
+    fault_of = cache(_media_fault)  # cases may share a file
     for row in cases.itertuples():
-        if fault := _media_fault(row.video_path, None if pd.isna(row.audio_path) else row.audio_path):
+        if fault := fault_of(row.video_path, None if pd.isna(row.audio_path) else row.audio_path):
             faults.setdefault(fault, []).append(row.case_id)
     for fault, case_ids in faults.items():
         yield f"the official evaluator would reject {some(case_ids)}: {fault}"
