@@ -31,9 +31,9 @@ demo: $(INSTALLED)
 lab: $(INSTALLED)
 	$(BIN)/jupyter lab --allow-root --LabApp.default_url=/lab/tree/notebooks/00_start_here.ipynb
 
-# Idle OpenMP threads would otherwise spin, and starve the other process.
+# With more threads each, the idle ones of torch and OpenBLAS would spin, and starve the other process.
 test: $(INSTALLED)
-	OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 --dist loadgroup -m 'not reference'
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadgroup -m 'not reference'
 
 test-reference: $(INSTALLED)
 	$(BIN)/pytest -q -m reference tests
