@@ -46,9 +46,12 @@ def kernels_of(name):
 
 
 def test_a_warm_kernel_keeps_no_names_settings_or_history(ship):
-    first = ship("first", "left = os.environ['ONCE']\nos.chdir('/')")
+    imports = "import matplotlib.pyplot as plt, pandas as pd"
+    settings = "plt.rcParams['font.size'] = pd.options.display.precision = 1"
+    first = ship("first", "left = os.environ['ONCE']\nos.chdir('/')", imports, settings)
     checks = "'left' not in globals() and 'ONCE' not in os.environ and os.getcwd() == out and len(In) == 5"
-    second = ship("second", f"assert {checks}")
+    defaults = "(plt.rcParams['font.size'], pd.options.display.precision) == (10, 6)"
+    second = ship("second", f"assert {checks}", imports, f"assert {defaults}")
     with warm_kernels():
         assert run_all("", [first], {"ONCE": "1"}) + run_all("", [second], {}) == []
     assert kernels_of("first") == kernels_of("second")
