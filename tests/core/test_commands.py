@@ -195,7 +195,8 @@ def test_committed_notebooks_are_small_show_figures_and_take_a_system(path):
     assert path.stat().st_size < 500_000
     assert shown & {"image/png", "image/jpeg"}
     assert "system = " in parameters.source
-    assert any("check_parameters(" in cell.source or "notebook.start(" in cell.source for cell in cells)
+    checking = ("check_parameters(", "notebook.start(", "notebook.open_study(")
+    assert any(call in cell.source for cell in cells for call in checking)
 
 
 def test_analysis_and_the_detector_never_import_torch(videos, tmp_path):
