@@ -28,14 +28,16 @@ _INJECTED = "# Parameters\n"
 watch_cells()
 
 
-def check_parameters(*, style: bool = True) -> None:
+def check_parameters() -> None:
     """Refuse a papermill parameter that the notebook lacks; then set the working directory and plot style.
 
     Relative paths start at the project's root, also when JupyterLab runs the kernel in `notebooks/`.
-    `style=False` saves importing seaborn, for a notebook that draws nothing of its own.
     """
+    import matplotlib.style
     import pandas as pd
     from IPython import get_ipython
+
+    from streamav_utils.analysis.panels import STYLE
 
     shell = get_ipython()
     cells = shell.user_ns["In"] if shell else []
@@ -48,11 +50,7 @@ def check_parameters(*, style: bool = True) -> None:
         os.chdir(folder)
     elif Path.cwd().name == "notebooks" and Path("../params").is_dir():
         os.chdir("..")
-    if style:
-        import seaborn as sns
-
-        settings = {"figure.dpi": 80, "text.parse_math": False}
-        sns.set_theme("notebook", "whitegrid", font_scale=0.85, rc=settings)
+    matplotlib.style.use(["default", STYLE])
     pd.set_option("display.max_colwidth", 140, "display.width", 200, "display.max_columns", 40)
     pd.set_option("display.html.use_mathjax", False)
 
@@ -86,16 +84,12 @@ def start(
 
     >>> run = start(source="videos", cases="prompts.txt", profile="laptop")  # doctest: +SKIP
     """
-    import matplotlib.pyplot as plt
-
-    from streamav_utils.analysis.panels import STYLE
     from streamav_utils.inputs import check_out
     from streamav_utils.notebook.system_run import SystemRun
     from streamav_utils.scoring.run import STORED_ONLY, Run, open_store
     from streamav_utils.scoring.scorer import Scorer
 
-    check_parameters(style=False)
-    plt.style.use(["default", STYLE])
+    check_parameters()
     given = {"source": source, "cases": cases, "switch_at": switch_at, "chunks": chunks}
     chosen = _system(system, {name: value for name, value in given.items() if value not in (None, "")})
     settings = profile or os.environ.get("STREAMAV_PROFILE") or chosen.profile
@@ -214,14 +208,10 @@ def open_study(
     `name` is the notebook's file name without `.ipynb`, and `title` heads its section of the report.
     `choices` are `baseline`, `columns` and `correction`. One that is None is taken from the results folder.
     """
-    import matplotlib.pyplot as plt
-
     from streamav_utils.analysis.choices import with_choices
-    from streamav_utils.analysis.panels import STYLE
     from streamav_utils.analysis.study import load_study
 
-    check_parameters(style=False)
-    plt.style.use(["default", STYLE])
+    check_parameters()
     study = load_study(results_folders(system, results, out), systems, metrics)
     if out and not results and Path(out).expanduser() in study.folders:
         out = None  # it only named the results, so a filtered view still goes apart

@@ -34,6 +34,11 @@ class SystemRun:
         self._run, self.scorer, self.out = run, run.scorer, run.out
         self.system, self.rollouts = run.system.model_copy(update={"name": name}), run.by_system()[name]
 
+    @property
+    def may_experiment(self) -> bool:
+        """False in the notebooks that `streamav score` runs for each system, which only show what is stored."""
+        return not os.environ.get(STORED_ONLY)
+
     def score(self, metrics: Iterable[Any] | None = None) -> pd.DataFrame:
         """Score all the run's systems on those of `metrics` that it has selected, and return this one's observations.
 
@@ -106,7 +111,7 @@ class SystemRun:
         """
         stored = self._selected([name])
         rollouts = self._rollouts_of(rollout_scores(stored).dropna(subset="value").head(_TRIED))
-        if not rollouts or os.environ.get(STORED_ONLY):
+        if not (rollouts and self.may_experiment):
             why = self.why_unscored([name]) or "Run this notebook yourself to try it."
             print("The variant was not tried on any rollout.", why)
             return None
