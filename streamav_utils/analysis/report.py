@@ -23,7 +23,7 @@ def write_report(out: str | Path, title: str = "Evaluation report") -> Path:
     with lock(out):
         notebooks = sorted(stored_sections(out), key=lambda one: one["metadata"]["name"] != _FIRST_NOTEBOOK)
         dated = [one["metadata"] for one in notebooks if one["metadata"]["basis"]]
-        newest = max(dated, key=lambda about: about["opened"], default={}).get("basis")
+        newest = max(dated, key=lambda about: about["opened"])["basis"] if dated else None
         current = [one for one in notebooks if one["metadata"]["basis"] in (None, newest)]
         outputs = [output for notebook in current for output in outputs_of(notebook)]
         _fit(outputs)

@@ -96,7 +96,7 @@ class Section:
 
 
 def _bare(cell_type: str, source: str) -> Json:
-    code = {"outputs": [], "execution_count": None} if cell_type == "code" else {}
+    code: Json = {"outputs": [], "execution_count": None} if cell_type == "code" else {}
     return {"cell_type": cell_type, "source": source, "metadata": {}, **code}
 
 

@@ -11,9 +11,9 @@ _SET_UP_FUNCTIONS = {"start", "results_folders", "toy_results", "load_study", "o
 
 def watch_cells() -> None:
     """Have IPython, if this runs in it, call this module's two callbacks after each cell."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    for callback in (forget_after_error, explain_missing_name) if shell else ():
-        shell.events.register("post_run_cell", callback)
+    if shell := "IPython" in sys.modules and sys.modules["IPython"].get_ipython():
+        shell.events.register("post_run_cell", forget_after_error)
+        shell.events.register("post_run_cell", explain_missing_name)
 
 
 def explain_missing_name(result: Any) -> None:
