@@ -39,6 +39,7 @@ def check_parameters() -> None:
 
     from streamav_utils.analysis.panels import STYLE
 
+    watch_cells()  # this module may have been imported before the shell was made
     shell = get_ipython()
     cells = shell.user_ns["In"] if shell else []
     for declaring, injected in zip(cells, cells[1:], strict=False):
