@@ -11,6 +11,7 @@ from support.judge_server import KEY_VARIABLE, Fault
 
 from streamav_utils.files import bundled
 from streamav_utils.inputs import case_record
+from streamav_utils.metrics import rollout_scores
 from streamav_utils.scoring.run import STORED_ONLY
 
 pytestmark = pytest.mark.reference
@@ -41,10 +42,13 @@ def execute(name, server, tmp_path, monkeypatch):
             figure.canvas.draw()
         plt.close("all")
         titles = [figure.axes[0].get_title() for figure in figures]
-        judged = names["observations"].query("asked and status == 'computed'")
+        # One failed interval or update leaves a rollout without a value, so it cannot be the worst.
+        observations = names["observations"]
+        asked = observations.loc[observations["asked"], "metric"]
+        judged = rollout_scores(observations[observations["metric"].isin(asked)]).dropna(subset="value")
         if NOTEBOOKS[name] in set(judged["metric"]):
             assert titles[0].startswith("cost $1_$, ") and NOTEBOOKS[name] in titles[0]
-        return names["observations"]
+        return observations
 
     def twice(videos, cases=(), metrics=None, profile=None, **judge):
         (tmp_path / "videos").mkdir()
