@@ -33,7 +33,7 @@ def stored(study: Study, out: str | Path | None) -> dict[str, Any]:
     """Return the choices that the folder remembers, without a system or metrics that this study lacks."""
     choices = read_json((Path(out).expanduser() if out else study.home) / FILE)
     choices["baseline"] = choices.get("baseline") in study.systems and choices["baseline"]
-    choices["columns"] = tuple(name for name in choices.get("columns", ()) if name in study.metrics)
+    choices["columns"] = tuple(name for name in choices.get("columns") or () if name in study.metrics)
     return {name: value for name, value in choices.items() if value}
 
 
