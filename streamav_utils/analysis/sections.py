@@ -43,6 +43,11 @@ def outputs_of(notebook: Json) -> list[Json]:
     return [output for cell in notebook.get("cells", ()) for output in cell.get("outputs", ())]
 
 
+def saved_files(out: Path) -> set[Path]:
+    """Return the tables, figures and clips of all a folder's sections."""
+    return {out / file for section in stored_sections(out) for file in _files(outputs_of(section))}
+
+
 class Section:
     """Collects what a notebook saves, and writes it as `analysis/sections/<notebook's name>.ipynb`.
 
@@ -91,8 +96,8 @@ class Section:
             )
             # A file is out of date if the very code that made it no longer does. One from other code is the user's.
             outdated = _files(output for output in outputs_of(stored) if output["metadata"]["cell"] in ran)
-            for file in outdated.difference(*(_files(outputs_of(one)) for one in stored_sections(self.out))):
-                OwnFiles(self.out).remove(self.out / file)
+            for path in {self.out / file for file in outdated} - saved_files(self.out):
+                OwnFiles(self.out).remove(path)
 
 
 def _bare(cell_type: str, source: str) -> Json:

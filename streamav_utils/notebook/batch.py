@@ -82,6 +82,8 @@ def analyze(results: Sequence[Path], folder: Path, **choices: Any) -> list[Excep
     After an interruption, the same call runs only the notebooks that were not finished.
     """
     from streamav_utils.analysis.report import REPORT_LATER, write_report
+    from streamav_utils.analysis.sections import saved_files
+    from streamav_utils.store.migrate import remove_json_sections
 
     inputs = ["*.parquet", "human-study*/ratings/**/*", "analysis/choices.json"]
     files = {path for place in (*results, folder) for pattern in inputs for path in place.glob(pattern)}
@@ -97,5 +99,7 @@ def analyze(results: Sequence[Path], folder: Path, **choices: Any) -> list[Excep
         call.marker.unlink(missing_ok=True)
     if unusable := next((error for error in errors if isinstance(error, InputError)), None):
         raise unusable
+    if not errors:
+        remove_json_sections(folder, saved_files(folder))
     write_report(folder)
     return errors

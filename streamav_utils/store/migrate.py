@@ -12,10 +12,11 @@ import pandas as pd
 
 from streamav_utils.cases import Case
 from streamav_utils.errors import Status
-from streamav_utils.files import read_json
+from streamav_utils.files import read_json, safe_name
 from streamav_utils.metrics.events import all_events
 from streamav_utils.metrics.following import UNSEEN
 from streamav_utils.observations import OBSERVATION_TYPES, UNMARKED
+from streamav_utils.own_files import OwnFiles
 from streamav_utils.rollouts import Rollout
 from streamav_utils.store import staleness
 from streamav_utils.store.records import Record, Row, as_rows, read_series, rollout_file
@@ -147,16 +148,30 @@ def format_1_outputs(folder: Path) -> Iterator[Path]:
         yield from (folder / "prompts.csv", *folder.glob("references/*"))
     if (folder / "clip-names.json").exists():  # a human study
         yield folder / "page/index.html"
-    for section in map(read_json, folder.glob("analysis/sections/*.json")):
+    for section in folder.glob("analysis/sections/*.json"):
         yield folder / "report.html"
-        for block in section.get("blocks", ()):
-            figure = block["kind"] == "figure"
-            places = ("figures/{}.pdf", "figures/{}.png") if figure else ("analysis/{}.csv", "tables/{}.tex")
-            yield from (folder / place.format(block["name"]) for place in places if "name" in block)
+        yield from _files_of_json_section(folder, section)
     for path in folder.glob("notebooks/**/*.ipynb"):
         # papermill names the scratch file that we had it write.
         if ".part" in str(read_json(path).get("metadata", {}).get("papermill", {}).get("output_path")):
             yield path
+
+
+def _files_of_json_section(folder: Path, section: Path) -> Iterator[Path]:
+    """Yield the tables, figures and clips of a report's section, which formats 1 and 2 kept as JSON."""
+    places = {"figure": ("figures/{}.pdf", "figures/{}.png"), "video": ("figures/{}.mp4",)}
+    for block in read_json(section).get("blocks", ()):
+        own = places.get(block["kind"], ("analysis/{}.csv", "tables/{}.tex"))
+        yield from (folder / place.format(safe_name(block["name"])) for place in own if "name" in block)
+
+
+def remove_json_sections(folder: Path, still_made: set[Path]) -> None:
+    """Delete an earlier release's analysis sections, and those of their files that would be left out of date."""
+    for name in ("findings", "failures", "leaderboard", "temporal", "complexity", "human", "coverage"):
+        section = folder / "analysis" / "sections" / f"{name}.json"
+        for path in set(_files_of_json_section(folder, section)) - still_made:
+            OwnFiles(folder).remove(path)
+        section.unlink(missing_ok=True)
 
 
 # Settings and methods that changed within a format

@@ -7,19 +7,21 @@ import pandas as pd
 import pytest
 from support.studies import made_up, saved
 
-from streamav_utils import cli
+from streamav_utils import cli, notebook
 from streamav_utils.analysis.choices import with_choices
 from streamav_utils.analysis.study import load_study
+from streamav_utils.files import write_json
 from streamav_utils.notebook import batch, copies
+from streamav_utils.own_files import OwnFiles
 
 
 def edit(name, changes):
     path = f"notebooks/{name}.ipynb"
-    notebook = nbformat.read(path, 4)
+    copy = nbformat.read(path, 4)
     for old, new in changes.items():
-        (cell,) = (cell for cell in notebook.cells if old in cell.source)
+        (cell,) = (cell for cell in copy.cells if old in cell.source)
         cell.source = cell.source.replace(old, new)
-    nbformat.write(notebook, path)
+    nbformat.write(copy, path)
 
 
 @pytest.fixture
@@ -100,3 +102,18 @@ def test_a_filtered_or_refused_analysis_changes_no_later_one(results, calls, cap
     assert capsys.readouterr().out.endswith("Report: results/filtered/report.html\n")
     assert cli.main(["analyze", "results", "--baseline", "a", "--columns", "SC"]) == 2
     assert json.loads((results / "analysis/choices.json").read_bytes()) == {"baseline": "b"}
+
+
+def test_an_earlier_releases_tables_that_are_no_longer_made_go_unless_edited(results, calls):
+    names = ["remade", "outdated", "edited"]
+    for name in names:
+        OwnFiles(results).write(results / f"analysis/{name}.csv", "earlier")
+    (results / "analysis/edited.csv").write_text("mine")
+    section = results / "analysis/sections/temporal.json"
+    write_json(section, {"format": 1, "blocks": [{"kind": "table", "name": name} for name in names]})
+    save = notebook.saver("10_temporal_evolution", "Over time", results)
+    save("remade", pd.DataFrame({"x": [1]}))
+    save.section.write()
+    assert cli.main(["analyze", "results"]) == 0
+    assert sorted(path.stem for path in results.glob("analysis/*.csv")) == ["edited", "remade"]
+    assert not section.exists()
