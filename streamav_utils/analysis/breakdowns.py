@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
+from streamav_utils.analysis.scoreboard import sorted_as
 from streamav_utils.analysis.wording import listed
 from streamav_utils.errors import InputError, Status
 
@@ -135,8 +136,7 @@ def by_level(scores: pd.DataFrame, factors: Sequence[str]) -> pd.DataFrame:
 def in_level_order(table: pd.DataFrame, metrics: Iterable[str], factors: Sequence[str]) -> pd.DataFrame:
     """Return the rows in the order of `metrics`, then of `factors`, then of `ordered_levels`."""
     orders = {"metric": list(metrics), "factor": list(factors), "level": ordered_levels(table["level"])}
-    places = {column: {name: place for place, name in enumerate(names)} for column, names in orders.items()}
-    return table.sort_values(list(orders), key=lambda names: names.map(places[names.name]), ignore_index=True)
+    return sorted_as(table, orders)
 
 
 def figure_lines(table: pd.DataFrame) -> tuple[pd.DataFrame, list[tuple[str, bool]]]:

@@ -13,7 +13,16 @@ from streamav_utils.analysis import coverage
 from streamav_utils.analysis.comparison import ALPHA, fewest_cases
 from streamav_utils.analysis.sequential import OPEN
 from streamav_utils.analysis.study import Study
-from streamav_utils.analysis.wording import FLAGGED, cell_text, counted, flag_note, listed, spelt, with_unit
+from streamav_utils.analysis.wording import (
+    FLAGGED,
+    aligned,
+    cell_text,
+    counted,
+    flag_note,
+    listed,
+    spelt,
+    with_unit,
+)
 from streamav_utils.errors import Status
 from streamav_utils.metrics.definition import DIAGNOSTICS
 from streamav_utils.metrics.events import LASTING_S, describe, searching_metrics
@@ -57,9 +66,7 @@ def as_text(study: Study, baseline: str | None = None) -> str:
     table = leaders_layout(study, clear_leaders(study))
     if table.empty:
         return text
-    rows = [list(table), *table.to_numpy().tolist()]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n    ".join([text, *("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)])
+    return "\n    ".join([text, *aligned([list(table), *table.to_numpy().tolist()], gap=3)])
 
 
 def by_topic(study: Study, baseline: str | None = None) -> dict[str, list[str]]:

@@ -38,9 +38,15 @@ def in_order(
 ) -> pd.DataFrame:
     """Return the rows sorted by the order of the built-in metrics, with others last, and by that of `systems`."""
     places = {"metric": list(dict.fromkeys([*METRICS, *table["metric"]])), "model_id": list(systems)}
-    numbers = {column: {name: place for place, name in enumerate(names)} for column, names in places.items()}
-    ordered = table.sort_values(list(by), key=lambda column: column.map(numbers[column.name]), kind="stable")
-    return ordered.reset_index(drop=True)
+    return sorted_as(table, {column: places[column] for column in by})
+
+
+def sorted_as(table: pd.DataFrame, orders: Mapping[str, Sequence[str]]) -> pd.DataFrame:
+    """Return the rows sorted by some columns in turn, with each column's values in the order given for it."""
+    numbers = {column: {name: place for place, name in enumerate(names)} for column, names in orders.items()}
+    return table.sort_values(
+        list(orders), key=lambda column: column.map(numbers[column.name]), kind="stable", ignore_index=True
+    )
 
 
 def rows_of(table: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:

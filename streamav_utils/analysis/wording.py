@@ -135,6 +135,15 @@ def listed(names: Iterable[str], limit: int | None = None) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
+def aligned(lines: list[list[str]], gap: int) -> list[str]:
+    """Return each line's cells, padded into columns `gap` spaces apart. A column with no text is left out."""
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    padded = (
+        [cell.ljust(width) for cell, width in zip(line, widths, strict=True) if width] for line in lines
+    )
+    return [(" " * gap).join(cells).rstrip() for cells in padded]
+
+
 def cell_text(value: Any) -> str:
     """Return a value as text, with three decimals as in the paper. A missing value is a dash, never a zero."""
     if isinstance(value, bool | np.bool_):

@@ -65,7 +65,8 @@ def run(args: argparse.Namespace) -> int:
     study = with_choices(study, args.out, **given)
     if args.out or not study.selection:  # a filtered look changes no later report
         remember(folder, **{name: getattr(study, name) for name in given if given[name] is not None})
-    if earlier := [name for name in given if given[name] is None and name in stored(study, args.out)]:
+    remembered = stored(study, args.out)
+    if earlier := [name for name in given if given[name] is None and name in remembered]:
         print(
             f"Using the {listed(earlier)} chosen earlier, which {FILE} in the folder holds.", file=sys.stderr
         )

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from streamav_utils.analysis.study import load_study
-from streamav_utils.cli.options import names, switch_times
+from streamav_utils.cli.options import add_switch_at, names
 from streamav_utils.errors import InputError
 from streamav_utils.inputs import load_cases
 from streamav_utils.messages import warn
@@ -31,12 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="the prompts and labels to match the videos with, in any form that `score` takes",
     )
-    add(
-        "--switch-at",
-        type=switch_times,
-        metavar="SECONDS,...",
-        help="the times at which the prompts of a prompt file switch",
-    )
+    add_switch_at(parser)
     add(
         "--higher",
         type=names,

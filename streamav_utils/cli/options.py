@@ -39,7 +39,7 @@ def chosen_profile(args: argparse.Namespace) -> Profile | None:
     return with_cap(load_profile(args.profile or "paper"), args.max_cost, account)
 
 
-def switch_times(text: str) -> tuple[float, ...]:
+def _switch_times(text: str) -> tuple[float, ...]:
     """Return the increasing times, in seconds, in a list such as `30,60,90`."""
     times = tuple(map(parse_seconds, names(text)))
     if not all(before < after < math.inf for before, after in zip((0, *times), times, strict=False)):
@@ -80,12 +80,7 @@ def add_scoring_options(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="the length of the intervals that a video is scored in (default: 30)",
     )
-    add(
-        "--switch-at",
-        type=switch_times,
-        metavar="SECONDS,...",
-        help="the times at which the prompts of a prompt file switch",
-    )
+    add_switch_at(parser)
     add(
         "--chunks",
         type=_chunks,
@@ -96,6 +91,16 @@ def add_scoring_options(parser: argparse.ArgumentParser) -> None:
         "--cache",
         metavar="DIR",
         help="where features and verdicts are cached (default: $STREAMAV_CACHE, else your cache folder)",
+    )
+
+
+def add_switch_at(parser: argparse.ArgumentParser) -> None:
+    """Add the option that gives a prompt file's switch times."""
+    parser.add_argument(
+        "--switch-at",
+        type=_switch_times,
+        metavar="SECONDS,...",
+        help="the times at which the prompts of a prompt file switch",
     )
 
 

@@ -12,6 +12,7 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
+from streamav_utils.analysis.wording import aligned
 from streamav_utils.errors import InputError
 from streamav_utils.explorer import html
 from streamav_utils.explorer.timeline import decode_ahead, default_curves
@@ -394,13 +395,4 @@ def _rollout_options(ranking: pd.DataFrame, metric: str) -> list[tuple[str, tupl
             cells.append("no drop known" if pd.isna(row["drop"]) else f"drop {row['drop']:+z.3g}")
         events = "" if pd.isna(row["events"]) else f"{row['events']} event{'s' * (row['events'] != 1)}"
         lines.append([*cells, events, for_notebook(row["reason"])[:90]])
-    return list(zip(_aligned(lines), map(tuple, ranking[ROLLOUT].to_numpy()), strict=True))
-
-
-def _aligned(lines: list[list[str]]) -> list[str]:
-    """Each line's cells, padded into columns. A column that is empty throughout is left out."""
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    padded = (
-        [cell.ljust(width) for cell, width in zip(line, widths, strict=True) if width] for line in lines
-    )
-    return ["  ".join(cells).rstrip() for cells in padded]
+    return list(zip(aligned(lines, gap=2), map(tuple, ranking[ROLLOUT].to_numpy()), strict=True))
