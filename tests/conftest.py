@@ -1,7 +1,10 @@
 import ssl
+from contextlib import chdir
 from functools import cache
 from pathlib import Path
 
+import matplotlib.pyplot as plt
+import pandas as pd
 import pytest
 from hypothesis import settings
 
@@ -24,6 +27,16 @@ def own_cache(tmp_path_factory, monkeypatch):
         "STREAMAV_WORKDIR",
     ):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True)
+def own_notebook_state():
+    """No test inherits what a notebook's cells leave: open figures, a style, pandas' options and a folder."""
+    plt.close("all")
+    plt.switch_backend("agg")
+    options = ["display.max_colwidth", "display.width", "display.max_columns", "display.html.use_mathjax"]
+    with plt.rc_context(), pd.option_context({name: pd.get_option(name) for name in options}), chdir("."):
+        yield
 
 
 @pytest.fixture

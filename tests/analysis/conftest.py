@@ -1,19 +1,8 @@
 import shutil
 
-import matplotlib
-import pandas as pd
 import pytest
 
 from streamav_utils.analysis import saving
-
-
-@pytest.fixture(autouse=True)
-def own_style():
-    """Notebooks change the plot style and pandas' options for their whole process."""
-    matplotlib.use("agg")
-    options = ["display.max_colwidth", "display.width", "display.max_columns", "display.html.use_mathjax"]
-    with matplotlib.rc_context(), pd.option_context({name: pd.get_option(name) for name in options}):
-        yield
 
 
 @pytest.fixture

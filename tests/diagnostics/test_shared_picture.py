@@ -1,6 +1,5 @@
 """A picture that several systems were given is nobody's failure."""
 
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
@@ -63,8 +62,7 @@ def test_systems_in_separate_folders_share_it_too(soundtracks, tmp_path):
 
 def test_each_sound_has_its_own_clip(soundtracks, tmp_path):
     score(soundtracks, tmp_path / "out")
-    with mpl.rc_context():
-        run_cells("13_failure_explorer", results=tmp_path / "out")
+    run_cells("13_failure_explorer", results=tmp_path / "out")
 
     def loudness(name):
         (sound,) = read(probe(tmp_path / f"out/figures/{name}.mp4"), Sound(Span(2, 4)))

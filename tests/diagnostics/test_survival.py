@@ -73,7 +73,6 @@ def test_the_plot_steps_through_each_curve_under_its_name():
     curves = survival_curves(pd.concat([FIVE, rollouts("_$x^$", [5], [1])]))
     with plt.style.context(STYLE):
         (axes,) = definitions("13_failure_explorer").plot_survival(curves, {"_$x^$": "red", "a": "blue"}).axes
-    plt.close()
     axes.figure.draw_without_rendering()
     assert [text.get_text() for text in axes.get_legend().get_texts()] == ["_$x^$", "a"]
     assert axes.lines[0].get_xydata().tolist() == [[0, 1], [5, 0]]

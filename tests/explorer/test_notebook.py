@@ -1,6 +1,5 @@
 """Notebook 13's own cells, on results that lack something. They run in this process, to save a kernel each."""
 
-import matplotlib as mpl
 import pandas as pd
 import pytest
 from support.explorer import number_of, numbered_frames, rollout, write_results
@@ -32,8 +31,7 @@ def video(tmp_path_factory):
 
 def report(folder, edits=None, **parameters):
     """The captions and notes that the notebook saves, and the names of the figures in the folder."""
-    with mpl.rc_context():
-        run_cells("13_failure_explorer", edits, results=[str(folder)], **parameters)
+    run_cells("13_failure_explorer", edits, results=[str(folder)], **parameters)
     words = [item.get("caption", "") for item in saved_items(folder)] + [saved_text(folder)]
     return " ".join(words), sorted(path.stem for path in folder.glob("figures/*.png"))
 

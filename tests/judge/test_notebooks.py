@@ -27,7 +27,6 @@ def name(request):
 @pytest.fixture
 def execute(name, server, tmp_path, monkeypatch):
     """Run the cells here, and then on the stored results as a batch does. Gives the headline metric's rows."""
-    plt.switch_backend("agg")
     monkeypatch.chdir(tmp_path)
     cells = json.loads(bundled(f"notebooks/{name}.ipynb").read_bytes())["cells"]
 
@@ -60,10 +59,9 @@ def execute(name, server, tmp_path, monkeypatch):
             system["cases"] = "cases.json"
         profile = profile or server.profile(**judge)
         parameters = {"system": system, "profile": profile, "interval": 2, "metrics": metrics}
-        with plt.rc_context():
-            scored, calls = once(parameters), len(server.requests)
-            monkeypatch.setenv(STORED_ONLY, "1")
-            assert once(parameters).equals(scored)
+        scored, calls = once(parameters), len(server.requests)
+        monkeypatch.setenv(STORED_ONLY, "1")
+        assert once(parameters).equals(scored)
         assert len(server.requests) == calls
         return scored[scored["metric"] == NOTEBOOKS[name]]
 

@@ -73,10 +73,6 @@ def stand_ins(monkeypatch, tmp_path):
     monkeypatch.setattr(Handle, "load", lambda self: StandIn(self.model.name) if self.model.network else head)
     monkeypatch.setattr("streamav_utils.scoring.scorer.Scorer._announce_downloads", lambda *_: None)
     monkeypatch.chdir(tmp_path)
-    plt.switch_backend("agg")
-    with plt.rc_context():
-        yield
-    plt.close("all")
 
 
 @pytest.fixture(scope="module")

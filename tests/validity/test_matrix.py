@@ -1,4 +1,3 @@
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,7 +91,6 @@ def test_a_freeze_that_raises_consistency_is_on_the_report_card():
     figure = plot_matrix(table)
     marks = [text.get_text() for text in figure.axes[0].texts[:10]]
     assert marks == ["▲", "✕", "●", "", "–", "●", "–", "–", "–", "•"]
-    plt.close(figure)
 
 
 def test_nothing_scored_gives_an_empty_matrix():
