@@ -151,7 +151,6 @@ def layout(
 ) -> dict[str, Any]:
     """Return these metrics' rows as `table`, and `shown` and `bold` for `save`: a row per system, a column per metric.
 
-    A cell holds the mean, then whichever of its interval, coverage and rank the summary has.
     `definitions` is the study's `table`.
     """
     table = rows_of(summary, metrics)
@@ -161,7 +160,7 @@ def layout(
     if "paper_protocol" in summary and summary["paper_protocol"].any():
         context["marked"] = table["paper_protocol"].eq(False) & table["value"].notna()
     cells = table.assign(
-        text=list(map(_cell, context.to_dict("records"))),
+        text=list(map(mean_cell, context.to_dict("records"))),
         best=table.index.isin(leaders(table, definitions).index) & _contested(table),
     )
     systems, names = summary["model_id"].unique(), table["metric"].unique()
@@ -190,8 +189,11 @@ def _value(row: dict) -> str:
     )
 
 
-def _cell(row: dict) -> str:
+def mean_cell(row: dict) -> str:
+    """Return a mean, over whichever of its signed change, interval, cases and rank the row has."""
     lines = [_value(row)]
+    if "signed" in row:
+        lines.append(f"signed {cell_text(row['signed'])}")
     if pd.notna(row.get("low")):
         lines.append(f"[{cell_text(row['low'])}, {cell_text(row['high'])}]")
     if pd.notna(row.get("expected")):

@@ -2,12 +2,11 @@
 
 import textwrap
 from collections.abc import Mapping
-from typing import Any
 
 import pandas as pd
 
-from streamav_utils.analysis.scoreboard import differing_first
-from streamav_utils.analysis.wording import FLAGGED, cell_text, titled
+from streamav_utils.analysis.scoreboard import differing_first, mean_cell
+from streamav_utils.analysis.wording import titled
 from streamav_utils.metrics.definition import Metric
 
 
@@ -29,25 +28,13 @@ def slope_titles(metrics: Mapping[str, Metric]) -> dict[str, str]:
 
 
 def by_system(table: pd.DataFrame, headings: Mapping[str, str]) -> pd.DataFrame:
-    """Return a row for each system and a column for each metric, under its heading.
-
-    A cell holds `value`, then whichever of its interval and `signed` change the table has, and its cases.
-    """
-    cells = table.assign(text=list(map(_cell, table.to_dict("records"))))
+    """Return a row for each system and a column for each metric, under its heading."""
+    rows = table.rename(columns={"signed_low": "low", "signed_high": "high"}).to_dict("records")
+    cells = table.assign(text=list(map(mean_cell, rows)))
     wide = cells.pivot(index="model_id", columns="metric", values="text")
     metrics = differing_first(table, list(table["metric"].unique()))
     wide = wide.reindex(index=table["model_id"].unique(), columns=metrics)
     return wide.rename(columns=headings).rename_axis(index="System", columns=None).reset_index()
-
-
-def _cell(row: dict[Any, Any]) -> str:
-    lines = [cell_text(row["value"]) + FLAGGED * bool(row["flag"])]
-    if "signed" in row:
-        lines.append(f"signed {cell_text(row['signed'])}")
-    low, high = (row.get(end, row.get(f"signed_{end}")) for end in ("low", "high"))
-    if pd.notna(low):
-        lines.append(f"[{cell_text(low)}, {cell_text(high)}]")
-    return "\n".join([*lines, f"{row['scored']}/{row['expected']} cases"])
 
 
 def by_horizon(horizons: pd.DataFrame, metrics: Mapping[str, Metric]) -> pd.DataFrame:
