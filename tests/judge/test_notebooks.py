@@ -8,8 +8,8 @@ import matplotlib.pyplot as plt
 import pytest
 from support.judge_cases import PROGRESSIVE, interactive
 from support.judge_server import KEY_VARIABLE, Fault
+from support.notebooks import run_cells
 
-from streamav_utils.files import bundled
 from streamav_utils.inputs import case_record
 from streamav_utils.metrics import rollout_scores
 from streamav_utils.scoring.run import STORED_ONLY
@@ -28,21 +28,15 @@ def name(request):
 def execute(name, server, tmp_path, monkeypatch):
     """Run the cells here, and then on the stored results as a batch does. Gives the headline metric's rows."""
     monkeypatch.chdir(tmp_path)
-    cells = json.loads(bundled(f"notebooks/{name}.ipynb").read_bytes())["cells"]
 
     def once(parameters):
-        names = {"display": repr}
-        for cell in cells:
-            if cell["cell_type"] == "code":
-                exec("".join(cell["source"]), names)
-                names |= parameters if cell["metadata"].get("tags") == ["parameters"] else {}
+        observations = run_cells(name, **parameters)["observations"]
         figures = list(map(plt.figure, plt.get_fignums()))
         for figure in figures:
             figure.canvas.draw()
         plt.close("all")
         titles = [figure.axes[0].get_title() for figure in figures]
         # One failed interval or update leaves a rollout without a value, so it cannot be the worst.
-        observations = names["observations"]
         asked = observations.loc[observations["asked"], "metric"]
         judged = rollout_scores(observations[observations["metric"].isin(asked)]).dropna(subset="value")
         if NOTEBOOKS[name] in set(judged["metric"]):
