@@ -11,10 +11,10 @@ import numpy as np
 
 from streamav_utils.metrics import vbench_clips as clips
 from streamav_utils.metrics.clip import Clip, Result
-from streamav_utils.metrics.definition import VBENCH, metric
+from streamav_utils.metrics.definition import VBENCH, metric, metrics_among
 from streamav_utils.metrics.extractors import Extractor, joined
 from streamav_utils.metrics.stability import fused, similarities
-from streamav_utils.metrics.vbench_scale import QUALITY_SCALES, SEMANTIC_SCALES, weighted_score
+from streamav_utils.metrics.vbench_scale import QUALITY_SCALES, SEMANTIC_SCALES, metric_name, weighted_score
 from streamav_utils.models.handles import Handle
 
 FAST_FLOW = 6.0
@@ -135,15 +135,7 @@ def ImagingQuality(clip: Clip) -> Result:
     return mean_of_clips(clip.features["times"], clip.features["clips"] / 100)
 
 
-_DIMENSIONS = {
-    "subject_consistency": SubjectConsistency,
-    "background_consistency": BackgroundConsistency,
-    "temporal_flickering": TemporalFlickering,
-    "motion_smoothness": MotionSmoothness,
-    "dynamic_degree": DynamicDegree,
-    "aesthetic_quality": AestheticQuality,
-    "imaging_quality": ImagingQuality,
-}
+_DIMENSIONS = {name: metrics_among(globals())[metric_name(name)] for name in QUALITY_SCALES}
 _EXTRACTORS = {name: one.options.features for name, one in _DIMENSIONS.items()}
 
 
