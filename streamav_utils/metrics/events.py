@@ -62,7 +62,7 @@ CHANGE = "change"
 DRIFT_KINDS = ("colour_drift", "identity_drift", "detail_loss")
 _SUDDEN = ("freeze", "black", "flash", "dropout", "click", "loudness_jump", "cut")
 _OF_ONE_UPDATE = ("missed_update", "late_update", "lost_state", "forgotten_history", "rough_transition")
-_TYPES = {
+EVENT_TYPES = {
     "kind": "str",
     **dict.fromkeys(["start_s", "end_s", "severity"], "float64"),
     **dict.fromkeys(["failure_mode", "metric"], "str"),
@@ -122,7 +122,7 @@ def find_events(observations: pd.DataFrame, series: pd.DataFrame) -> pd.DataFram
     update is an event of its own. An event is `lasting`, and so a break, if it goes on for `LASTING_S`.
     A mere change never is, nor is a rough transition, which is judged on 4 s.
     """
-    return pd.DataFrame(_found(_rows(observations), series), columns=list(_TYPES)).astype(_TYPES)
+    return pd.DataFrame(_found(_rows(observations), series), columns=list(EVENT_TYPES)).astype(EVENT_TYPES)
 
 
 def all_events(observations: pd.DataFrame, series: Callable[[str, str, str], pd.DataFrame]) -> pd.DataFrame:
@@ -134,7 +134,7 @@ def all_events(observations: pd.DataFrame, series: Callable[[str, str, str], pd.
     for key, rows in sorted(rollouts.items()):
         curves = series(*key) if any(row["metric"] == "AVSync-Dense" for row in rows) else no_series
         found += [dict(zip(ROLLOUT, key, strict=True)) | event for event in _found(rows, curves)]
-    types = dict.fromkeys(ROLLOUT, "str") | _TYPES
+    types = dict.fromkeys(ROLLOUT, "str") | EVENT_TYPES
     return pd.DataFrame(found, columns=list(types)).astype(types)
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from streamav_utils.files import atomic, safe_name, write_json, write_text
-from streamav_utils.metrics.events import find_events, searched
+from streamav_utils.metrics.events import EVENT_TYPES, find_events, searched
 from streamav_utils.observations import (
     OBSERVATION_TYPES,
     ROLLOUT,
@@ -34,17 +34,7 @@ CASE_TYPES = {
     "paper_protocol": "bool",
     "content_hash": "str",
 }
-EVENT_COLUMNS = [
-    *ROLLOUT,
-    "kind",
-    "start_s",
-    "end_s",
-    "severity",
-    "failure_mode",
-    "metric",
-    "lasting",
-    "note",
-]
+EVENT_COLUMNS = [*ROLLOUT, *EVENT_TYPES]
 UNPUBLISHED = Path("records/.unpublished")
 """A file that a results folder has while its records are newer than its tables."""
 
