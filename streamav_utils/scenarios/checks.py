@@ -13,11 +13,10 @@ from streamav_utils.scenarios.taxonomy import (
     DURATION_S,
     JOINT,
     PAPER_COUNTS,
-    SCENARIO_COUNTS,
-    UPDATE_COUNTS,
     UPDATE_TIMES_S,
     VIDEO_ONLY,
     label,
+    labels_of,
 )
 
 ERROR, WARNING = "error", "warning"
@@ -48,14 +47,10 @@ def check(cases: Iterable[Case], folder: str | Path | None = None) -> pd.DataFra
     rows = []
     first_with: dict[tuple[frozenset[str], ...], str] = {}
     for case in cases:
-        found = [
-            *_case_findings(case),
-            *_label_findings("P0", case, SCENARIO_COUNTS),
-            *_checklist_findings(case),
-        ]
+        found = [*_case_findings(case), *_label_findings("P0", case), *_checklist_findings(case)]
         for position, update in enumerate(case.updates):
             earlier = case.updates[:position]
-            found += [*_label_findings(update.prompt_id, update, UPDATE_COUNTS), *_modality_findings(update)]
+            found += [*_label_findings(update.prompt_id, update), *_modality_findings(update)]
             found += _dependency_findings(update, earlier)
         if scripts:
             found += _script_findings(case, scripts)
@@ -96,8 +91,8 @@ def _case_findings(case: Case) -> Iterator[_Finding]:
             yield where, WARNING, f"it says {mention[0]!r}, which means nothing to a generator"
 
 
-def _label_findings(where: str, labelled: Case | Update, dimensions: Iterable[str]) -> Iterator[_Finding]:
-    values = {name: label(name, labelled) for name in dimensions}
+def _label_findings(where: str, labelled: Case | Update) -> Iterator[_Finding]:
+    values = labels_of(labelled)
     if absent := [name for name, value in values.items() if value is None]:
         yield where, WARNING, f"it has no {', '.join(absent)}"
     for name, value in values.items():

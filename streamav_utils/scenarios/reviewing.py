@@ -13,7 +13,7 @@ from streamav_utils.errors import InputError, gathering
 from streamav_utils.inputs import plain_name, read_table, write_cases, write_csv
 from streamav_utils.scenarios.case_sets import REVIEW_KEYS, read_cases, read_scripts, text_id
 from streamav_utils.scenarios.checks import ERROR, check
-from streamav_utils.scenarios.taxonomy import SCENARIO_COUNTS, UPDATE_COUNTS, label
+from streamav_utils.scenarios.taxonomy import labels_of
 
 _Row = dict[str, str]
 
@@ -98,7 +98,7 @@ def review_sheet(cases: list[Case], folder: str | Path | None = None) -> pd.Data
         {"case_id": case.case_id}
         | dict.fromkeys(_ANSWERS, "")
         | {
-            "labels": "\n".join(_lines({name: label(name, case) for name in SCENARIO_COUNTS})),
+            "labels": "\n".join(_lines(labels_of(case))),
             "prompts": "\n".join(_prompt_lines(case)),
             "checklists": "\n".join(_lines(case.checklists)),
             "script": "\n".join(_lines(scripts and scripts.scripts.get(case.case_id))),
@@ -121,7 +121,7 @@ def _lines(value: Any, name: str = "") -> Iterator[str]:
 def _prompt_lines(case: Case) -> Iterator[str]:
     yield f"P0 at 0 s: {case.prompt or ''}"
     for update in case.updates:
-        labels = [label(name, update) for name in UPDATE_COUNTS]
+        labels = labels_of(update).values()
         about = ", ".join(filter(None, [*labels, update.depends_on and f"on {update.depends_on}"]))
         yield f"{update.prompt_id} at {update.start_s:g} s ({about or 'no labels'}): {update.prompt}"
         yield from _lines({"seen": update.visual_prompt, "heard": update.audio_prompt}, update.prompt_id)

@@ -69,6 +69,12 @@ def label(dimension: str, labelled: Case | Update) -> str | None:
     return known.get(_letters(str(value)), str(value).strip())
 
 
+def labels_of(labelled: Case | Update) -> dict[str, str | None]:
+    """Return a scenario's or an update's `label` on each of its dimensions."""
+    dimensions = UPDATE_COUNTS if isinstance(labelled, Update) else SCENARIO_COUNTS
+    return {name: label(name, labelled) for name in dimensions}
+
+
 def _letters(text: str) -> str:
     return re.sub(r"\band\b|[\W_]", "", text.lower().replace("_", " "))
 
@@ -144,10 +150,7 @@ def statistics(cases: Iterable[Case]) -> pd.DataFrame:
 
 def overview(cases: Iterable[Case]) -> pd.DataFrame:
     """Return a row for each scenario, with its track and labels."""
-    rows = [
-        {"case_id": case.case_id, "track": case.track} | {name: label(name, case) for name in SCENARIO_COUNTS}
-        for case in cases
-    ]
+    rows = [{"case_id": case.case_id, "track": case.track} | labels_of(case) for case in cases]
     return pd.DataFrame(rows).set_index("case_id").dropna(axis="columns", how="all")
 
 
@@ -156,7 +159,7 @@ def schedule(case: Case) -> pd.DataFrame:
     rows: list[dict[str, Any]] = [{"prompt_id": "P0", "start_s": 0.0, "prompt": case.prompt}]
     rows += [
         {"prompt_id": update.prompt_id, "start_s": update.start_s, "prompt": update.prompt or None}
-        | {name: label(name, update) for name in UPDATE_COUNTS}
+        | labels_of(update)
         | {name: getattr(update, name) for name in ("depends_on", "visual_prompt", "audio_prompt")}
         for update in case.updates
     ]

@@ -11,14 +11,7 @@ from streamav_utils.judge.asking import write
 from streamav_utils.judge.questions import TEXT, Question, Schema, Verdict, array, fields, nullable, one_each
 from streamav_utils.judge.written_cases import updates_question, write_checklists
 from streamav_utils.scenarios.allocation import THEME_DIMENSIONS
-from streamav_utils.scenarios.taxonomy import (
-    AUDIO_ONLY,
-    JOINT,
-    SCENARIO_COUNTS,
-    UPDATE_COUNTS,
-    VIDEO_ONLY,
-    label,
-)
+from streamav_utils.scenarios.taxonomy import AUDIO_ONLY, JOINT, VIDEO_ONLY, label, labels_of
 
 _INSTRUCTIONS = Path(__file__).with_name("instructions")
 # Level: fewest and most entries. The upper limits of Dense, Concurrent and the sounds are ours.
@@ -81,7 +74,7 @@ def script_question(
     case: Case, theme: str, guidance: str | None = None, revision: dict[str, Any] | None = None
 ) -> Question:
     """Return the question for a case's script (stage 2), whose reply must fit the case's labels."""
-    labels = {name: str(label(name, case)) for name in SCENARIO_COUNTS}
+    labels = {name: str(value) for name, value in labels_of(case).items()}
     ids = [update.prompt_id for update in case.updates]
     properties = {
         "scene": TEXT,
@@ -114,7 +107,7 @@ def script_question(
 
     updates = [
         {"prompt_id": update.prompt_id, "start_s": update.start_s}
-        | {name: label(name, update) for name in UPDATE_COUNTS}
+        | labels_of(update)
         | {"depends_on": update.depends_on}
         for update in case.updates
     ]
