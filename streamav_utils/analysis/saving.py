@@ -16,6 +16,7 @@ from streamav_utils.analysis.report import REPORT_LATER, write_report
 from streamav_utils.analysis.sections import Section
 from streamav_utils.analysis.wording import FLAGGED, flag_note, table_text
 from streamav_utils.files import safe_name
+from streamav_utils.grouping import grouped
 from streamav_utils.inputs import write_csv
 from streamav_utils.metrics.definition import Metric
 from streamav_utils.own_files import OwnFiles
@@ -179,10 +180,8 @@ class Saver:
         print(textwrap.fill(f"{caption} ({file})", _LINE_WIDTH))
 
     def _caveat(self, metrics: Iterable[Any]) -> str:
-        by_evaluator: dict[str, list[str]] = {}
-        for metric in dict.fromkeys(metrics):
-            if metric in self.evaluators:
-                by_evaluator.setdefault(self.evaluators[metric], []).append(metric)
+        known = [metric for metric in dict.fromkeys(metrics) if metric in self.evaluators]
+        by_evaluator = grouped(known, lambda metric: self.evaluators[metric])
         named = "; ".join(f"{', '.join(names)}: {evaluator}" for evaluator, names in by_evaluator.items())
         return f"{self.label} Evaluators: {named}." if named and self.label else self.label
 

@@ -13,6 +13,7 @@ from streamav_utils.analysis.published import leaders
 from streamav_utils.analysis.study import Study
 from streamav_utils.analysis.wording import FLAGGED, OFF_PROTOCOL, cell_text, titled
 from streamav_utils.errors import Status
+from streamav_utils.grouping import grouped
 from streamav_utils.metrics import system_scores
 from streamav_utils.metrics.definition import Metric
 from streamav_utils.metrics.table import METRICS, OFFICIAL, SUPPLEMENTARY
@@ -117,10 +118,7 @@ def differing_first(table: pd.DataFrame, metrics: Sequence[str]) -> list[str]:
 
 def family_tables(metrics: Sequence[str], table: Mapping[str, Metric] = METRICS) -> dict[str, list[str]]:
     """Return the metrics of each family's table. Motion joins SC and BC, which a frozen video wins."""
-    tables: dict[str, list[str]] = {}
-    for name in metrics:
-        if name not in SUPPLEMENTARY:
-            tables.setdefault(table[name].family, []).append(name)
+    tables = grouped((name for name in metrics if name not in SUPPLEMENTARY), lambda name: table[name].family)
     for names in tables.values():
         consistency = [names.index(name) for name in ("SC", "BC") if name in names]
         if consistency and "Motion" in metrics:

@@ -4,7 +4,6 @@ import re
 import sys
 import unicodedata
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -12,6 +11,7 @@ from operator import itemgetter
 
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError
+from streamav_utils.grouping import grouped
 from streamav_utils.inputs.case_files import CaseSet
 from streamav_utils.inputs.case_records import loose_id, plain_name
 from streamav_utils.inputs.folders import mute_name, name_list
@@ -39,9 +39,7 @@ class Matcher:
     def __init__(self, case_set: CaseSet, names: list[str], warnings: list[str]) -> None:
         self._set, self._warnings = case_set, warnings
         self._names = [unicodedata.normalize("NFC", name) for name in names]
-        self._ids: dict[str, list[Case]] = defaultdict(list)
-        for case in case_set.cases.values():
-            self._ids[loose_id(case.case_id)].append(case)
+        self._ids = grouped(case_set.cases.values(), lambda case: loose_id(case.case_id))
 
     @cached_property
     def _prompts(self) -> list[tuple[Callable[[str], str], list[str], list[Case]]]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError, gathering
+from streamav_utils.grouping import grouped
 from streamav_utils.inputs.case_files import CaseSet, load_cases
 from streamav_utils.inputs.case_records import VIDEO_SUFFIXES, loose_id, respellings
 from streamav_utils.inputs.folders import (
@@ -37,10 +38,7 @@ class Source:
     warnings: list[str]
 
     def by_system(self) -> dict[str, list[Rollout]]:
-        systems: dict[str, list[Rollout]] = {}
-        for rollout in self.rollouts:
-            systems.setdefault(rollout.model_id, []).append(rollout)
-        return systems
+        return grouped(self.rollouts, lambda rollout: rollout.model_id)
 
 
 def load_rollouts(

@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import pandas as pd
 
 from streamav_utils.errors import Status
 from streamav_utils.files import safe_name
+from streamav_utils.grouping import grouped
 from streamav_utils.longav.means import case_scores, shared_scores, task_scores
 from streamav_utils.longav.table import metric_table
 from streamav_utils.metrics.longav_parts import as_rating
@@ -70,12 +70,11 @@ def _write_official_files(
     """
     usable = cases.dropna(subset="duration_s").drop_duplicates(_CASE)
     values = scores.set_index([*_CASE, "metric"])["value"].to_dict()
-    computed: dict[tuple[str, str], list[Any]] = defaultdict(list)
-    for part in observations[observations["status"] == Status.COMPUTED].itertuples():
-        computed[part.model_id, part.case_id].append(part)
+    parts = observations[observations["status"] == Status.COMPUTED].itertuples()
+    computed = grouped(parts, lambda part: (part.model_id, part.case_id))
     rows, transitions = [], []
     for case in usable.to_dict("records"):
-        own = computed[case["model_id"], case["case_id"]]
+        own = computed.get((case["model_id"], case["case_id"]), [])
         rows.append(_model_row(case, own, values))
         transitions += [{"sample_id": rows[-1]["sample_id"]} | row for row in _transition_rows(own)]
     table = pd.DataFrame(rows, columns=[*_MODEL_COLUMNS, *_OWN_COLUMNS, "balanced_score"])

@@ -1,13 +1,13 @@
 """What a score depends on, and which stored scores a new run keeps."""
 
 import json
-from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from streamav_utils.cases import Case, Update
 from streamav_utils.errors import FAULTS, Status
 from streamav_utils.files import digest
+from streamav_utils.grouping import grouped
 from streamav_utils.observations import OBSERVATION_TYPES, Evaluation
 from streamav_utils.rollouts import ChunkLayout, Rollout, Runtime
 from streamav_utils.store.records import Record, Row, as_rows, case_row
@@ -107,7 +107,8 @@ def merge(old: Record | None, new: Record) -> Merged:
 
     New rows replace stored ones, unless they are failures. Other stored rows stay while their inputs do.
     """
-    stored, scored = _by_metric(old.rows if old else []), old.scored() if old else []
+    stored = grouped(old.rows if old else [], lambda row: row["metric"])
+    scored = old.scored() if old else []
     merged, rows = Merged(new), {}
     for metric, own in stored.items():
         before = _dependencies(own)
@@ -117,7 +118,7 @@ def merge(old: Record | None, new: Record) -> Merged:
         else:
             rows[metric] = own
     survivors = bool(set(rows) & set(scored))
-    for metric, own in _by_metric(new.rows).items():
+    for metric, own in grouped(new.rows, lambda row: row["metric"]).items():
         kept = rows.get(metric, [])
         rows[metric] = _rows_to_keep(kept, own)
         if rows[metric] is not kept:
@@ -142,13 +143,6 @@ def merge(old: Record | None, new: Record) -> Merged:
     record.case = record.case | {"paper_protocol": any(row["paper_protocol"] for row in record.rows)}
     merged.record = record
     return merged
-
-
-def _by_metric(rows: list[Row]) -> dict[str, list[Row]]:
-    grouped = defaultdict(list)
-    for row in rows:
-        grouped[row["metric"]].append(row)
-    return grouped
 
 
 def _values(rows: list[Row]) -> set[tuple[str, float]]:

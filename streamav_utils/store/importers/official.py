@@ -9,6 +9,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from streamav_utils.errors import FAILURES, Status
+from streamav_utils.grouping import grouped
 from streamav_utils.metrics.adherence import mean_absolute_change
 from streamav_utils.metrics.response import success_adjusted_latency, visual_continuity
 from streamav_utils.metrics.retention import coverage_adjusted
@@ -71,9 +72,7 @@ def read_scores(records: Iterable[tuple[str, Row]], problems: list[str]) -> list
                 jobs[job] = attempt, _value(record, where)
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             problems.append(f"{where}: not a result of the official evaluator ({error!r})")
-    by_case: dict[tuple[str, str], list[ImportedValue]] = {}
-    for _, value in jobs.values():
-        by_case.setdefault((value.model_id, value.case_id), []).append(value)
+    by_case = grouped((value for _, value in jobs.values()), lambda value: (value.model_id, value.case_id))
     parts = [value for values in by_case.values() for value in _case_parts(values)]
     detailed = {(value.model_id, value.case_id, value.metric) for value in parts}
     means = [value for value in means if (value.model_id, value.case_id, value.metric) not in detailed]

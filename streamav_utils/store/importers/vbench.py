@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from streamav_utils.errors import InputError, Status
+from streamav_utils.grouping import grouped
 from streamav_utils.inputs import Matcher, name_list, seed_with_sample, step_of, video_entry
 from streamav_utils.metrics.definition import Metric
 from streamav_utils.store.importers.values import Gathered, ImportedValue, ImportOptions
@@ -120,10 +121,8 @@ def _identify(
     videos: list[PureWindowsPath], dimension: str, options: ImportOptions, found: Gathered
 ) -> dict[PureWindowsPath, _SystemCaseSeed]:
     """Return each video's system, case and seed: as stored, else by `--cases`, else by its file name."""
-    stored = defaultdict(list)
-    for row in options.stored:
-        if isinstance(row["video_path"], str):
-            stored[PureWindowsPath(row["video_path"]).stem].append(row)
+    with_video = [row for row in options.stored if isinstance(row["video_path"], str)]
+    stored = grouped(with_video, lambda row: PureWindowsPath(row["video_path"]).stem)
     stems = [video.stem for video in videos]
     matcher = options.cases and Matcher(options.cases, stems, found.warnings)
     samples = {stem: parts for stem in stems if (parts := _SAMPLE.fullmatch(stem))}
@@ -134,7 +133,7 @@ def _identify(
     for video in videos:
         system, seed = _system_and_seed(video, dimension, options.system)
         case_id, sample = video.stem, None
-        same = [row for row in stored[video.stem] if row["model_id"] == system]
+        same = [row for row in stored.get(video.stem, ()) if row["model_id"] == system]
         if len(same) > 1:
             same = [
                 row for row in same if PureWindowsPath(row["video_path"]).parent.name == video.parent.name
