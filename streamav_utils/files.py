@@ -1,5 +1,6 @@
 """Atomic writes, content hashes, safe file names and the bundled notebooks and params."""
 
+import base64
 import hashlib
 import json
 import os
@@ -78,6 +79,11 @@ def file_digest(path: Path) -> str:
     """Return the SHA-256 of a file's bytes."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def as_base64(content: bytes) -> str:
+    """Return a file's bytes as text, to embed in HTML or JSON."""
+    return base64.b64encode(content).decode()
 
 
 def safe_name(text: str) -> str:

@@ -1,6 +1,5 @@
 """`save`: how a notebook shows a table, figure or clip, writes its files, and puts it in the report."""
 
-import base64
 import os
 import textwrap
 from collections.abc import Iterable, Mapping
@@ -15,11 +14,11 @@ from streamav_utils.analysis.file_formats import figure_files, html_table, latex
 from streamav_utils.analysis.report import REPORT_LATER, write_report
 from streamav_utils.analysis.sections import Section
 from streamav_utils.analysis.wording import FLAGGED, flag_note, table_text
-from streamav_utils.files import safe_name
+from streamav_utils.files import as_base64, safe_name
 from streamav_utils.grouping import grouped
-from streamav_utils.inputs import write_csv
 from streamav_utils.metrics.definition import Metric
 from streamav_utils.own_files import OwnFiles
+from streamav_utils.store.tables import write_own_csv
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -126,8 +125,7 @@ class Saver:
         metrics = list(table.get("metric", table.columns))
         caption = f"{caption} {flag_note(self.flags, metrics)}".strip()
         csv, tex = f"analysis/{name}.csv", f"tables/{name}.tex"
-        with OwnFiles(self.out).writing(self.out / csv) as scratch:
-            write_csv(self._with_caveats(table, metrics), scratch)
+        write_own_csv(self._with_caveats(table, metrics), self.out / csv, self.out)
         if shown.empty:
             self._keep("file", name, {}, files=[csv])
             return
@@ -169,14 +167,14 @@ class Saver:
         files = [f"figures/{name}.pdf", f"figures/{name}.png"]
         self._write(files[0], pdf)
         self._write(files[1], png)
-        caption, data = f"{caption} {note}".strip(), {f"image/{image_format}": _base64(preview)}
+        caption, data = f"{caption} {note}".strip(), {f"image/{image_format}": as_base64(preview)}
         self._keep("figure", name, data, caption=caption, files=files, opening=placing["opening"])
         self._show(caption, data | {"text/plain": "<Figure>"})
 
     def _clip(self, name: str, clip: bytes, caption: str) -> None:
         file = f"figures/{name}.mp4"
         self._write(file, clip)
-        self._keep("clip", name, {"video/mp4": _base64(clip)}, caption=caption, files=[file])
+        self._keep("clip", name, {"video/mp4": as_base64(clip)}, caption=caption, files=[file])
         print(textwrap.fill(f"{caption} ({file})", _LINE_WIDTH))
 
     def _caveat(self, metrics: Iterable[Any]) -> str:
@@ -207,7 +205,3 @@ def _as_table(item: pd.DataFrame | pd.Series) -> pd.DataFrame:
     """Return a DataFrame with any named index as columns."""
     table = pd.DataFrame(item)
     return table.reset_index(drop=not any(table.index.names))
-
-
-def _base64(content: bytes) -> str:
-    return base64.b64encode(content).decode()

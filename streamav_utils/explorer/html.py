@@ -1,6 +1,5 @@
 """The widget's HTML. Media travels inside it, so a remote server needs no file route or open port."""
 
-import base64
 import io
 import json
 import mimetypes
@@ -18,6 +17,7 @@ from streamav_utils.errors import MediaError, Status
 from streamav_utils.explorer import footage
 from streamav_utils.explorer.timeline import LEFT, RIGHT
 from streamav_utils.explorer.view import RolloutView
+from streamav_utils.files import as_base64
 from streamav_utils.messages import for_notebook
 from streamav_utils.timeline import Span
 
@@ -27,10 +27,6 @@ _TEMPLATES = Path(__file__).with_name("templates")
 _JINJA = jinja2.Environment(loader=jinja2.FileSystemLoader(_TEMPLATES), autoescape=True, trim_blocks=True)
 # Their results go through `str`, since markup would escape whatever is added to it.
 _MACROS: Any = _JINJA.get_template("panel.html").module
-
-
-def _encoded(data: bytes) -> str:
-    return base64.b64encode(data).decode()
 
 
 def assets() -> str:
@@ -53,7 +49,7 @@ def chips(names: Sequence[str]) -> str:
 def timeline(figure: Figure, name: str, span: Span) -> str:
     image = io.BytesIO()
     figure.savefig(image, format="jpeg", dpi=_DPI, pil_kwargs={"quality": 85, "subsampling": 0})
-    return str(_MACROS.timeline(_encoded(image.getvalue()), name, span, LEFT, RIGHT))
+    return str(_MACROS.timeline(as_base64(image.getvalue()), name, span, LEFT, RIGHT))
 
 
 def players(views: Sequence[RolloutView], span: Span, heard: int = 0, autoplay: bool = False) -> str:
@@ -70,7 +66,7 @@ def _player(view: RolloutView, span: Span) -> dict[str, Any]:
     if span.start_s > view.media.frame_times[-1]:
         return item | {"warning": f"it ends at {view.duration_s:.1f} s"}
     try:
-        return item | {"video": _encoded(footage.player_clip(view.media, span)), "audio": view.media.audio}
+        return item | {"video": as_base64(footage.player_clip(view.media, span)), "audio": view.media.audio}
     except MediaError as error:
         return item | {"warning": str(error)}
 
@@ -127,6 +123,6 @@ def _remarks(rows: pd.DataFrame, column: str) -> list[dict[str, Any]]:
 
 
 def exported(paths: Sequence[Path]) -> str:
-    small = {path: _encoded(path.read_bytes()) for path in paths if path.stat().st_size <= _LARGEST_DOWNLOAD}
+    small = {path: as_base64(path.read_bytes()) for path in paths if path.stat().st_size <= _LARGEST_DOWNLOAD}
     files = [{"path": path, "type": mimetypes.guess_type(path)[0], "data": small.get(path)} for path in paths]
     return str(_MACROS.exported(files))

@@ -1,6 +1,5 @@
 """Any OpenAI-compatible server, such as vLLM or llama.cpp."""
 
-import base64
 import json
 import re
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ import numpy as np
 import openai
 import PIL.Image
 
+from streamav_utils.files import as_base64
 from streamav_utils.judge.attachments import jpeg
 from streamav_utils.judge.settings import JudgeSettings
 from streamav_utils.judge.transport import (
@@ -112,7 +112,10 @@ class OpenAIServer:
             return
         yield _text(f"{label}, {attachment.fps:g} frames a second:" if attachment.fps else f"{label}:")
         if medium == "audio":
-            yield {"type": "input_audio", "input_audio": {"data": _base64(attachment.data), "format": "wav"}}
+            yield {
+                "type": "input_audio",
+                "input_audio": {"data": as_base64(attachment.data), "format": "wav"},
+            }
         else:
             yield _url(f"{medium}_url", attachment.mime_type, attachment.data)
 
@@ -121,12 +124,8 @@ def _text(text: str) -> dict[str, Any]:
     return {"type": "text", "text": text}
 
 
-def _base64(data: bytes) -> str:
-    return base64.b64encode(data).decode()
-
-
 def _url(kind: str, mime_type: str, data: bytes) -> dict[str, Any]:
-    return {"type": kind, kind: {"url": f"data:{mime_type};base64,{_base64(data)}"}}
+    return {"type": kind, kind: {"url": f"data:{mime_type};base64,{as_base64(data)}"}}
 
 
 def _reply(body: dict[str, Any]) -> Reply:
