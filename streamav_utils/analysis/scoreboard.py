@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from streamav_utils.analysis.bootstrap import mean_intervals, within_range, within_span
@@ -52,8 +51,7 @@ def sorted_as(table: pd.DataFrame, orders: Mapping[str, Sequence[str]]) -> pd.Da
 
 def rows_of(table: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
     """Return the rows of these metrics, in this order."""
-    places = table["metric"].map({name: place for place, name in enumerate(metrics)}).to_numpy(dtype=float)
-    return table.iloc[np.argsort(places, kind="stable")[: np.sum(~np.isnan(places))]].reset_index(drop=True)
+    return sorted_as(table[table["metric"].isin(metrics)], {"metric": metrics})
 
 
 def file_name(title: str) -> str:

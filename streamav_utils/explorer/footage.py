@@ -9,7 +9,6 @@ from contextlib import closing
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -144,12 +143,10 @@ def report_clip(videos: Mapping[str, MediaInfo], span: Span, speed: int, cache: 
         labels[0] += " (sound)"
 
     def make() -> np.ndarray:
-        small: dict[str, Any] = {
-            "side": _REPORT_SIDE,
-            "fps": min(media[0].fps, _REPORT_FPS),
-            "crf": _REPORT_CRF,
-        }
-        clip = excerpt(media, span, labels=labels, sound=0, speed=speed, **small)
+        fps = min(media[0].fps, _REPORT_FPS)
+        clip = excerpt(
+            media, span, labels=labels, sound=0, speed=speed, side=_REPORT_SIDE, fps=fps, crf=_REPORT_CRF
+        )
         return np.frombuffer(clip, np.uint8)
 
     kind = "clip" if speed == 1 else "clip with its time"

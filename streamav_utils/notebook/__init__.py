@@ -3,6 +3,7 @@
 import ast
 import os
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,14 +36,12 @@ def check_parameters() -> None:
     """
     import matplotlib.style
     import pandas as pd
-    from IPython import get_ipython
 
     from streamav_utils.analysis.panels import STYLE
+    from streamav_utils.analysis.sections import cells_run
 
     watch_cells()  # this module may have been imported before the shell was made
-    shell = get_ipython()
-    cells = shell.user_ns["In"] if shell else []
-    for declaring, injected in zip(cells, cells[1:], strict=False):
+    for declaring, injected in pairwise(cells_run()):
         if injected.startswith(_INJECTED):
             known = assigned(ast.parse(declaring))
             if unknown := [name for name in assigned(ast.parse(injected)) if name not in known]:
