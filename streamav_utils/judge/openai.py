@@ -112,10 +112,8 @@ class OpenAIServer:
             return
         yield _text(f"{label}, {attachment.fps:g} frames a second:" if attachment.fps else f"{label}:")
         if medium == "audio":
-            yield {
-                "type": "input_audio",
-                "input_audio": {"data": as_base64(attachment.data), "format": "wav"},
-            }
+            sound = {"data": as_base64(attachment.data), "format": "wav"}
+            yield {"type": "input_audio", "input_audio": sound}
         else:
             yield _url(f"{medium}_url", attachment.mime_type, attachment.data)
 

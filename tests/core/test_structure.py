@@ -5,7 +5,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[2] / "streamav_utils"
 LAYERS = """
-    messages errors files cache own_files cases rollouts timeline observations inputs systems
+    grouping messages errors files cache own_files cases rollouts timeline observations inputs systems
     media features judge profiles usercode models metrics store scoring
     analysis human explorer generation scenarios longav validity notebook cli __init__ __main__
 """.split()  # noqa: SIM905
