@@ -5,8 +5,7 @@ the pairs of one metric. So equal systems are called different on at most 5% of 
 `correction="table"` corrects over every metric at once, which is stricter.
 
 The functions take case scores (`model_id`, `case_id`, `metric`, `value`) and `directions`, which
-maps each metric to `higher` or `lower`. Metrics without a direction are left out. The default is
-the built-in metrics'.
+maps each metric to `higher` or `lower`. Metrics without a direction are left out.
 """
 
 import gc
@@ -18,7 +17,6 @@ from scipy import special
 
 from streamav_utils.analysis.bootstrap import mean_intervals
 from streamav_utils.errors import InputError
-from streamav_utils.metrics.table import METRICS
 
 ALPHA = 0.05
 POWER = 0.8
@@ -60,9 +58,7 @@ def cases_needed(effect_size: np.ndarray | pd.Series | float, alpha: float = ALP
     return np.ceil(np.maximum(count, 1 - np.log2(alpha)))
 
 
-def compare_pairs(
-    scores: pd.DataFrame, directions: Directions | None = None, correction: str = "metric"
-) -> pd.DataFrame:
+def compare_pairs(scores: pd.DataFrame, directions: Directions, correction: str = "metric") -> pd.DataFrame:
     """Every system against every `rival`, on each metric. A pair has two rows, one from each side.
 
     `gain` is the mean paired difference, signed so that positive is better. `effect_size` is the gain
@@ -113,10 +109,7 @@ def _forecast(pairs: pd.DataFrame) -> pd.Series:
 
 
 def compare(
-    scores: pd.DataFrame,
-    baseline: str,
-    directions: Directions | None = None,
-    pairs: pd.DataFrame | None = None,
+    scores: pd.DataFrame, baseline: str, directions: Directions, pairs: pd.DataFrame | None = None
 ) -> pd.DataFrame:
     """Return the rows of `pairs`, by default `compare_pairs`' table, whose rival is `baseline`.
 
@@ -140,16 +133,13 @@ def compare(
     return table.assign(p_holm=holm(table["p"]))[columns]
 
 
-def rank_intervals(
-    scores: pd.DataFrame, directions: Directions | None = None, pairs: pd.DataFrame | None = None
-) -> pd.DataFrame:
+def rank_intervals(scores: pd.DataFrame, directions: Directions, pairs: pd.DataFrame) -> pd.DataFrame:
     """Each system's `rank` by its mean (1 is best), and the `best_rank` and `worst_rank` that it may hold.
 
-    The range leaves out exactly those rivals that `pairs`, by default `compare_pairs`' table, calls better
-    or worse. So all of a metric's ranges hold the true ranks at least 95% of the time. Where a pair was tested on
-    more cases than the means have, the rank of a mean can lie outside its range.
+    The range leaves out exactly those rivals that `pairs`, from `compare_pairs`, calls better or worse. So all
+    of a metric's ranges hold the true ranks at least 95% of the time. Where a pair was tested on more cases than
+    the means have, the rank of a mean can lie outside its range.
     """
-    pairs = compare_pairs(scores, directions) if pairs is None else pairs
     rivals = scores[["model_id", "metric"]].drop_duplicates().rename(columns={"model_id": "rival"})
     settled = pairs.merge(rivals).groupby(["metric", "model_id", "verdict"]).size().to_dict()
     rows = []
@@ -161,12 +151,8 @@ def rank_intervals(
     return pd.DataFrame(rows, columns=["model_id", "metric", "rank", "best_rank", "worst_rank"])
 
 
-def _better_is_higher(
-    scores: pd.DataFrame, directions: Directions | None
-) -> Iterator[tuple[str, pd.DataFrame]]:
+def _better_is_higher(scores: pd.DataFrame, directions: Directions) -> Iterator[tuple[str, pd.DataFrame]]:
     """Each metric's cases-by-systems matrix, negated where lower is better."""
-    if directions is None:
-        directions = {name: metric.direction for name, metric in METRICS.items()}
     by_metric = dict(iter(scores[["metric", "case_id", "model_id", "value"]].dropna().groupby("metric")))
     for metric, direction in directions.items():
         if direction and metric in by_metric:

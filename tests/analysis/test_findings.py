@@ -176,7 +176,7 @@ def test_the_stated_minimum_of_cases_is_the_true_one(systems, fewest):
 @pytest.mark.parametrize("gains", [[0.3, -0.29], [0.3, -0.3, 0.2, -0.2, 0.1, -0.099]])
 def test_no_absurd_number_of_cases_is_forecast(gains):
     scores = case_scores("VQ", old=[3] * len(gains), new=3 + np.array(gains))
-    assert comparison.compare(scores, "old")["cases_needed"].isna().all()
+    assert comparison.compare(scores, "old", {"VQ": "higher"})["cases_needed"].isna().all()
 
 
 def test_ranks_and_verdicts_agree_whichever_system_is_the_baseline():
@@ -186,8 +186,10 @@ def test_ranks_and_verdicts_agree_whichever_system_is_the_baseline():
         scores = case_scores(
             "VQ", **{name: generator.normal(mean, 0.6, cases) for name, mean in levels.items()}
         )
-        for row in comparison.rank_intervals(scores).itertuples():
-            others = list(comparison.compare(scores, row.model_id)["verdict"])
+        directions = {"VQ": "higher"}
+        pairs = comparison.compare_pairs(scores, directions)
+        for row in comparison.rank_intervals(scores, directions, pairs).itertuples():
+            others = list(comparison.compare(scores, row.model_id, directions)["verdict"])
             assert (row.best_rank, row.worst_rank) == (1 + others.count("better"), 4 - others.count("worse"))
             settled += others.count("better")
     assert 6 < settled < 24

@@ -9,8 +9,10 @@ from statsmodels.stats.power import TTestPower
 from support.studies import case_scores
 
 from streamav_utils.analysis import bootstrap, comparison
+from streamav_utils.metrics.table import METRICS
 
 approx = pytest.approx
+DIRECTIONS = {name: metric.direction for name, metric in METRICS.items()}
 
 
 @pytest.fixture
@@ -68,7 +70,7 @@ def test_cases_needed_match_statsmodels_power_analysis(effect, alpha):
 def test_a_comparison_worked_by_hand():
     # Shared differences are 1, 0, 2 and -1: mean 0.5, standard deviation sqrt(5 / 3).
     scores = case_scores("VQ", old=[2, 3, 1, 4, 5], new=[3, 3, 3, 3, np.nan, 1])
-    (row,) = comparison.compare(scores, "old").to_dict("records")
+    (row,) = comparison.compare(scores, "old", DIRECTIONS).to_dict("records")
     assert (row["gain"], row["cases"], row["wins"], row["verdict"]) == (0.5, 4, 0.625, "undecided")
     assert row["effect_size"] == approx(0.5 / (5 / 3) ** 0.5)
     assert row["p"] == approx(stats.ttest_rel([3, 3, 3, 3], [2, 3, 1, 4]).pvalue)
@@ -79,7 +81,7 @@ def test_pairing_finds_a_small_gain_and_lower_is_better_flips_it(generator):
     old = generator.normal(3, 1, 40)
     new = old + generator.normal(0.1, 0.1, 40)
     scores = pd.concat([case_scores(metric, old=old, new=new) for metric in ("VQ", "AVSync", "Motion")])
-    table = comparison.compare(scores, "old").set_index("metric")
+    table = comparison.compare(scores, "old", DIRECTIONS).set_index("metric")
     assert table["verdict"].to_dict() == {"VQ": "better", "AVSync": "worse"}
     assert table.loc["AVSync", "gain"] == approx((old - new).mean())
     assert table.loc["VQ", "p_holm"] == approx(2 * stats.ttest_rel(new, old).pvalue)
@@ -95,12 +97,12 @@ def test_pairing_finds_a_small_gain_and_lower_is_better_flips_it(generator):
     ],
 )
 def test_differences_without_spread_are_judged_by_their_signs(new, verdict, p):
-    (row,) = comparison.compare(case_scores("VQ", old=[1] * 8, new=new), "old").to_dict("records")
+    (row,) = comparison.compare(case_scores("VQ", old=[1] * 8, new=new), "old", DIRECTIONS).to_dict("records")
     assert (row["verdict"], row["p"]) == (verdict, approx(p, nan_ok=True))
 
 
 def test_rank_intervals_span_only_the_systems_that_cannot_be_told_apart(generator):
     levels = {"a": 0, "b": 1, "c": 1, "d": 2}
     scores = case_scores("TTFC", **{name: generator.normal(level, 0.1, 30) for name, level in levels.items()})
-    ranks = comparison.rank_intervals(scores)
+    ranks = comparison.rank_intervals(scores, DIRECTIONS, comparison.compare_pairs(scores, DIRECTIONS))
     assert ranks[["best_rank", "worst_rank"]].to_numpy().tolist() == [[1, 1], [2, 3], [2, 3], [4, 4]]
