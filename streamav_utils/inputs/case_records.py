@@ -71,11 +71,13 @@ TypedTrack = Annotated[Track | None, _any_spelling(Track)]
 _MODALITY = _any_spelling(Modality, video="Video-only", audio="Audio-only", joint="Joint Audio-Video")
 
 
-class _Record(BaseModel):
+class OpenRecord(BaseModel):
+    """A record in a user's file. It may have fields of their own, and a number counts as text."""
+
     model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True, str_strip_whitespace=True)
 
 
-class _UpdateRecord(_Record):
+class _UpdateRecord(OpenRecord):
     prompt_id: Text | None = None
     activation_time_seconds: Seconds
     prompt: Text
@@ -86,7 +88,7 @@ class _UpdateRecord(_Record):
     depends_on: str | None = None
 
 
-class _CaseRecord(_Record):
+class _CaseRecord(OpenRecord):
     case_id: Text
     track: TypedTrack = None
     duration_seconds: Seconds | None = None

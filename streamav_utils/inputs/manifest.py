@@ -10,7 +10,6 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     FiniteFloat,
     PositiveInt,
@@ -18,7 +17,7 @@ from pydantic import (
 )
 
 from streamav_utils.errors import InputError, gathering
-from streamav_utils.inputs.case_records import Seconds, Text, TypedTrack
+from streamav_utils.inputs.case_records import OpenRecord, Seconds, Text, TypedTrack
 from streamav_utils.inputs.text_files import (
     NO_VALUE,
     column_name,
@@ -79,10 +78,8 @@ class _Runtime(BaseModel):
         return self
 
 
-class Entry(BaseModel):
+class Entry(OpenRecord):
     """One video of a manifest or folder, before it is matched with its case."""
-
-    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True, str_strip_whitespace=True)
 
     model_id: Text
     case_id: Text
