@@ -6,7 +6,7 @@ LOCK := requirements-lock.txt
 VERSIONS := --constraint $(LOCK)
 UPGRADE := --upgrade
 
-.PHONY: install lock demo lab test pyiqa test-reference test-lowest lint notebooks docs bench
+.PHONY: install lock demo lab test pyiqa test-reference test-gpu test-lowest lint notebooks docs bench
 
 install: $(INSTALLED)
 
@@ -33,7 +33,7 @@ lab: $(INSTALLED)
 
 # With more threads each, the idle ones of torch and OpenBLAS would spin, and starve the other process.
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadgroup -m 'not reference'
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadgroup -m 'not reference and not gpu'
 
 # pyiqa is for non-commercial use, so `make install` leaves it out.
 pyiqa: $(INSTALLED)
@@ -41,6 +41,9 @@ pyiqa: $(INSTALLED)
 
 test-reference: pyiqa
 	$(BIN)/pytest -q -m reference tests
+
+test-gpu: pyiqa
+	$(BIN)/pytest -q -m gpu tests/models
 
 test-lowest:
 	$(MAKE) test VENV=.venv-lowest VERSIONS=--resolution=lowest-direct
@@ -57,4 +60,4 @@ docs: $(INSTALLED)
 	$(BIN)/python docs/metric_table.py
 
 bench: pyiqa
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)

@@ -10,6 +10,7 @@ import pytest
 from nbval import plugin
 from nbval.kernel import RunningKernel
 
+from streamav_utils.models.devices import every_gpu
 from streamav_utils.notebook.kernel import clearing_code
 
 # Progress bars, printed paths and renderings differ between runs; each value's plain text does not.
@@ -73,8 +74,14 @@ def pytest_collectstart(collector):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """The notebooks share a cache, and a file's tests share fixtures, so each group stays in one process."""
+def pytest_collection_modifyitems(config, items):
+    """The notebooks share a cache, and a file's tests share fixtures, so each group stays in one process.
+
+    Tests that need CUDA are deselected where there is none, so that they never count as passed.
+    """
+    if (on_gpu := [item for item in items if item.get_closest_marker("gpu")]) and not every_gpu("auto"):
+        config.hook.pytest_deselected(items=on_gpu)
+        items[:] = [item for item in items if item not in on_gpu]
     for item in items:
         item.add_marker(
             pytest.mark.xdist_group("notebooks" if item.path.suffix == ".ipynb" else item.path.stem)

@@ -10,20 +10,23 @@ from typing import NamedTuple
 
 from imageio_ffmpeg import get_ffmpeg_exe
 
+CASE_S = 180
+
 
 class Cost(NamedTuple):
     cpu_s: float
     peak_mib: float
 
 
-def cpu_seconds(work: Callable[[], object]) -> float:
-    def used() -> float:
-        usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-        return sum(usage.ru_utime + usage.ru_stime for usage in usages)
+def cpu_clock() -> float:
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
 
-    before = used()
+
+def cpu_seconds(work: Callable[[], object]) -> float:
+    before = cpu_clock()
     work()
-    return used() - before
+    return cpu_clock() - before
 
 
 def python_cost(*arguments: object) -> Cost:
@@ -46,10 +49,17 @@ def bare_decode(video: Path) -> float:
     return min(cpu_seconds(lambda: ffmpeg("-i", video, "-f", "null", "-")) for _ in range(3))
 
 
+def made_up_footage(path: Path) -> Path:
+    """10 s of a moving pattern with grain, and noise for sound, which cost about as much to decode as real footage."""
+    picture, sound = "testsrc2=size=832x480:rate=16,noise=alls=6:allf=t", "anoisesrc=color=pink:seed=1"
+    ffmpeg("-f", "lavfi", "-i", picture, "-f", "lavfi", "-i", sound, "-ac", 2, "-t", 10, "-crf", 12, path)
+    return path
+
+
 def make_case(picture: Path, sound: Path, video: Path) -> Path:
     """180 s of looped footage, 832x480 at 16 fps, with sound."""
     looped = [word for path in (picture, sound) for word in ("-stream_loop", -1, "-i", path)]
     looped += ["-map", "0:v:0", "-map", "1:a:0"]
     encoding = ["-c:v", "libx264", "-preset", "veryfast", "-crf", 20, "-pix_fmt", "yuv420p", "-c:a", "aac"]
-    ffmpeg(*looped, "-t", 180, "-vf", "fps=16,scale=832:480", *encoding, video)
+    ffmpeg(*looped, "-t", CASE_S, "-vf", "fps=16,scale=832:480", *encoding, video)
     return video

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
+from support import weights
 from torch import nn
 
 from benchmarks._measure import cpu_seconds
@@ -17,7 +18,6 @@ from streamav_utils.models.imagebind import imagebind_from_state
 from streamav_utils.models.runner import Runner, has_native_bf16
 from streamav_utils.models.synchformer import synchformer_from_state
 from streamav_utils.profiles import load_profile
-from tests.support import weights
 
 _BLOCKS = 3
 _REPEATS = 7

@@ -10,13 +10,13 @@ from pathlib import Path
 from unittest.mock import patch
 
 import torch
+from support.vbench_weights import write_vbench_weights
+from support.weights import small_dreamsim, write_weights
 from torch import nn
 
 from benchmarks._measure import Cost, bare_decode, ffmpeg, python_cost
 from streamav_utils import Scorer
 from streamav_utils.models.blocks import IMAGENET_COLOURS, padded, standardise
-from tests.support.vbench_weights import write_vbench_weights
-from tests.support.weights import small_dreamsim, write_weights
 
 
 def _dino(_: nn.Module, pictures: torch.Tensor) -> torch.Tensor:

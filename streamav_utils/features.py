@@ -1,7 +1,7 @@
 """Features, the cached work that metrics are computed from, and the plans and jobs that they belong to."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from streamav_utils.profiles import Profile
 
 T = TypeVar("T")
+Arrange = Callable[..., Sequence[Any]]
 
 _SHORTEST_SOUND_S = 0.5
 
@@ -35,9 +36,11 @@ class Feature:
 
     `identity` is JSON that covers whatever else can change the value: weights, precision, rubric.
     `prepare` runs before the decode and only on a cache miss, so that a missing model or key costs
-    no decoding. Either may raise `Unscored`. Local features run one at a time on a worker thread,
-    `remote` ones concurrently. A `verdict`'s value is plain JSON, and is copied into the results.
+    no decoding. Either may raise `Unscored`. A `verdict`'s value is plain JSON, and is copied into the results.
     A value cached under one of the `earlier` identities serves too. A `stand_in` is not the official model.
+
+    Features run on several threads at once. Those that run a model or a user's code do so `in_turn`, on one
+    thread. So that it never waits for other work, `arrange` can first turn the taps' results into its arguments.
 
     A user's code has inputs that are known only once it has run. `is_current` says whether a cached value
     still holds, and `depends_on` gives a digest of each of them.
@@ -53,6 +56,8 @@ class Feature:
     stand_in: bool = False
     is_current: Callable[[Value], bool] = lambda _: True
     depends_on: Callable[[], dict[str, str]] = dict
+    in_turn: bool = False
+    arrange: Arrange | None = None
 
     def key(self, media: MediaInfo, identity: dict[str, Any] | None = None) -> str:
         return feature_key(media, self.taps, identity or self.identity)

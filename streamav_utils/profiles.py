@@ -67,6 +67,7 @@ class Profile(BaseModel):
     """The models, the judge and the hardware settings of a run.
 
     `precision` is `official` (upstream's), `fast` (bf16 where that is quicker, PQ aside) or a type.
+    Without a `batch_size`, batches are sized to the device.
     `metrics` are scored by default beside the benchmark's: built-in names, or `file.py:Name`.
     """
 
@@ -79,7 +80,7 @@ class Profile(BaseModel):
     judge: JudgeSettings | None = None
     precision: Literal["official", "fast", "fp32", "bf16", "fp16"] = "official"
     device: str = "auto"
-    batch_size: PositiveInt = 8
+    batch_size: PositiveInt | None = None
     weights: Path | None = None
 
     def identity(self) -> dict[str, Any]:

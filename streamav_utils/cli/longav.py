@@ -100,7 +100,8 @@ def _score(args: argparse.Namespace, scorer: LongAVScorer, source: Source) -> in
     warn(*checked.warnings)
     print(*device_lines(scorer.profile), sep="\n", file=sys.stderr)
     agree_on_cost(checked)
-    incomplete, errors = score_all(checked, args)
+    errors = score_all(checked, args.cluster)
+    incomplete = checked.publish()
     warn(*results.cautions(results.load_results(args.out).cases))
     if not args.no_report:
         names = ("source", "cases", "mode", "metrics", "out", "cache", "baseline", "ratings")

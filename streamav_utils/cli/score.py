@@ -55,7 +55,10 @@ def run(args: argparse.Namespace, simulate_raters: bool = False) -> int:
     warn_of_late_switches(scoring)
     announce_device(scorer)
     agree_on_cost(scoring)
-    incomplete, errors = (_score_in_rounds(scoring, plan), []) if plan else score_all(scoring, args)
+    unjudged = [name for name in scorer.metrics if not scorer.table[name].judged]
+    errors = score_all(scoring, args.cluster, unjudged if plan else None)
+    unsettled = not _judge_in_rounds(scoring, plan) if plan else False
+    incomplete = scoring.publish() or unsettled
     remember(args.out, baseline=args.baseline)
     if not args.no_report:
         errors += _run_notebooks(scoring, args, simulate_raters)
@@ -76,18 +79,14 @@ def _rounds(args: argparse.Namespace, scorer: Scorer, rollouts: list[Rollout]) -
     )
 
 
-def _score_in_rounds(run: Run, plan: Plan) -> bool:
-    """Score the unjudged metrics in full, and the judged ones on a sample. Return whether that is left incomplete."""
-    scorer = run.scorer
-    run.begin()
-    run.score_work(run.work([name for name in scorer.metrics if not scorer.table[name].judged]))
+def _judge_in_rounds(run: Run, plan: Plan) -> bool:
+    """Score the judged metrics on a growing sample. Return whether the rounds came to their end."""
 
     def score(work: Work) -> pd.DataFrame:
         run.score_work(work, sample=True)
         return run.store.observations(rollout for rollout, _ in work)
 
-    finished = judge_until_settled(plan, run.rollouts, scorer.metrics, scorer.table, run.out, score)
-    return run.publish() or not finished
+    return judge_until_settled(plan, run.rollouts, run.scorer.metrics, run.scorer.table, run.out, score)
 
 
 def _run_notebooks(run: Run, args: argparse.Namespace, simulate_raters: bool) -> list[Exception]:

@@ -3,11 +3,12 @@
 import argparse
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 from streamav_utils.errors import MediaError
 from streamav_utils.judge.consent import UNBUDGETED_USD
 from streamav_utils.messages import Progress, warn
-from streamav_utils.models.devices import device_lines
+from streamav_utils.models.devices import device_lines, every_gpu
 from streamav_utils.own_files import OwnFiles
 from streamav_utils.scoring.run import Run
 from streamav_utils.scoring.scorer import Scorer
@@ -16,11 +17,13 @@ from streamav_utils.timeline import late_switches
 _WARNINGS_SHOWN = 20
 
 
+def _runs_models(scorer: Scorer) -> bool:
+    return any(scorer.weights([name]) or scorer.selection.definitions[name].is_own for name in scorer.metrics)
+
+
 def announce_device(scorer: Scorer) -> None:
     """Print the device, if any metric may run a model."""
-    if scorer.weights(scorer.metrics) or any(
-        scorer.selection.definitions[name].is_own for name in scorer.metrics
-    ):
+    if _runs_models(scorer):
         print(*device_lines(scorer.profile), sep="\n", file=sys.stderr)
 
 
@@ -51,17 +54,18 @@ def warn_of_late_switches(run: Run) -> None:
     warn(*[f"{case_id}: {text}" for case_id, text in late.items() if text][:_WARNINGS_SHOWN])
 
 
-def score_all(run: Run, args: argparse.Namespace) -> tuple[bool, list[Exception]]:
-    """Score and write the tables. Return whether a stored score outlived a failure, and any lost shards."""
-    errors: list[Exception] = []
-    if args.cluster:
-        from streamav_utils.scoring.shards import load_cluster, score_in_shards
-
-        errors = score_in_shards(run, load_cluster(args.cluster))
-    else:
+def score_all(run: Run, cluster: Path | None, names: list[str] | None = None) -> list[Exception]:
+    """Score on a file's cluster, or else on every GPU or in this process. Return the errors of any lost shards."""
+    shareable = len(run.rollouts) > 1 and _runs_models(run.scorer) and sys.platform != "win32"
+    gpus = every_gpu(run.scorer.profile.device) if shareable and not cluster else []
+    if not cluster and len(gpus) < 2:
         run.begin()
-        run.score_work(run.work())
-    return run.publish(), errors
+        run.score_work(run.work(names))
+        return []
+    from streamav_utils.scoring.shards import Cluster, load_cluster, score_in_shards
+
+    shards = load_cluster(cluster) if cluster else Cluster(executor="local", shards=len(gpus), gpus=gpus)
+    return score_in_shards(run, shards, names)
 
 
 def conclude(args: argparse.Namespace, incomplete: bool, errors: list[Exception]) -> int:

@@ -24,7 +24,8 @@ from streamav_utils.metrics.longav_parts import question
 from streamav_utils.metrics.longav_video import QUESTION_KINDS
 from streamav_utils.profiles import Profile, load_profile
 from streamav_utils.rollouts import Rollout
-from streamav_utils.scoring.execution import Execution, Workers
+from streamav_utils.scoring.execution import Execution
+from streamav_utils.scoring.workers import Workers
 from streamav_utils.timeline import TOLERANCE_S, Span, Timeline
 
 _LEVELS = {

@@ -8,10 +8,11 @@ from that one decode with taps, which `taps` lists.
 from streamav_utils.media.arrays import from_arrays
 from streamav_utils.media.clips import Picture, Soundtrack, clip_frames, excerpt, grey_clip, write_playable
 from streamav_utils.media.conversion import SOUND_RATE, convert, copy_video, read_mono
+from streamav_utils.media.decoder import Decoder
 from streamav_utils.media.decoding import Sink, Tap, decode, frames_at, pictures_at, read, sound_blocks
 from streamav_utils.media.frame import Frame, View
 from streamav_utils.media.info import NO_SOUND, AudioInfo, MediaInfo
-from streamav_utils.media.opening import MediaChanged, open_media
+from streamav_utils.media.opening import MediaChanged, PassingError, open_media
 from streamav_utils.media.probing import MAX_DURATION_S, probe
 from streamav_utils.media.regions import RegionChange
 from streamav_utils.media.taps import (

@@ -19,6 +19,8 @@ _LAYOUTS = ("THWC", "TCHW", "CTHW")
 _MOST_CHANNELS = 8
 # A decoder overshoots its range a little. By more than this share of it, the stated range is wrong.
 _OVERSHOOT = 0.25
+# Floats are converted so many at a time, which takes under 200 MB of the caller's device.
+_VALUES_AT_ONCE = 2**24
 _USUAL_RANGES = ((0, 1), (-1, 1), (0, 255))
 
 
@@ -92,7 +94,6 @@ def _on_cpu(values: Any) -> np.ndarray:
 def _indexable(frames: Any) -> Any:
     """Return the frames as one array or tensor."""
     if not isinstance(frames, list | tuple):
-        # A tensor stays where it is, so that only one frame at a time is held as floats on the CPU.
         return frames.detach() if _is_tensor(frames) else np.asarray(frames)
     pictures = [_on_cpu(picture) for picture in frames]
     if len(shapes := {picture.shape for picture in pictures}) != 1:
@@ -149,10 +150,17 @@ def _pixels(frames: Any, value_range: tuple[float, float] | None) -> tuple[np.nd
     if white >= 255 and least < most <= 1 + _OVERSHOOT and (frames % 1).any():
         raise InputError(f"{found}, which is all black on a scale to {white:g}: pass their true value_range")
     pixels = np.empty(shape, np.uint8)
-    for index, picture in enumerate(frames):
-        scaled = (_on_cpu(picture).astype(np.float32) - black) * (255 / (white - black))
-        pixels[index] = np.rint(scaled.clip(0, 255))
+    step = max(1, _VALUES_AT_ONCE // math.prod(shape[1:]))
+    for start in range(0, len(frames), step):
+        pixels[start : start + step] = _in_8_bits(frames[start : start + step], black, white)
     return pixels, _range_doubt(least, most, black, white)
+
+
+def _in_8_bits(frames: Any, black: float, white: float) -> np.ndarray:
+    """Return frames as uint8. A tensor is converted on its own device, so that only a byte a value leaves it."""
+    floats = frames.float() if _is_tensor(frames) else frames.astype(np.float32)
+    levels = ((floats - black) * (255 / (white - black))).clip(0, 255).round()
+    return _on_cpu(levels.byte().contiguous()) if _is_tensor(frames) else levels.astype(np.uint8)
 
 
 def _fits(least: float, most: float, black: float, white: float) -> bool:

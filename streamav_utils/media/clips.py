@@ -97,7 +97,7 @@ class Soundtrack(Tap):
         return _EncodedSound(self, span, media)
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=16)  # the most videos that are decoded at once
 def _aac_packets(media: MediaInfo) -> list[tuple[float, bytes]]:
     """Return each packet's time and data, or nothing unless the sound is gapless mono or stereo AAC-LC."""
     assert media.audio is not None

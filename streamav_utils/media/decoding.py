@@ -6,7 +6,7 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from itertools import chain, repeat
@@ -15,7 +15,7 @@ from typing import Any
 import av
 import numpy as np
 
-from streamav_utils.errors import MediaError
+from streamav_utils.errors import MediaError, Unscored, attempt
 from streamav_utils.media.frame import Frame, Size
 from streamav_utils.media.info import JITTER_S, MediaInfo
 from streamav_utils.media.opening import decoded_frames, is_webp, open_media, unchanged, webp_pictures
@@ -59,25 +59,56 @@ class Tap:
         raise NotImplementedError
 
 
+class _GuardedSink(Sink):
+    """A tap's sink, whose failure becomes its result, so that the decode goes on for the others."""
+
+    def __init__(self, tap: Tap, media: MediaInfo) -> None:
+        self._sink = attempt(tap.open, media)
+        if isinstance(self._sink, Sink):
+            self.frames, self.sound = self._sink.frames, self._sink.sound
+
+    def _forward(self, method: str, *inputs: Any) -> Any:
+        result = attempt(getattr(self._sink, method), *inputs) if isinstance(self._sink, Sink) else self._sink
+        if isinstance(result, Unscored):
+            self._sink = result
+        return result
+
+    def add_frame(self, frame: Frame) -> None:
+        self._forward("add_frame", frame)
+
+    def add_sound(self, samples: np.ndarray) -> None:
+        self._forward("add_sound", samples)
+
+    def finish(self) -> Any:
+        return self._forward("finish")
+
+
 def read(media: MediaInfo, *taps: Tap) -> list[Any]:
-    """Decode the video once, and return each tap's result in the order given."""
+    """Decode the video once, and return each tap's result in the order given. Raises if one fails."""
     results = dict(decode(media, taps))
+    if failures := [result for result in results.values() if isinstance(result, Unscored)]:
+        raise failures[0]
     return [results[tap] for tap in taps]
 
 
-def decode(media: MediaInfo, taps: Iterable[Tap]) -> Generator[tuple[Tap, Any]]:
-    """Yield each tap with its result as soon as the decode has passed it. Never seeks.
+def decode(
+    media: MediaInfo, taps: Iterable[Tap], each_frame: Callable[[], None] = lambda: None
+) -> Generator[tuple[Tap, Any]]:
+    """Yield each tap with its result, or the `Unscored` that it failed with, once the decode has passed it.
 
+    It never seeks. `each_frame` may raise, to stop the decode from another thread.
     Raises `MediaChanged`, rather than yield a result, once a file is not the one that `probe` hashed.
     """
-    with unchanged(media) as check, closing(_feed_sinks(media, taps)) as results:
+    with unchanged(media) as check, closing(_feed_sinks(media, taps, each_frame)) as results:
         for result in results:
             check()
             yield result
 
 
-def _feed_sinks(media: MediaInfo, taps: Iterable[Tap]) -> Generator[tuple[Tap, Any]]:
-    sinks = {tap: tap.open(media) for tap in dict.fromkeys(taps)}
+def _feed_sinks(
+    media: MediaInfo, taps: Iterable[Tap], each_frame: Callable[[], None]
+) -> Generator[tuple[Tap, Any]]:
+    sinks: dict[Tap, Sink] = {tap: _GuardedSink(tap, media) for tap in dict.fromkeys(taps)}
     watchers: dict[int, list[Sink]] = defaultdict(list)
     for sink in sinks.values():
         for index in sink.frames:
@@ -89,6 +120,7 @@ def _feed_sinks(media: MediaInfo, taps: Iterable[Tap]) -> Generator[tuple[Tap, A
         for index, time_s in enumerate(media.frame_times):
             if not due:
                 return
+            each_frame()
             if index <= last:
                 frame = next(frames)
                 for sink in watchers.pop(index, ()):

@@ -19,7 +19,11 @@ _FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,ogg,asf,gif,apng,nut,yuv4mpegpipe,w
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 
 
-class MediaChanged(MediaError):
+class PassingError(MediaError):
+    """A failure of the disk, the memory or the moment, which need not come again when the video is next read."""
+
+
+class MediaChanged(PassingError):
     """A file changed after it was hashed. Nothing that was read from it may be cached."""
 
 
@@ -31,7 +35,8 @@ def open_media(path: Path, code: str = "corrupt_media") -> Iterator[InputContain
         with av.open(f"file:{path}", container_options=options, **_ANY_TAGS) as container:
             yield container
     except av.FFmpegError as error:
-        raise MediaError(f"{code}: {path.name} cannot be decoded ({error.strerror})") from error
+        kind = PassingError if isinstance(error, OSError | MemoryError) else MediaError
+        raise kind(f"{code}: {path.name} cannot be decoded ({error.strerror})") from error
 
 
 def decoded_frames(container: InputContainer, stream: int) -> Iterator[Any]:
@@ -59,7 +64,7 @@ def webp_pictures(path: Path) -> Iterator[Image.Image]:
             for picture in ImageSequence.Iterator(animation):
                 yield picture.convert("RGB")
     except (OSError, Image.DecompressionBombError) as error:
-        raise MediaError(f"corrupt_media: {path.name} cannot be decoded as an animated WebP") from error
+        raise PassingError(f"corrupt_media: {path.name} cannot be decoded as an animated WebP") from error
 
 
 def content_hash(video: Path, audio: Path | None) -> str:

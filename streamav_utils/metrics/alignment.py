@@ -144,24 +144,29 @@ def _shown(media: MediaInfo, span: Span) -> Span:
 def _picture_embeddings(job: Job, model: Handle, windows: Sequence[Span]) -> Feature:
     """Request `embeddings` of (windows, 3 crops, size)."""
 
-    def compute(run: Any, pairs: np.ndarray) -> Value:
+    def arrange(pairs: np.ndarray) -> list[np.ndarray]:
         from streamav_utils.models.imagebind import crops
 
-        return {"embeddings": run(crops(pairs)).reshape(len(pairs) // 2, 3, -1)}
+        return [crops(pairs)]
+
+    def compute(run: Any, views: np.ndarray) -> Value:
+        return {"embeddings": run(views).reshape(len(windows), 3, -1)}
 
     pairs = Views(tuple(end_frames(job.media.frame_times, windows)), IMAGEBIND_VIEW)
-    return model.feature("picture", [pairs], compute)
+    return model.feature("picture", [pairs], compute, arrange)
 
 
 def _sound_embeddings(job: Job, model: Handle, windows: Sequence[Span]) -> Feature:
     """Request `embeddings` of (windows, size), and whether they are all `silent`."""
 
-    def compute(run: Any, *sounds: np.ndarray) -> Value:
+    def arrange(*sounds: np.ndarray) -> tuple[np.ndarray, bool]:
         from streamav_utils.models.imagebind import filterbank
 
         assert job.media.audio
         mels = np.stack([filterbank(as_16_bit(sound), job.media.audio.rate) for sound in sounds])
-        silent = is_silent(*(sound[:1] for sound in sounds))
+        return mels, is_silent(*(sound[:1] for sound in sounds))
+
+    def compute(run: Any, mels: np.ndarray, silent: bool) -> Value:
         return {"embeddings": run(mels, forward=run.network.audio), "silent": silent}
 
-    return model.feature("sound", [Sound(window) for window in windows], compute)
+    return model.feature("sound", [Sound(window) for window in windows], compute, arrange)

@@ -13,7 +13,6 @@ import numpy as np
 import PIL.Image
 from numpy.typing import ArrayLike
 
-from streamav_utils.cache import Value
 from streamav_utils.cases import Script, ScriptEvent
 from streamav_utils.errors import Unavailable, Unscored
 from streamav_utils.features import Feature, Job, Tools
@@ -152,14 +151,14 @@ def _shrunk(media: MediaInfo, indices: np.ndarray, width: int) -> Frames:
     return Frames(tuple(indices), media.scaled(width=min(width, media.width)))
 
 
-def _embed_frames(run: Any, frames: Sequence[np.ndarray]) -> Value:
-    return embed_pictures(run, np.stack([CLIP_VIEW(frame) for frame in frames]))
+def _clip_views(frames: Sequence[np.ndarray]) -> list[np.ndarray]:
+    return [np.stack([CLIP_VIEW(frame) for frame in frames])]
 
 
 def opening_embeddings(job: Job, encoder: Handle, span: Span, seconds: int) -> Feature:
     """Request the `embeddings` of a frame for each of a span's first seconds, shrunk first as officially."""
     return encoder.feature(
-        "longav frames", [each_second(job.media, span, _OFFICIAL_WIDTH, seconds)], _embed_frames
+        "longav frames", [each_second(job.media, span, _OFFICIAL_WIDTH, seconds)], embed_pictures, _clip_views
     )
 
 
@@ -195,7 +194,7 @@ def reference_embedding(job: Job, encoder: Handle) -> Feature:
     """Request the `embeddings` of an I2AV case's image."""
     image = reference_image(job)
     name = f"longav image {hashlib.sha256(image.data).hexdigest()}"
-    return encoder.feature(name, [], lambda run: _embed_frames(run, [np.asarray(open_image(image))]))
+    return encoder.feature(name, [], embed_pictures, lambda: _clip_views([np.asarray(open_image(image))]))
 
 
 def reference_video(job: Job) -> MediaInfo:

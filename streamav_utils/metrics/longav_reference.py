@@ -132,7 +132,7 @@ def reference_and_event(clip: Clip, encoder: Handle) -> list[Feature]:
     job, media = clip.job, reference_video(clip.job)
     views = Views(tuple(uniform_frames(media, Span(0, media.duration_s), FRAMES_AN_EVENT)), CLIP_VIEW)
     name = f"longav video {media.reading_hash}"
-    reference = encoder.feature(name, [], lambda run: embed_pictures(run, read_reference(job, views)))
+    reference = encoder.feature(name, [], embed_pictures, lambda: [read_reference(job, views)])
     return [reference, frame_embeddings(encoder, uniform_frames(job.media, clip.span, FRAMES_AN_EVENT))]
 
 

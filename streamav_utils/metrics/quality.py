@@ -129,19 +129,25 @@ def audiobox_windows(profile: Profile) -> Extractor | None:
 
 def _sound_pieces(clip: Clip, audiobox: Handle) -> list[Feature]:
     assert clip.job.media.audio
-    compute = partial(_score_windows, clip.job.media.audio.rate)
+    arrange = partial(_cut_windows, clip.job.media.audio.rate)
     starts = np.arange(clip.span.start_s, until_sound_ends(clip.job, clip.span).end_s - 1e-6, _PIECE_S)
     pieces = [Span(start, min(start + _PIECE_S, clip.span.end_s)) for start in starts.tolist()]
-    return [audiobox.feature("windows", [Sound(piece)], compute) for piece in pieces]
+    return [audiobox.feature("windows", [Sound(piece)], _score_windows, arrange) for piece in pieces]
 
 
-def _score_windows(rate: int, run: Any, sound: np.ndarray) -> Value:
+def _cut_windows(rate: int, sound: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
     from streamav_utils.models.audiobox import windows
 
-    if not sound.size:
-        return {"scores": np.zeros(0), "lengths": np.zeros(0), "silent": True}
-    samples, lengths = windows(as_16_bit(sound), rate)
-    return {"scores": run(samples, lengths), "lengths": lengths, "silent": is_silent(sound)}
+    samples, lengths = windows(as_16_bit(sound), rate) if sound.size else (np.zeros(0), np.zeros(0))
+    return samples, lengths, is_silent(sound)
+
+
+def _score_windows(run: Any, samples: np.ndarray, lengths: np.ndarray, silent: bool) -> Value:
+    return {
+        "scores": run(samples, lengths) if samples.size else samples,
+        "lengths": lengths,
+        "silent": silent,
+    }
 
 
 @metric(

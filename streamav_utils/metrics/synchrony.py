@@ -105,14 +105,16 @@ def _windows(clip: Clip, model: Handle, dense: bool) -> dict[str, list[Feature]]
     require_window(clip.job, clip.span, WINDOW_S, "Synchformer takes windows")
 
     def feature(window: Span) -> Feature:
-        def compute(run: Any, frames: np.ndarray, sound: np.ndarray) -> Value:
+        def arrange(frames: np.ndarray, sound: np.ndarray) -> tuple[Any, ...]:
             assert media.audio
-            logits = window_logits(run, frames, transcoded(sound, media.audio.rate))
-            return {"logits": logits, "time_s": window.start_s + WINDOW_S / 2, "silent": is_silent(sound)}
+            return *window_segments(frames, transcoded(sound, media.audio.rate)), is_silent(sound)
 
-        return model.feature(
-            "window", [Views(tuple(window_frames(media, window).tolist()), None), Sound(window)], compute
-        )
+        def compute(run: Any, pictures: np.ndarray, mels: np.ndarray, silent: bool) -> Value:
+            logits = window_logits(run, pictures, mels)
+            return {"logits": logits, "time_s": window.start_s + WINDOW_S / 2, "silent": silent}
+
+        taps = [Views(tuple(window_frames(media, window).tolist()), None), Sound(window)]
+        return model.feature("window", taps, compute, arrange)
 
     return {
         "windows": list(
@@ -144,11 +146,16 @@ def transcoded(sound: np.ndarray, rate: int) -> np.ndarray:
     return through_aac(padded, rate, _RATE)
 
 
-def window_logits(run: Any, frames: np.ndarray, sound: np.ndarray) -> np.ndarray:
-    """Return one window's 21 logits, from its frames at 25 fps and its sound at 16 kHz."""
+def window_segments(frames: np.ndarray, sound: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a window's segments of picture and of sound, from its frames at 25 fps and its sound at 16 kHz."""
     from streamav_utils.models.synchformer import picture_segments, sound_segments
 
-    seen, heard = run(picture_segments(frames)), run(sound_segments(sound), forward=run.network.audio)
+    return np.ascontiguousarray(picture_segments(frames)), sound_segments(sound)
+
+
+def window_logits(run: Any, pictures: np.ndarray, mels: np.ndarray) -> np.ndarray:
+    """Return the 21 logits of one window's segments."""
+    seen, heard = run(pictures), run(mels, forward=run.network.audio)
     return run(seen[None], heard[None], forward=run.network.fusion)[0]
 
 

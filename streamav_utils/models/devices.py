@@ -34,6 +34,15 @@ def device_type(setting: str) -> str:
     return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
+def every_gpu(setting: str) -> list[str]:
+    """Return the numbers of the working GPUs, or none if a profile's `device` names one, or another kind."""
+    if ":" in setting or device_type(setting) != "cuda":
+        return []
+    import torch
+
+    return [str(number) for number in range(torch.cuda.device_count()) if _cuda_works(number)]
+
+
 def device_lines(profile: "Profile") -> list[str]:
     """Return a line that names the models' device, and a warning if a GPU is present but unusable."""
     kind = device_type(profile.device)
@@ -90,8 +99,8 @@ def _nvidia_gpu() -> tuple[str, str] | None:
     return (name, driver) if name else None
 
 
-def _cuda_works() -> bool:
-    """Return whether torch has a GPU that it can run kernels on."""
+def _cuda_works(number: int | None = None) -> bool:
+    """Return whether torch can run kernels on a GPU, by default its current one."""
     import torch
 
     if not torch.cuda.is_available():
@@ -100,5 +109,5 @@ def _cuda_works() -> bool:
     built_for = [
         int(name.partition("_")[2].rstrip("af")) for name in torch.cuda.get_arch_list() if "_" in name
     ]
-    major, minor = torch.cuda.get_device_capability()
+    major, minor = torch.cuda.get_device_capability(number)
     return 10 * major + minor >= min(built_for, default=0)

@@ -11,7 +11,7 @@ from typing import Any
 
 from streamav_utils.cache import Value
 from streamav_utils.errors import Unavailable, Unscored
-from streamav_utils.features import Feature, Tools
+from streamav_utils.features import Arrange, Feature, Tools
 from streamav_utils.files import digest
 from streamav_utils.media import Tap
 from streamav_utils.models.devices import device_type, gpu_advice
@@ -58,8 +58,10 @@ class Handle:
         """Return the model's `Runner`, or a table's arrays. Raises `Unavailable`."""
         return self._tools.once(("loaded", self.model.build, self.model.weights, self.precision), self._load)
 
-    def feature(self, name: str, taps: Sequence[Tap], compute: Callable[..., Value]) -> Feature:
-        """Return a feature of this model. `compute` takes the loaded model and each tap's result.
+    def feature(
+        self, name: str, taps: Sequence[Tap], compute: Callable[..., Value], arrange: Arrange | None = None
+    ) -> Feature:
+        """Return a feature of this model. `compute` takes the loaded model, and the taps' results once arranged.
 
         `name` is part of the cache key, so a new computation needs a new one.
         """
@@ -71,6 +73,8 @@ class Handle:
             self.load,
             earlier=tuple(identity | {"precision": other} for other in self._precisions_elsewhere()),
             stand_in=self.stand_in,
+            in_turn=True,
+            arrange=arrange,
         )
 
     def _precisions_elsewhere(self) -> set[str]:

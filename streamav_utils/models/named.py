@@ -21,7 +21,7 @@ class NamedEncoder:
     Each model prepares the frames with its own published resizing and colours, and runs in fp32.
     """
 
-    def __init__(self, name: str, revision: str | None, device: torch.device, batch_size: int) -> None:
+    def __init__(self, name: str, revision: str | None, device: torch.device, batch_size: int | None) -> None:
         self._name = name
         self._embed_texts: Callable[[list[str]], torch.Tensor] | None = None
         network = self._open_clip(name) if is_open_clip(name) else self._transformers(name, revision)

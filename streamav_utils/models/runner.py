@@ -18,6 +18,9 @@ from streamav_utils.models.devices import device_type, gpu_advice
 _TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 # About 6 frames. A CPU is slower on larger batches, whose activations are allocated afresh each time.
 _CPU_BATCH_VALUES = 1_000_000
+# The encoders' activations take about 100 bytes for each input value, so a batch fills a twentieth of a GPU.
+_GPU_BYTES_PER_VALUE = 2000
+_USUAL_BATCH = 8
 _MEMORY_ADVICE = "free some, score fewer --metrics at a time, or choose another `device` in the profile"
 
 
@@ -88,7 +91,9 @@ class Runner:
     A lower precision means autocast: matrix products are narrow, and norms and residual sums stay fp32.
     """
 
-    def __init__(self, network: nn.Module, device: torch.device, precision: str, batch_size: int) -> None:
+    def __init__(
+        self, network: nn.Module, device: torch.device, precision: str, batch_size: int | None
+    ) -> None:
         self.network: Any = network.eval().requires_grad_(False).float()
         self.device, self.batch_size = device, batch_size
         self._type = _TYPES[precision]
@@ -105,8 +110,7 @@ class Runner:
         """
         outputs: list[np.ndarray] = []
         done, count = 0, len(inputs[0])
-        most = max(1, _CPU_BATCH_VALUES // inputs[0][0].size) if self.device.type == "cpu" else count
-        most = min(most, self.batch_size)
+        most = self._batch_limit(inputs[0][0].size)
         while done < count:
             size = min(most, count - done)
             try:
@@ -121,6 +125,15 @@ class Runner:
                     ) from None
                 most = size // 2
         return np.concatenate(outputs)
+
+    def _batch_limit(self, values: int) -> int:
+        """Return how many inputs, each of so many values, to run at once."""
+        if self.device.type == "cuda":
+            # Not the free memory: another batch size can round differently, and free memory comes and goes.
+            room = torch.cuda.get_device_properties(self.device).total_memory // _GPU_BYTES_PER_VALUE
+            return self.batch_size or max(1, room // values)
+        most = self.batch_size or _USUAL_BATCH
+        return min(most, max(1, _CPU_BATCH_VALUES // values)) if self.device.type == "cpu" else most
 
     def _batch(self, forward: Callable[..., torch.Tensor], inputs: list[np.ndarray]) -> np.ndarray:
         narrow = self._type != torch.float32

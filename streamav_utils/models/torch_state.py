@@ -2,11 +2,12 @@
 
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 _lock = threading.Lock()
 _threads_inside = 0
@@ -76,6 +77,21 @@ def _reset_process(undo: ExitStack) -> None:
         reset(cudnn, "allow_tf32", True)
     for operation, precision in defaults.items():
         operation.fp32_precision = precision
+
+
+def use_one_core() -> None:
+    """Limit torch to one core in this thread. Each of many threads would otherwise start a thread for every core."""
+    if torch := sys.modules.get("torch"):
+        torch.get_num_threads()  # a thread's first call would undo the limit
+        threadpool_limits(1, "openmp")  # `torch.set_num_threads` would reach the caller's later threads too
+
+
+def gpu_follower() -> Callable[[], None] | None:
+    """Return what moves a new thread to this thread's GPU, or None where that is the first, on which it starts."""
+    torch = sys.modules.get("torch")
+    if torch and torch.cuda.is_initialized() and (number := torch.cuda.current_device()):
+        return lambda: torch.cuda.set_device(number)
+    return None
 
 
 def as_array(values: Any) -> np.ndarray:

@@ -59,7 +59,7 @@ class OtherEncoder:
 
     def _feature(self, name: str, taps: tuple[SpooledFrames, ...], compute: Callable[..., Value]) -> Feature:
         feature = Feature(
-            {"feature": name, "model": self.evaluator}, taps, compute, self._load, stand_in=True
+            {"feature": name, "model": self.evaluator}, taps, compute, self._load, stand_in=True, in_turn=True
         )
         if not (inputs := self._inputs):
             return feature

@@ -1,34 +1,29 @@
-"""Computing planned features: from the cache first, and the rest on worker threads beside one decode."""
+"""Computing one rollout's planned features: from the cache first, and the rest beside one decode."""
 
-import threading
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, nullcontext
-from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any, Self
+from concurrent.futures import Future, wait
+from contextlib import closing
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
 from streamav_utils.cache import Cache, Value
-from streamav_utils.errors import MediaError, Unscored, attempt
+from streamav_utils.errors import InputError, MediaError, Unscored, attempt
 from streamav_utils.features import Feature, Job, Planned
 from streamav_utils.files import digest
-from streamav_utils.judge.call_pool import CallPool
-from streamav_utils.media import Cancellation, Frame, MediaChanged, MediaInfo, Sink, Tap, cancels, decode
+from streamav_utils.media import Cancellation, MediaInfo, PassingError, Tap, cancels
 from streamav_utils.metrics.clip import Result
 from streamav_utils.models.handles import with_cached_precision
 from streamav_utils.models.torch_state import torch_defaults
 from streamav_utils.observations import Evaluation, observation_table, series_table
 from streamav_utils.scoring.calling import observation, result_of
+from streamav_utils.scoring.capacity import needed_bytes
+from streamav_utils.scoring.workers import Lane, Outcome, Workers
 
 _CANCELLED = "opposite_phase", "the channels are in opposite phase, so a mix to mono loses the sound"
-Outcome = Value | Unscored
-
-# How far the decode may run ahead. Local features hold raw frames; remote ones, small clips.
-_LOCAL_BACKLOG = 3
-_REMOTE_BACKLOG = 64
 
 
 def damage_key(media: MediaInfo) -> str:
@@ -36,74 +31,22 @@ def damage_key(media: MediaInfo) -> str:
     return digest(["damage", media.reading_hash])
 
 
-class Workers:
-    """One thread for the models and several for the judge, so that neither waits for the other."""
-
-    def __init__(self, remote_threads: int) -> None:
-        self._local, self._remote = ThreadPoolExecutor(1), CallPool(remote_threads)
-        self._backlogs = {
-            False: threading.Semaphore(_LOCAL_BACKLOG),
-            True: threading.Semaphore(_REMOTE_BACKLOG + remote_threads),
-        }
-        self._disk_error: OSError | None = None
-        self.running: dict[str, Future[Outcome]] = {}
-
-    def submit(self, key: str, feature: Feature, inputs: list[Any], cache: Cache) -> Future[Outcome]:
-        def work() -> Outcome:
-            try:
-                self._check_disk()
-                with nullcontext() if feature.remote else torch_defaults():
-                    outcome = attempt(feature.compute, *inputs)
-                if not isinstance(outcome, Unscored):
-                    self._keep(key, outcome, feature.remote, cache)
-                return outcome
-            finally:
-                inputs.clear()
-                backlog.release()
-
-        backlog = self._backlogs[feature.remote]
-        self._check_disk()
-        if feature.remote:
-            cache.reserve_space()
-        backlog.acquire()
-        future = self.running[key] = (self._remote if feature.remote else self._local).submit(work)
-        future.add_done_callback(lambda _: self.running.pop(key, None))
-        return future
-
-    def _keep(self, key: str, value: Value, paid: bool, cache: Cache) -> None:
-        """Cache a value.
-
-        A full disk stops all new work; the verdicts then in flight go into the reserved space.
-        """
-        try:
-            cache.put(key, value)
-        except OSError as error:
-            self._disk_error = error
-            if paid:
-                cache.release_space()
-                cache.put(key, value)
-            raise
-
-    def _check_disk(self) -> None:
-        if self._disk_error:
-            raise self._disk_error
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self._local.shutdown(wait=False, cancel_futures=True)
-        self._remote.__exit__(kind)
-        self._local.shutdown()
+def as_failure(error: Exception) -> Unscored:
+    """Return why an error left a rollout unscored. A full disk or a bad setting would stop all, and is raised."""
+    if isinstance(error, OSError | InputError):
+        raise error
+    cause = Unscored(f"scoring stopped with {type(error).__name__}: {error}")
+    return error if isinstance(error, Unscored) else cause
 
 
 class Execution:
-    """One rollout being scored. Making it decodes the video and queues its features; `finish` waits and scores."""
+    """One rollout being scored. Making it starts the decode, once there is room; `finish` waits and scores."""
 
     @torch_defaults()
     def __init__(self, job: Job, planned: Sequence[Planned], workers: Workers) -> None:
         self._job, self._planned, self._workers = job, planned, workers
         self._cache = job.tools.cache
+        workers.await_copies(job.media.content_hash)
         needs = [item.features for item in planned]
         self._phase = Feature({"feature": "cancellation"}, (Cancellation(job.timeline.whole),), dict)
         if job.media.audio and job.media.audio.channels > 1 and any(map(_listens, planned)):
@@ -114,16 +57,23 @@ class Execution:
         }
         self._keys = {place: one.key(job.media, self._identities[place]) for place, one in features.items()}
         self._outcomes: dict[str, Outcome | Future[Outcome]] = {}
-        self._failure: MediaError | None = None
+        self._failure: Unscored | None = None
+        missing = self._missing(features.values(), needs)
+        size = needed_bytes(job.media, (tap for feature in missing.values() for tap in feature.taps))
+        self._computing = workers.start(partial(self._compute, missing), job.media.content_hash, size)
+
+    @torch_defaults()
+    def _compute(self, features: dict[str, Feature], lane: Lane) -> None:
+        """Decode the video, and keep its lane until the local features have let go of their frames."""
+        media = self._job.media
         try:
-            self._decode(self._missing(features.values(), needs))
-        except MediaError as failure:
-            self._failure = failure
-            passing = isinstance(failure, MediaChanged) or isinstance(
-                failure.__cause__, OSError | MemoryError
-            )
-            if not (passing or job.media.in_memory):
-                self._cache.put(damage_key(job.media), {"reason": str(failure)})
+            self._decode(features, lane)
+        except Exception as error:
+            self._failure = as_failure(error)
+            if isinstance(error, MediaError) and not (isinstance(error, PassingError) or media.in_memory):
+                self._cache.put(damage_key(media), {"reason": str(error)})
+        local = (self._outcomes.get(key) for key, feature in features.items() if not feature.remote)
+        wait([outcome for outcome in local if isinstance(outcome, Future)])
 
     def _missing(self, features: Iterable[Feature], needs: list[tuple[Feature, ...]]) -> dict[str, Feature]:
         """Return the features to compute by key. Those that are cached, or cannot be had, get their outcome."""
@@ -155,14 +105,18 @@ class Execution:
                     admit([key])
         return {key: feature for key, feature in absent.items() if key in wanted}
 
-    def _decode(self, features: dict[str, Feature]) -> None:
-        """Decode the video once, and hand each feature to a worker as soon as its taps are ready."""
+    def _decode(self, features: dict[str, Feature], lane: Lane) -> None:
+        """Decode the video once, and hand each feature to a worker as soon as its taps are ready.
+
+        Questions wait for those of earlier rollouts, so that a spending cap or a quota leaves whole cases.
+        """
         readers: dict[Tap, list[str]] = defaultdict(list)
         for key, feature in features.items():
             for tap in dict.fromkeys(feature.taps):
                 readers[tap].append(key)
         uses = Counter({tap: len(keys) for tap, keys in readers.items()})
         ready: dict[Tap, Any] = {}
+        questions: deque[str] = deque()
 
         def launch(key: str) -> None:
             feature = features[key]
@@ -171,27 +125,36 @@ class Execution:
             # Nothing would read the features of a training loop's arrays again. Verdicts are paid for.
             passing = self._job.media.in_memory and feature.taps and not feature.remote
             keeper = _Forgetful(self._cache.folder) if passing else self._cache
-            self._outcomes[key] = failure or self._workers.submit(key, feature, inputs, keeper)
+            self._outcomes[key] = failure or self._workers.submit(key, feature, inputs, keeper, lane)
             for tap in set(feature.taps):
                 uses[tap] -= 1
                 if not uses[tap]:
                     del ready[tap]
 
-        for key in [key for key, feature in features.items() if not feature.taps]:
-            launch(key)
-        with closing(decode(self._job.media, map(_Guarded, readers))) as results:
-            for guarded, result in results:
-                assert isinstance(guarded, _Guarded)
-                ready[guarded.tap] = result
-                for key in readers[guarded.tap]:
-                    if all(tap in ready for tap in features[key].taps):
-                        launch(key)
+        def offer(keys: Iterable[str]) -> None:
+            for key in keys:
+                if all(tap in ready for tap in features[key].taps):
+                    (questions.append if features[key].remote else launch)(key)
+            while questions and all(earlier.done() for earlier in lane.ahead):
+                launch(questions.popleft())
+
+        offer(features)
+        with closing(self._workers.decode(self._job.media, readers)) as results:
+            for tap, result in results:
+                ready[tap] = result
+                offer(readers[tap])
+        if questions:
+            wait(lane.ahead)
+            offer(())
 
     def done(self) -> bool:
-        return all(outcome.done() for outcome in self._outcomes.values() if isinstance(outcome, Future))
+        return self._computing.done() and all(
+            outcome.done() for outcome in self._outcomes.values() if isinstance(outcome, Future)
+        )
 
     @torch_defaults()
     def finish(self) -> Evaluation:
+        self._computing.result()
         outcomes = {
             key: item.result() if isinstance(item, Future) else item for key, item in self._outcomes.items()
         }
@@ -234,35 +197,3 @@ class _Forgetful(Cache):
 
     def put(self, key: str, value: Value) -> None:
         pass
-
-
-@dataclass(frozen=True)
-class _Guarded(Tap):
-    """A tap whose failure becomes its result, so that the decode goes on for the others."""
-
-    tap: Tap
-
-    def open(self, media: MediaInfo) -> Sink:
-        return _GuardedSink(attempt(self.tap.open, media))
-
-
-class _GuardedSink(Sink):
-    def __init__(self, sink: Sink | Unscored) -> None:
-        self._sink = sink
-        if isinstance(sink, Sink):
-            self.frames, self.sound = sink.frames, sink.sound
-
-    def _forward(self, method: str, *inputs: Any) -> Any:
-        result = attempt(getattr(self._sink, method), *inputs) if isinstance(self._sink, Sink) else self._sink
-        if isinstance(result, Unscored):
-            self._sink = result
-        return result
-
-    def add_frame(self, frame: Frame) -> None:
-        self._forward("add_frame", frame)
-
-    def add_sound(self, samples: np.ndarray) -> None:
-        self._forward("add_sound", samples)
-
-    def finish(self) -> Any:
-        return self._forward("finish")

@@ -1,13 +1,13 @@
 """How a source relates to the ones that a results folder was scored from."""
 
 import os
-from collections import defaultdict
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from streamav_utils.cache import Cache
 from streamav_utils.errors import InputError, MediaError
+from streamav_utils.grouping import grouped
 from streamav_utils.inputs import is_video
 from streamav_utils.media import probe
 from streamav_utils.messages import warn
@@ -23,10 +23,8 @@ def follow_source(store: Store, source: Path, systems: dict[str, list[Rollout]],
     A source is known by its real path or, once it has been moved or copied, by its videos' content.
     """
     source = source.expanduser().resolve()
-    stored: dict[tuple[str, str], list[Record]] = defaultdict(list)
-    for record in read_records(store.folder):
-        if record.source:
-            stored[record.source, record.case["model_id"]].append(record)
+    with_source = (record for record in read_records(store.folder) if record.source)
+    stored = grouped(with_source, lambda record: (record.source, record.case["model_id"]))
 
     @cache
     def folders_by_content(name: str) -> dict[str, Path]:

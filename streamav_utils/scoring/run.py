@@ -13,6 +13,7 @@ import pandas as pd
 
 from streamav_utils.cases import Case
 from streamav_utils.errors import InputError, MediaError, Status, Unscored
+from streamav_utils.grouping import grouped
 from streamav_utils.inputs import Source, load_rollouts
 from streamav_utils.media import probe
 from streamav_utils.messages import Progress, warn
@@ -239,9 +240,9 @@ def _spread(cases: list[Case], labels: list[str | None], rng: np.random.Generato
     """Order each group of the first label (None is the track), and deal the groups out at even spacing."""
     if not labels or len(cases) < 2:
         return [cases[place].case_id for place in rng.permutation(len(cases))]
-    groups = defaultdict(list)
-    for case in cases:
-        groups[case.track if labels[0] is None else str(case.taxonomy.get(labels[0]))].append(case)
+    groups = grouped(
+        cases, lambda case: case.track if labels[0] is None else str(case.taxonomy.get(labels[0]))
+    )
     places = {}
     for group in groups.values():
         offset = rng.random()

@@ -7,6 +7,7 @@ import sys
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
+from operator import length_hint
 from pathlib import Path
 from typing import Any, Self
 
@@ -29,11 +30,12 @@ from streamav_utils.profiles import Profile, load_profile
 from streamav_utils.rollouts import ChunkLayout, Rollout, name_at_step
 from streamav_utils.scoring.benchmark import Benchmark, streamav_bench
 from streamav_utils.scoring.calling import observation
-from streamav_utils.scoring.execution import Execution, Workers, damage_key
+from streamav_utils.scoring.execution import Execution, as_failure, damage_key
 from streamav_utils.scoring.planning import models_of, plan
 from streamav_utils.scoring.run import Work
 from streamav_utils.scoring.selection import select
 from streamav_utils.scoring.single import ArrayRollout, score_into
+from streamav_utils.scoring.workers import Workers
 from streamav_utils.timeline import PAPER_INTERVAL_S, Span
 
 Plans = Iterable[tuple[Job, list[Planned]]]
@@ -240,20 +242,19 @@ class Scorer:
         waiting: deque[Execution | Evaluation] = deque()
         with (
             self.tools.run(),
-            Workers(self.profile.judge.concurrency if self.profile.judge else 1) as workers,
+            Workers(
+                self.profile.judge.concurrency if self.profile.judge else 1, length_hint(work)
+            ) as workers,
         ):
             for rollout, names in work:
                 try:
                     waiting.append(Execution(*self.plan(rollout, names, dry=False), workers))
-                except (OSError, InputError):  # a full disk or a bad setting would stop the others too
-                    raise
                 except Exception as error:
-                    cause = Unscored(f"scoring stopped with {type(error).__name__}: {error}")
-                    waiting.append(
-                        self.failed(rollout, names, error if isinstance(error, Unscored) else cause)
-                    )
+                    waiting.append(self.failed(rollout, names, as_failure(error)))
                 while waiting and (
-                    len(waiting) > _LOOKAHEAD or isinstance(waiting[0], Evaluation) or waiting[0].done()
+                    len(waiting) > workers.rollouts_at_once + _LOOKAHEAD
+                    or isinstance(waiting[0], Evaluation)
+                    or waiting[0].done()
                 ):
                     yield self._finish(waiting.popleft())
             yield from map(self._finish, waiting)

@@ -4,12 +4,16 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import cloudpickle
+import joblib
+import psutil
 import submitit
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
@@ -23,6 +27,7 @@ from streamav_utils.systems import System
 _REQUEUES = 20
 _QUEUE_POLL_S = 60
 _LOCAL_TIMEOUT_MIN = 30 * 24 * 60
+_COMMAND = "STREAMAV_COMMAND_PID"
 
 
 class Cluster(BaseModel):
@@ -32,7 +37,7 @@ class Cluster(BaseModel):
 
     executor: Literal["local", "slurm"]
     shards: PositiveInt
-    gpus: tuple[str, ...] = ()
+    gpus: list[str] = []
     slurm: dict[str, Any] = {}
 
 
@@ -46,6 +51,7 @@ class _Shard(submitit.helpers.Checkpointable):
 
     system: System | None
     rollouts: list[Rollout]
+    metrics: list[str] | None
     scorer: bytes
     out: Path
     history: Path
@@ -53,19 +59,25 @@ class _Shard(submitit.helpers.Checkpointable):
 
     def __call__(self) -> list[dict[str, Any]]:
         os.environ.update(self.environment)  # before a user's metric, or we, first import torch
+        if command := os.environ.get(_COMMAND):
+            threading.Thread(target=_end_with, args=(int(command),), daemon=True).start()
         run = Run(self.system, self.rollouts, cloudpickle.loads(self.scorer), self.out)
         run.store.history.folder = self.history
-        run.score_work(run.work())
+        run.score_work(run.work(self.metrics))
         return run.setbacks
 
 
-def score_in_shards(run: Run, cluster: Cluster) -> list[Exception]:
+def _end_with(command: int) -> None:
+    """End this shard when the command's process does, so that a killed command pays the judge no more."""
+    with suppress(psutil.NoSuchProcess):
+        psutil.Process(command).wait()
+    os._exit(1)
+
+
+def score_in_shards(run: Run, cluster: Cluster, metrics: list[str] | None) -> list[Exception]:
     """Score a run in shards, and return the errors of those that were lost. Their rollouts are stored as failures."""
-    out, scorer, history = (
-        run.out.absolute(),
-        cloudpickle.dumps(run.scorer),
-        run.store.history.folder.absolute(),
-    )
+    out, history = run.out.absolute(), run.store.history.folder.absolute()
+    scorer = cloudpickle.dumps(run.scorer)
     order, count = case_order(run.rollouts), min(cluster.shards, len(run.rollouts))
     if len(order) >= count:  # a case's systems stay together, so that shards that stop early leave pairs
         dealt = [set(order[number::count]) for number in range(count)]
@@ -73,7 +85,7 @@ def score_in_shards(run: Run, cluster: Cluster) -> list[Exception]:
     else:
         shares = [run.rollouts[number::count] for number in range(count)]
     shards = [
-        _Shard(run.system, share, scorer, out, history, _environment(cluster, number, count))
+        _Shard(run.system, share, metrics, scorer, out, history, _environment(cluster, number, count))
         for number, share in enumerate(shares)
     ]
     executor = _executor(cluster, out / "logs")
@@ -82,11 +94,12 @@ def score_in_shards(run: Run, cluster: Cluster) -> list[Exception]:
         jobs = executor.submit_array(shards)
     except submitit.core.utils.FailedJobError as error:
         raise InputError(f"Slurm refused the jobs: {str(error).splitlines()[0]}") from None
-    print(f"{count} shards submitted; their progress is in {out / 'logs'}", file=sys.stderr)
+    where = f", on GPUs {', '.join(cluster.gpus[:count])}" if cluster.gpus else ""
+    print(f"{count} shards submitted{where}; their progress is in {out / 'logs'}", file=sys.stderr)
     errors: list[Exception] = []
     try:
-        for job, share in Progress(zip(jobs, shares, strict=True), "shards", count):
-            if _succeeds(job, cluster):
+        for job, share in (bar := Progress(zip(jobs, shares, strict=True), "shards", count)):
+            if _succeeds(job, cluster, bar):
                 run.setbacks += job.result()
             else:
                 errors.append(RuntimeError(f"shard {job.job_id} did not finish; see {job.paths.stderr}"))
@@ -98,13 +111,14 @@ def score_in_shards(run: Run, cluster: Cluster) -> list[Exception]:
     return errors
 
 
-def _succeeds(job: submitit.Job, cluster: Cluster) -> bool:
-    """Wait for a job, and return whether it finished."""
+def _succeeds(job: submitit.Job, cluster: Cluster, bar: Progress) -> bool:
+    """Wait for a job, showing the last line of its log, and return whether it finished."""
     # submitit learns of a killed job from Slurm's accounting, which a small cluster may not run.
     waited_s = 0
     while not job.done():
         time.sleep(1)
         waited_s += 1
+        bar.set_postfix_str((job.stderr() or "").strip().rpartition("\n")[2])
         if cluster.executor == "slurm" and waited_s % _QUEUE_POLL_S == 0 and _left_the_queue(job):
             return job.done() and not job.exception()
     return not job.exception()
@@ -117,7 +131,7 @@ def _left_the_queue(job: submitit.Job) -> bool:
 
 
 def _environment(cluster: Cluster, number: int, count: int) -> dict[str, str]:
-    """Return the variables that give one local shard its GPU and its share of the cores."""
+    """Return the variables that give one local shard its GPU, its share of the cores, and the command's process id."""
     if cluster.executor == "slurm":
         return {}
     # submitit hides every GPU from a local job, unless told which to show.
@@ -129,7 +143,8 @@ def _environment(cluster: Cluster, number: int, count: int) -> dict[str, str]:
             gpu = given[int(gpu)]
         elif gpu not in given:
             raise InputError(f"the cluster names GPU {gpu}, and CUDA_VISIBLE_DEVICES is {inherited!r}")
-    return {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // count)), "CUDA_VISIBLE_DEVICES": gpu}
+    cores = dict.fromkeys(("OMP_NUM_THREADS", "LOKY_MAX_CPU_COUNT"), str(max(1, joblib.cpu_count() // count)))
+    return cores | {"CUDA_VISIBLE_DEVICES": gpu, _COMMAND: str(os.getpid())}
 
 
 def _executor(cluster: Cluster, logs: Path) -> submitit.Executor:

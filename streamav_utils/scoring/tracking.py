@@ -62,7 +62,7 @@ class TrackedCall:
         feature = (
             self._model.feature(name, read_by, compute)
             if self._model
-            else Feature({"feature": name}, read_by, compute)
+            else Feature({"feature": name}, read_by, compute, in_turn=True)
         )
         is_current = self.code.is_current if self._definition.is_own else feature.is_current
         return replace(feature, compute=compute, prepare=None, is_current=is_current)
@@ -76,7 +76,9 @@ class TrackedCall:
             return self._call(span, visible | {"features": lambda: features})
 
         name = digest([self._identity(span, inputs), uncached.identity, self._model and self._model.identity])
-        return Feature({"feature": name}, uncached.taps, compute, is_current=self.code.is_current)
+        return Feature(
+            {"feature": name}, uncached.taps, compute, is_current=self.code.is_current, in_turn=True
+        )
 
     def on_features(self, span: Span, inputs: Inputs, features: Sequence[Feature]) -> Value:
         """Return the function's answer on features that have their values, from the cache if it still holds."""

@@ -136,7 +136,7 @@ def _check_synchformer(tools: Tools, paths: list[Path]) -> Outcome:
         indices = synchrony.window_frames(media, Span(start_s, start_s + 5))
         sound_span = Span(start_s + shift_s, start_s + shift_s + 5)
         frames, sound = read(media, Views(tuple(indices), None), Sound(sound_span))
-        logits.append(synchrony.window_logits(run, frames, sound))
+        logits.append(synchrony.window_logits(run, *synchrony.window_segments(frames, sound)))
     found, published = (
         synchrony.likeliest_offsets(np.stack(logits))[0].tolist(),
         [s for _, s in _PUBLISHED_SHIFTS_S],

@@ -4,6 +4,7 @@ import errno
 import os
 import random
 import signal
+import threading
 import time
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import psutil
 import pytest
 import yaml
 from support import batches, processes
-from support.judge_server import JudgeServer, default_verdict
+from support.judge_server import Fault, JudgeServer, default_verdict
 from support.videos import moving_frames, write_video
 
 from streamav_utils import files as _files
@@ -152,6 +153,44 @@ def test_shards_merge_to_the_numbers_of_one_process(bench, tmp_path):
 
 
 @pytest.mark.reference
+@pytest.mark.parametrize("flags", [[], ["--until-settled", "--baseline", "system0"]])
+def test_several_gpus_get_a_shard_each_with_no_file(bench, tmp_path, monkeypatch, capsys, flags):
+    (tmp_path / "gpu.py").write_text(
+        "import os\nfrom streamav_utils import metric\n\n@metric(per='whole')\ndef Gpu(clip):\n"
+        "    return int(os.environ['CUDA_VISIBLE_DEVICES'])\n"
+    )
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5")
+    monkeypatch.setattr("streamav_utils.cli.scoring.every_gpu", lambda _: ["0", "1"])
+    assert batches.score([*bench.arguments("gpus"), "--metrics", f"VQ,{tmp_path}/gpu.py:Gpu", *flags]) == 0
+    assert "2 shards submitted, on GPUs 0, 1" in capsys.readouterr().err
+    rows = load_results(tmp_path / "gpus").observations
+    assert sorted(rows.query("metric == 'Gpu'")["value"]) == [4, 4, 5, 5]
+    assert len(bench.server.requests) == rows.query("metric == 'VQ'")["value"].count() == CALLS
+
+
+def test_work_with_no_model_stays_in_one_process_on_several_gpus(bench, tmp_path, monkeypatch):
+    monkeypatch.setattr("streamav_utils.cli.scoring.every_gpu", lambda _: ["0", "1"])
+    assert batches.score(bench.arguments("plain")) == 0
+    assert not (tmp_path / "plain/logs").exists()
+
+
+@pytest.mark.reference
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_local_shards_end_with_the_command(bench, tmp_path, stop):
+    (tmp_path / "cluster.yaml").write_text("executor: local\nshards: 2\n")
+    asked = threading.Event()
+    bench.server.script = lambda request: asked.set() or Fault(delay_s=600)
+    process = start([*bench.arguments("stopped"), "--cluster", tmp_path / "cluster.yaml"])
+    assert asked.wait(120)
+    shards = psutil.Process(process.pid).children(recursive=True)
+    os.kill(process.pid, stop)
+    process.join(60)
+    assert len(shards) >= 2
+    assert not processes.outliving(shards)
+    assert_resumes(bench, "stopped")
+
+
+@pytest.mark.reference
 def test_a_preempted_shard_is_requeued_and_repeats_no_call(bench, tmp_path, monkeypatch):
     jobs, succeeds = [], _shards._succeeds
 
@@ -161,7 +200,7 @@ def test_a_preempted_shard_is_requeued_and_repeats_no_call(bench, tmp_path, monk
             task.send_signal(signal.SIGUSR2)
         return verdict_from_the_clip(request)
 
-    monkeypatch.setattr(_shards, "_succeeds", lambda job, cluster: jobs.append(job) or succeeds(job, cluster))
+    monkeypatch.setattr(_shards, "_succeeds", lambda job, *rest: jobs.append(job) or succeeds(job, *rest))
     bench.server.script = preempt_at_the_third_call
     (tmp_path / "cluster.yaml").write_text("executor: local\nshards: 1\n")
     assert batches.score([*bench.arguments("preempted"), "--cluster", tmp_path / "cluster.yaml"]) == 0

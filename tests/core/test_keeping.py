@@ -15,7 +15,7 @@ from support.videos import moving_frames, write_video
 
 from streamav_utils import Scorer, cli
 from streamav_utils.own_files import OwnFiles
-from streamav_utils.scoring import execution
+from streamav_utils.scoring import workers
 from streamav_utils.store import load_results
 
 KEY = ["model_id", "case_id", "metric", "part"]
@@ -198,14 +198,14 @@ def test_the_ledger_leaves_links_and_removes_only_its_own(tmp_path):
 
 def test_nothing_is_cached_for_a_video_that_changed_while_it_was_read(tmp_path, monkeypatch):
     black = write_video(tmp_path / "black.mp4", moving_frames(6) * 0)
-    video, decode = shutil.copy(black, tmp_path / "a.mp4"), execution.decode
+    video, decode = shutil.copy(black, tmp_path / "a.mp4"), workers.decode
 
     def swapped(*arguments):
         write_video(video, moving_frames(6))
         return decode(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(execution, "decode", swapped)
+        patch.setattr(workers, "decode", swapped)
         assert Scorer("laptop", "Black").score(video)["status"].tolist() == ["generation_failure"]
     assert Scorer("laptop", "Black").score(black)["value"].tolist() == [1]
 

@@ -76,6 +76,18 @@ def test_the_hash_follows_content_and_rates():
     assert len({from_arrays(*arguments).reading_hash for arguments in variants}) == len(variants)
 
 
+@pytest.mark.parametrize("kind", [torch.float64, torch.float16, torch.bfloat16])
+def test_a_tensor_leaves_its_device_as_bytes_in_a_few_pieces(kind, monkeypatch):
+    frames = (torch.rand(3, 10, 8, 12, generator=torch.Generator().manual_seed(0)) * 2.2 - 1.1).to(kind)
+    moved, to_cpu = [], torch.Tensor.cpu
+    monkeypatch.setattr("streamav_utils.media.arrays._VALUES_AT_ONCE", 4 * 8 * 12 * 3)
+    monkeypatch.setattr(torch.Tensor, "cpu", lambda one: moved.append((len(one), one.dtype)) or to_cpu(one))
+    pixels = from_arrays(frames, 8, value_range=(-1, 1)).pixels
+    assert moved == [(4, torch.uint8), (4, torch.uint8), (2, torch.uint8)]
+    expected = np.rint(((frames.float().numpy() + 1) * 127.5).clip(0, 255))
+    assert np.array_equal(pixels, expected.transpose(1, 2, 3, 0))
+
+
 def test_grey_and_overshoot():
     media = from_arrays(
         np.array([-1.1, 0, 1.2]).reshape(3, 1, 1, 1).repeat(4, 1).repeat(4, 2),

@@ -1,16 +1,18 @@
 """Batches, precision, devices, and the caller's own state."""
 
 import random
+import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from support.videos import moving_frames, tone, write_video
 
-from streamav_utils import Scorer
+from streamav_utils import Scorer, metric
 from streamav_utils.cases import Case
 from streamav_utils.errors import Unscored
-from streamav_utils.models.devices import device_lines
+from streamav_utils.models.devices import device_lines, every_gpu
 from streamav_utils.models.runner import Runner
 from streamav_utils.profiles import load_profile
 from streamav_utils.rollouts import Rollout
@@ -46,6 +48,45 @@ def test_a_cpu_takes_large_inputs_in_small_batches():
     run(np.zeros((2, 16, 224, 224, 3), np.uint8))
     run(np.zeros((8, 224, 224, 3), np.uint8))
     assert run.network.sizes == [1, 1, 6, 2]
+
+
+@pytest.mark.parametrize(
+    ("gib", "batch_size", "frames", "segments"), [(80, None, 285, 17), (8, None, 28, 1), (80, 4, 4, 4)]
+)
+def test_a_gpu_takes_batches_by_its_memory_unless_they_are_set(
+    monkeypatch, gib, batch_size, frames, segments
+):
+    monkeypatch.setattr(
+        torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=gib * 2**30)
+    )
+    run = Runner(torch.nn.Identity(), torch.device("cuda"), "fp32", batch_size)
+    assert [run._batch_limit(count * 224 * 224 * 3) for count in (1, 16)] == [frames, segments]
+
+
+def test_a_users_model_is_loaded_on_the_callers_gpu(video, monkeypatch):
+    current = {threading.get_ident(): 3}
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: current.get(threading.get_ident(), 0))
+    monkeypatch.setattr(
+        torch.cuda, "set_device", lambda number: current.update({threading.get_ident(): number})
+    )
+
+    @metric(per="whole", model=lambda: torch.cuda.current_device())
+    def Gpu(clip):
+        return clip.model
+
+    assert Scorer("test", [Gpu]).score(video)["value"].tolist() == [3]
+
+
+@pytest.mark.parametrize(
+    ("device", "gpus"), [("auto", ["0", "2"]), ("CUDA", ["0", "2"]), ("cuda:0", []), ("cpu", [])]
+)
+def test_every_gpu_that_torch_has_code_for_is_used_unless_one_is_named(monkeypatch, device, gpus):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_90a"])
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda number: (6, 1) if number == 1 else (9, 0))
+    assert every_gpu(device) == gpus
 
 
 @pytest.mark.parametrize(
@@ -149,7 +190,7 @@ def test_a_gpu_that_torch_cannot_use_is_explained(
     monkeypatch.setattr(torch.version, "cuda", cuda)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: starts)
     monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_90a", "compute_120"])
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (7, 0))
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (7, 0))
     device, warning = device_lines(load_profile("paper"))
     assert device == "Device: cpu"
     assert "Tesla V100-SXM2-32GB is not used" in warning

@@ -209,6 +209,7 @@ def test_the_self_check_fails_on_synthetic_weights_and_passes_on_the_published_a
         )
         return -np.abs(OFFSETS_S - (heard_s / 16_000 - seen_s))
 
+    monkeypatch.setattr(self_check.synchrony, "window_segments", lambda *inputs: inputs)
     monkeypatch.setattr(self_check.synchrony, "window_logits", true_offset)
     monkeypatch.setattr(self_check, "softmax", lambda *_, **__: self_check._PUBLISHED_MATCHES + 0.01)
     assert main(command) == 0

@@ -24,7 +24,7 @@ from streamav_utils.models.handles import Handle
 from streamav_utils.models.whisper import Heard
 from streamav_utils.notebook.showing import source_text
 from streamav_utils.rollouts import ChunkLayout, Rollout, Runtime
-from streamav_utils.scoring import execution
+from streamav_utils.scoring import workers
 from streamav_utils.scoring.run import STORED_ONLY
 
 SPEAKING = replace(PROGRESSIVE, prompt='It is red. She says, "We ride at dawn."')
@@ -165,8 +165,8 @@ def test_a_copy_of_a_diagnostic_follows_its_edits_and_is_cached_between_them(vid
 
     assert value("clip.features.black") == pytest.approx(5 / 96)
     assert value("clip.features.black + clip.features.flashes") == pytest.approx(6 / 96)
-    decode = execution.decode
-    monkeypatch.setattr(execution, "decode", lambda media, taps: decode(media, map(pytest.fail, taps)))
+    decode = workers.decode
+    monkeypatch.setattr(workers, "decode", lambda media, taps, _: decode(media, map(pytest.fail, taps)))
     assert value("clip.features.black") == pytest.approx(5 / 96)
 
 

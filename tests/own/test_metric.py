@@ -11,7 +11,7 @@ from streamav_utils import Result, Scorer, metric
 from streamav_utils.cases import Case, Update
 from streamav_utils.errors import InputError
 from streamav_utils.rollouts import Rollout
-from streamav_utils.scoring import execution
+from streamav_utils.scoring import workers
 
 SWITCHING = Case("a", "dark", (Update("P1", 2, "grey"), Update("P2", 5, "light")))
 
@@ -192,8 +192,8 @@ def test_metrics_share_one_decode_and_cannot_spoil_each_others_frames(steps, mon
         clip.frames[:] = 0
         return clip.frames.max()
 
-    decodes, decode = [], execution.decode
-    monkeypatch.setattr(execution, "decode", lambda *given: decodes.append(1) or decode(*given))
+    decodes, decode = [], workers.decode
+    monkeypatch.setattr(workers, "decode", lambda *given: decodes.append(1) or decode(*given))
     rows = Scorer("test", [Blank, Brightness, "Freeze"]).score(steps).set_index("metric")
     assert rows["value"][["Blank", "Brightness"]].tolist() == pytest.approx([0, 100 / 255], abs=0.006)
     assert len(decodes) == 1

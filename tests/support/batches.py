@@ -1,5 +1,6 @@
 """`streamav score` without its notebooks."""
 
+import signal
 import sys
 
 from streamav_utils import cli
@@ -10,4 +11,5 @@ def score(arguments):
 
 
 def score_and_exit(arguments):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts without it
     sys.exit(score(arguments))

@@ -2,10 +2,15 @@
 
 import multiprocessing
 import os
+import signal
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+
+import psutil
 
 from streamav_utils import Scorer
+from streamav_utils.scoring import capacity
 
 _FORKS = multiprocessing.get_context("forkserver")
 _PRELOADED = ("cli.score", "analysis.findings", "judge.gemini", "judge.openai")
@@ -34,6 +39,19 @@ def together(function, *arguments):
         return list(pool.map(function, *arguments))
 
 
+def outliving(some, wait_s=60):
+    """Return those of some psutil processes that still run after a while. An orphan may never be reaped."""
+
+    def runs(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.status() != psutil.STATUS_ZOMBIE
+
+    deadline = time.monotonic() + wait_s
+    while (some := list(filter(runs, some))) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return some
+
+
 def score_video(profile, metrics, interval, video, case=None):
     return Scorer(profile, metrics, interval).score(video, case=case)
 
@@ -41,3 +59,10 @@ def score_video(profile, metrics, interval, video, case=None):
 def timed_statuses(profile, video):
     """Return when the scoring of VQ for each second began, and its statuses."""
     return time.time(), score_video(profile, ["VQ"], 1, video)["status"].tolist()
+
+
+def score_in_decoders(profile, rollouts):
+    """Score VQ for each second, with two decoding processes however small the videos are."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts without it
+    capacity.rollouts_at_once, capacity._PIXELS_A_PROCESS = lambda: 2, 0
+    list(Scorer(profile, ["VQ"], 1).evaluate(rollouts))

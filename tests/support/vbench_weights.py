@@ -6,8 +6,7 @@ They yield no meaningful score, but one that moves with the pictures and with ev
 import typing
 
 import torch
-
-from tests.support.weights import fill
+from support.weights import fill
 
 
 def _conv(name, inputs, outputs, size=3):
@@ -122,11 +121,12 @@ def musiq_state():
     return state
 
 
-def write_vbench_weights(folder):
-    """The three files that VBench's dimensions need beside those of `write_weights`."""
+def write_vbench_weights(folder, musiq=True):
+    """The three files that VBench's dimensions need beside those of `write_weights`. MUSIQ's needs pyiqa."""
     folder.mkdir(parents=True, exist_ok=True)
     # The official pickle names typing's alias, which torch refuses to read unless it is allowed.
     torch.save({"state_dict": typing.OrderedDict(amt_state()), "epoch": 295}, folder / "amt-s.pth")
     torch.save(raft_state(), folder / "raft_large_C_T_V1-22a6c225.pth")
-    torch.save(musiq_state(), folder / "musiq_spaq_ckpt-358bb6af.pth")
+    if musiq:
+        torch.save(musiq_state(), folder / "musiq_spaq_ckpt-358bb6af.pth")
     return folder

@@ -127,13 +127,13 @@ def dino_shapes(width=WIDTH, layers=12):
     return shapes | _stack("blocks", layers, width, "norm1 norm2", "attn.qkv", "attn.proj mlp.fc1 mlp.fc2")
 
 
-def dinov2_shapes(width=WIDTH):
+def dinov2_shapes(width=WIDTH, layers=1):
     shapes = {"embeddings.cls_token": (1, 1, width), "embeddings.mask_token": (1, width)}
     shapes |= {"embeddings.position_embeddings": (1, 1370, width)} | _layer("layernorm", width)
     shapes |= _layer("embeddings.patch_embeddings.projection", width, 3, 14, 14)
-    shapes |= {f"encoder.layer.0.layer_scale{i}.lambda1": (width,) for i in (1, 2)}
+    shapes |= {f"encoder.layer.{n}.layer_scale{i}.lambda1": (width,) for n in range(layers) for i in (1, 2)}
     block = ("norm1 norm2", "attention.attention.{}", "attention.output.dense mlp.fc1 mlp.fc2")
-    return shapes | _stack("encoder.layer", 1, width, *block)
+    return shapes | _stack("encoder.layer", layers, width, *block)
 
 
 def clip_shapes(patch, size, width=64, layers=1):
@@ -161,11 +161,11 @@ def save_synchformer(state, path, config=None):
     torch.save(training | {"model": collections.OrderedDict(state)}, path)
 
 
-def save_dreamsim(path, width=WIDTH, rank=4):
+def save_dreamsim(path, width=WIDTH, rank=4, size=16):
     """Three backbones of 12 layers, as the package demands, and their adapter."""
     head = {name: shape for i in (0, 2, 4) for name, shape in _layer(f"module.head.mlp.{i}", 2, 2).items()}
     saved = {"dino_vitb16_pretrain.pth": {"student": fill(head | {"module.head.last_layer.weight": (2, 2)})}}
-    clip = dino_shapes(width) | _layer("pos_drop", width) | {"proj": (width, 16)}
+    clip = dino_shapes(width) | _layer("pos_drop", width) | {"proj": (width, size)}
     for name in ("clip", "open_clip"):
         state = fill({f"{name}/{key}": shape for key, shape in clip.items()})
         saved[f"{name}_vitb16_pretrain.pth.tar"] = {

@@ -16,7 +16,7 @@ from streamav_utils.errors import InputError, Unavailable
 from streamav_utils.media import from_arrays
 from streamav_utils.metrics.vbench_clips import clip_indices
 from streamav_utils.models import handles
-from streamav_utils.scoring import benchmark, execution, selection
+from streamav_utils.scoring import benchmark, selection, workers
 from streamav_utils.scoring.planning import models_of
 from streamav_utils.store import load_results
 
@@ -90,11 +90,11 @@ def test_what_cannot_be_measured_says_why():
 def test_they_are_scored_only_when_named_and_from_one_decode(monkeypatch):
     for profile in ("paper", "omni", "laptop", "test"):
         assert {*SEVEN, "QualityScore", "ClipScore"}.isdisjoint(Scorer(profile).metrics)
-    scorer, decodes, decode = Scorer("laptop", "VBench, Freeze"), [], execution.decode
+    scorer, decodes, decode = Scorer("laptop", "VBench, Freeze"), [], workers.decode
     assert scorer.metrics == ["Freeze", *SEVEN, "QualityScore"] and scorer.selection.named == set(
         scorer.metrics
     )
-    monkeypatch.setattr(execution, "decode", lambda media, taps: decodes.append(taps) or decode(media, taps))
+    monkeypatch.setattr(workers, "decode", lambda media, taps, _: decodes.append(taps) or decode(media, taps))
     assert (scorer.score(flat_frames([9] * 40), fps=8)["status"] == "computed").all() and len(decodes) == 1
 
 

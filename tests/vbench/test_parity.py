@@ -16,12 +16,12 @@ import numpy as np
 import pytest
 import torch
 from huggingface_hub import hf_hub_download
+from support.vbench_weights import write_vbench_weights
+from support.weights import dino_shapes, fill, save_dreamsim, small_dreamsim
 
 from streamav_utils import Scorer
 from streamav_utils.metrics.vbench_scale import QUALITY_SCALES, SEMANTIC_SCALES, total_score, weighted_score
 from streamav_utils.store import load_results
-from tests.support.vbench_weights import write_vbench_weights
-from tests.support.weights import dino_shapes, fill, save_dreamsim, small_dreamsim
 
 UPSTREAM = json.loads(Path(__file__).with_name("upstream_figures.json").read_text())
 TIMM_DINO = ("timm/vit_base_patch16_224.dino", "4735e392aa9f07d74d9aa296f7be800da73699df")
