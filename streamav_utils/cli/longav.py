@@ -100,7 +100,7 @@ def _score(args: argparse.Namespace, scorer: LongAVScorer, source: Source) -> in
     warn(*checked.warnings)
     print(*device_lines(scorer.profile), sep="\n", file=sys.stderr)
     agree_on_cost(checked)
-    errors = score_all(checked, args.cluster)
+    errors = score_all(checked, args.cluster, scorer.metrics)
     incomplete = checked.publish()
     warn(*results.cautions(results.load_results(args.out).cases))
     if not args.no_report:

@@ -56,7 +56,7 @@ def run(args: argparse.Namespace, simulate_raters: bool = False) -> int:
     announce_device(scorer)
     agree_on_cost(scoring)
     unjudged = [name for name in scorer.metrics if not scorer.table[name].judged]
-    errors = score_all(scoring, args.cluster, unjudged if plan else None)
+    errors = score_all(scoring, args.cluster, unjudged if plan else scorer.metrics)
     unsettled = not _judge_in_rounds(scoring, plan) if plan else False
     incomplete = scoring.publish() or unsettled
     remember(args.out, baseline=args.baseline)

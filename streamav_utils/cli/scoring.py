@@ -54,7 +54,7 @@ def warn_of_late_switches(run: Run) -> None:
     warn(*[f"{case_id}: {text}" for case_id, text in late.items() if text][:_WARNINGS_SHOWN])
 
 
-def score_all(run: Run, cluster: Path | None, names: list[str] | None = None) -> list[Exception]:
+def score_all(run: Run, cluster: Path | None, names: list[str]) -> list[Exception]:
     """Score on a file's cluster, or else on every GPU or in this process. Return the errors of any lost shards."""
     shareable = len(run.rollouts) > 1 and _runs_models(run.scorer) and sys.platform != "win32"
     gpus = every_gpu(run.scorer.profile.device) if shareable and not cluster else []

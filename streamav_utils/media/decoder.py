@@ -21,7 +21,7 @@ class Decoder(Popen[bytes]):
     """A process that decodes one video after another. It ends when this one does, even by a kill."""
 
     def __init__(self) -> None:
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OMP_NUM_THREADS": "1"}
         # In a session of its own, it does not hear a terminal's Ctrl-C.
         command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
         super().__init__(command, stdin=PIPE, stdout=PIPE, env=environment, start_new_session=True)

@@ -10,6 +10,15 @@ _LAION = f"{GITHUB}/LAION-AI/aesthetic-predictor/6d122adad522ab246644d9dc1c6d7a3
 _VBENCH = f"{GITHUB}/Vchitect/VBench/45e79ec14e69a2187202c675d2dbce1a71843d53/vbench2_beta_long/configs"
 _HERE = "streamav_utils.models"
 
+
+def _laion_head(name: str, size_mb: float, sha256: str) -> Weights:
+    return Weights(name, f"{_LAION}/{name}", f"sha256:{sha256}", size_mb, "MIT")
+
+
+def _vbench_table(name: str, size_mb: float, sha256: str) -> Weights:
+    return Weights(name, f"{_VBENCH}/{name}", f"sha256:{sha256}", size_mb, "Apache-2.0")
+
+
 _CLIP_L = Weights(
     "clip-vit-l-14.safetensors",
     (
@@ -32,19 +41,11 @@ _CLIP_B = Weights(
     605,
     "MIT",
 )
-_HEAD_L = Weights(
-    "sa_0_4_vit_l_14_linear.pth",
-    f"{_LAION}/sa_0_4_vit_l_14_linear.pth",
-    "sha256:2cd4e60f4f24ae3bcd57b847b13c1f3ba27edc28cc1a7f9ce74ee9f421243cba",
-    0.004,
-    "MIT",
+_HEAD_L = _laion_head(
+    "sa_0_4_vit_l_14_linear.pth", 0.004, "2cd4e60f4f24ae3bcd57b847b13c1f3ba27edc28cc1a7f9ce74ee9f421243cba"
 )
-_HEAD_B = Weights(
-    "sa_0_4_vit_b_32_linear.pth",
-    f"{_LAION}/sa_0_4_vit_b_32_linear.pth",
-    "sha256:c7b14cead230694acc7b9447974d3cad78003c72da032e402a303b6c2429e85f",
-    0.003,
-    "MIT",
+_HEAD_B = _laion_head(
+    "sa_0_4_vit_b_32_linear.pth", 0.003, "c7b14cead230694acc7b9447974d3cad78003c72da032e402a303b6c2429e85f"
 )
 _AUDIOBOX = Weights(
     "audiobox-aesthetics.safetensors",
@@ -82,19 +83,11 @@ _DREAMSIM = Weights(
     1200,
     "MIT",
 )
-_SUBJECT_TABLE = Weights(
-    "subject_mapping_table.yaml",
-    f"{_VBENCH}/subject_mapping_table.yaml",
-    "sha256:ad6c730b772577d573594ce1ace40e7a70c29ed6b026325589697061cdb86269",
-    0.002,
-    "Apache-2.0",
+_SUBJECT_TABLE = _vbench_table(
+    "subject_mapping_table.yaml", 0.002, "ad6c730b772577d573594ce1ace40e7a70c29ed6b026325589697061cdb86269"
 )
-_BACKGROUND_TABLE = Weights(
-    "background_mapping_table.yaml",
-    f"{_VBENCH}/background_mapping_table.yaml",
-    "sha256:47cc19bd7f22907e7c6515f0181d2c032187842d5d1686a238d0341ac2e5a440",
-    0.002,
-    "Apache-2.0",
+_BACKGROUND_TABLE = _vbench_table(
+    "background_mapping_table.yaml", 0.002, "47cc19bd7f22907e7c6515f0181d2c032187842d5d1686a238d0341ac2e5a440"
 )
 _IMAGEBIND = Weights(
     "imagebind_huge.pth",

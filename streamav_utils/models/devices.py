@@ -54,9 +54,9 @@ def device_lines(profile: "Profile") -> list[str]:
 
     number = profile.device.partition(":")[2] or "0"
     present = number.isdecimal() and int(number) < torch.cuda.device_count()
-    return [
-        f"Device: cuda:{number} ({torch.cuda.get_device_name(int(number)) if present else 'which is absent'})"
-    ]
+    name = torch.cuda.get_device_name(int(number)) if present else "which is absent"
+    count = len(every_gpu(profile.device))
+    return [f"Device: cuda:{number} ({name})" + f", the first of {count} GPUs" * (count > 1)]
 
 
 def gpu_advice(setting: str) -> str | None:

@@ -11,7 +11,7 @@ import psutil
 
 from streamav_utils.media import Frames, MediaInfo, SpooledFrames, SpooledSound, Tap, Views
 
-# About a sixteenth of the work is serial, so further decodes would only queue.
+# About a twelfth of the work is serial, so further decodes would only queue.
 _MOST_AT_ONCE = 16
 # A rollout holds a process's libraries, its codecs' frames, and taps that are filling or wait for a model.
 _FIXED_BYTES, _CODEC_FRAMES, _TAPS_HELD = 500 * 2**20, 40, 8
@@ -35,11 +35,14 @@ def repays_a_process(media: MediaInfo, taps: Collection[Tap], rollouts: int) -> 
 
 
 def free_bytes() -> float:
-    """Return the memory that decodes may take. A process with a share of the cores has that share of it."""
+    """Return the memory that decodes may take: half of what is free, since models need the rest.
+
+    A process with a share of the cores, as in a shard or a Slurm job, has that share of the memory.
+    """
     free = psutil.virtual_memory().available * joblib.cpu_count() / (os.cpu_count() or 1)
     with suppress(OSError, ValueError):  # there is no container, or it has no limit
         free = min(free, int(_CONTAINER_LIMIT.read_text()) - psutil.Process().memory_info().rss)
-    return free
+    return free / 2
 
 
 def needed_bytes(media: MediaInfo, taps: Iterable[Tap]) -> int:

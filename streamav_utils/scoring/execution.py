@@ -148,6 +148,7 @@ class Execution:
             offer(())
 
     def done(self) -> bool:
+        # The decode adds to the outcomes, so they are read only once it has ended.
         return self._computing.done() and all(
             outcome.done() for outcome in self._outcomes.values() if isinstance(outcome, Future)
         )
@@ -178,10 +179,8 @@ class Execution:
             for signal, curve in (result.curve or {}).items() if isinstance(result, Result) else ():
                 curves[signal].append(curve)
                 signals[item.metric][signal] = None
-        table, owners = (
-            observation_table(job.rollout, rows),
-            {name: list(own) for name, own in signals.items()},
-        )
+        table = observation_table(job.rollout, rows)
+        owners = {name: list(own) for name, own in signals.items()}
         inputs = {"video": job.media.reading_hash}
         return Evaluation(
             job.rollout, job.media, job.timeline, table, series_table(curves), verdicts, owners, inputs

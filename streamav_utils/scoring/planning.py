@@ -154,24 +154,14 @@ class _MetricPlan:
         definition, job, tracked = self._definition, self._job, self._tracked
         inputs = KnownInputs(job, name, span, definition.options.lead_in)
         clip, remark = Clip(span, inputs), _partial_sound(job) if self._extractor.hears else ""
+        planned = partial(Planned, definition.name, name, span)
         try:
             self._require_needs(clip)
             asked, verdicts = self._questions(clip, name)
             requested = self._features(clip, inputs)
         except Unscored as why:
-            return Planned(
-                definition.name,
-                name,
-                span,
-                self._evaluator,
-                bare(why),
-                partial_sound=remark,
-                stand_in=self._off_track,
-            )
-        return Planned(
-            definition.name,
-            name,
-            span,
+            return planned(self._evaluator, bare(why), partial_sound=remark, stand_in=self._off_track)
+        return planned(
             self._evaluator + (f" ({asked.stand_in}, stand-in)" if asked.stand_in else ""),
             partial(self._result, span, inputs, requested, verdicts),
             (*_features_in(requested), *chain.from_iterable(verdicts)),

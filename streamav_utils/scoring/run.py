@@ -173,11 +173,11 @@ class Run:
     def save(self, evaluation: Evaluation) -> None:
         self.setbacks += self.store.save(evaluation, self._parameters)
 
-    def abandon(self, rollouts: list[Rollout], why: Unscored) -> None:
+    def abandon(self, rollouts: list[Rollout], names: list[str], why: Unscored) -> None:
         """Store what has no result as failed, so that it still counts as expected."""
         for rollout in rollouts:
             stored = set(self.store.observations([rollout])["metric"])
-            if unscored := [name for name in self.scorer.metrics if name not in stored]:
+            if unscored := [name for name in names if name not in stored]:
                 self.save(self.scorer.failed(rollout, unscored, why))
 
     def publish(self) -> bool:

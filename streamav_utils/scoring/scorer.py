@@ -240,21 +240,16 @@ class Scorer:
     def evaluations(self, work: Iterable[tuple[Rollout, list[str]]]) -> Generator[Evaluation]:
         """Score work that has been prepared, and yield each rollout's evaluation in order. All scoring is this loop."""
         waiting: deque[Execution | Evaluation] = deque()
-        with (
-            self.tools.run(),
-            Workers(
-                self.profile.judge.concurrency if self.profile.judge else 1, length_hint(work)
-            ) as workers,
-        ):
+        callers = self.profile.judge.concurrency if self.profile.judge else 1
+        with self.tools.run(), Workers(callers, length_hint(work)) as workers:
+            most = workers.rollouts_at_once + _LOOKAHEAD
             for rollout, names in work:
                 try:
                     waiting.append(Execution(*self.plan(rollout, names, dry=False), workers))
                 except Exception as error:
                     waiting.append(self.failed(rollout, names, as_failure(error)))
-                while waiting and (
-                    len(waiting) > workers.rollouts_at_once + _LOOKAHEAD
-                    or isinstance(waiting[0], Evaluation)
-                    or waiting[0].done()
+                while len(waiting) > most or (
+                    waiting and (isinstance(waiting[0], Evaluation) or waiting[0].done())
                 ):
                     yield self._finish(waiting.popleft())
             yield from map(self._finish, waiting)

@@ -27,6 +27,7 @@ from streamav_utils.systems import System
 _REQUEUES = 20
 _QUEUE_POLL_S = 60
 _LOCAL_TIMEOUT_MIN = 30 * 24 * 60
+_LOST = "its shard did not finish; run the same command again"
 _COMMAND = "STREAMAV_COMMAND_PID"
 
 
@@ -51,7 +52,7 @@ class _Shard(submitit.helpers.Checkpointable):
 
     system: System | None
     rollouts: list[Rollout]
-    metrics: list[str] | None
+    metrics: list[str]
     scorer: bytes
     out: Path
     history: Path
@@ -74,7 +75,7 @@ def _end_with(command: int) -> None:
     os._exit(1)
 
 
-def score_in_shards(run: Run, cluster: Cluster, metrics: list[str] | None) -> list[Exception]:
+def score_in_shards(run: Run, cluster: Cluster, metrics: list[str]) -> list[Exception]:
     """Score a run in shards, and return the errors of those that were lost. Their rollouts are stored as failures."""
     out, history = run.out.absolute(), run.store.history.folder.absolute()
     scorer = cloudpickle.dumps(run.scorer)
@@ -103,7 +104,7 @@ def score_in_shards(run: Run, cluster: Cluster, metrics: list[str] | None) -> li
                 run.setbacks += job.result()
             else:
                 errors.append(RuntimeError(f"shard {job.job_id} did not finish; see {job.paths.stderr}"))
-                run.abandon(share, Unscored("its shard did not finish; run the same command again"))
+                run.abandon(share, metrics, Unscored(_LOST))
     except KeyboardInterrupt:
         for job in jobs:
             job.cancel(check=False)
@@ -159,7 +160,6 @@ def _executor(cluster: Cluster, logs: Path) -> submitit.Executor:
             executor = submitit.SlurmExecutor(logs, max_num_timeout=_REQUEUES)
             executor.update_parameters(**{"job_name": "streamav", "time": 24 * 60} | cluster.slurm)
     except (RuntimeError, ValueError) as error:  # no Slurm here, or a setting that submitit does not know
-        raise InputError(
-            f"the {cluster.executor} executor cannot be used: {str(error).splitlines()[0]}"
-        ) from None
+        cause = str(error).splitlines()[0]
+        raise InputError(f"the {cluster.executor} executor cannot be used: {cause}") from None
     return executor

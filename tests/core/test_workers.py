@@ -116,10 +116,8 @@ def test_the_memory_of_a_decode_follows_its_largest_frames():
     assert gib(3840, 2160, Frames(range(48), (160, 90))) < 2 < 8 < gib(3840, 2160, clip)
 
 
-@pytest.mark.parametrize(("limit", "expected_gib"), [(None, 16), ("max\n", 16), (f"{6 * 2**30}\n", 5)])
-def test_free_memory_is_a_share_of_the_machines_within_a_containers(
-    tmp_path, monkeypatch, limit, expected_gib
-):
+@pytest.mark.parametrize(("limit", "expected_gib"), [(None, 8), ("max\n", 8), (f"{7 * 2**30}\n", 3)])
+def test_decodes_get_half_of_a_share_of_the_free_memory(tmp_path, monkeypatch, limit, expected_gib):
     monkeypatch.setattr(capacity, "_CONTAINER_LIMIT", tmp_path / "memory.max")
     if limit:
         (tmp_path / "memory.max").write_text(limit)
