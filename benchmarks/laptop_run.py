@@ -9,8 +9,8 @@ from unittest import mock
 
 from benchmarks._measure import bare_decode, cpu_seconds, ffmpeg, python_cost
 from streamav_utils import Scorer, cli
-from streamav_utils.media import decoding
 from streamav_utils.models.runner import Runner
+from streamav_utils.scoring.workers import Workers
 
 _CASES = 8
 
@@ -31,12 +31,14 @@ def _forward_passes(video: Path, cache: Path) -> float:
 
 def _rerun_counts(arguments: list[str]) -> Counter[str]:
     with (
-        mock.patch.object(decoding, "open_media", wraps=decoding.open_media) as decodes,
+        mock.patch.object(Workers, "decode", autospec=True, side_effect=Workers.decode) as decodes,
         mock.patch.object(Runner, "__init__", autospec=True, side_effect=Runner.__init__) as loads,
         contextlib.redirect_stdout(io.StringIO()),
     ):
         cli.main(arguments)
-    return Counter(decodes=decodes.call_count, loads=loads.call_count)
+    return Counter(
+        decodes=sum(bool(call.args[-1]) for call in decodes.call_args_list), loads=loads.call_count
+    )
 
 
 def measure(video: Path, scratch: Path) -> dict[str, float]:
