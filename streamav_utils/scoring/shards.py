@@ -119,7 +119,8 @@ def _succeeds(job: submitit.Job, cluster: Cluster, bar: Progress) -> bool:
     while not job.done():
         time.sleep(1)
         waited_s += 1
-        bar.set_postfix_str((job.stderr() or "").strip().rpartition("\n")[2])
+        with suppress(OSError, UnicodeError):  # a log that cannot be read is no reason to stop
+            bar.set_postfix_str((job.stderr() or "").strip().rpartition("\n")[2])
         if cluster.executor == "slurm" and waited_s % _QUEUE_POLL_S == 0 and _left_the_queue(job):
             return job.done() and not job.exception()
     return not job.exception()
