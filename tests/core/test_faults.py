@@ -155,16 +155,15 @@ def test_shards_merge_to_the_numbers_of_one_process(bench, tmp_path):
 @pytest.mark.reference
 @pytest.mark.parametrize("flags", [[], ["--until-settled", "--baseline", "system0"]])
 def test_several_gpus_get_a_shard_each_with_no_file(bench, tmp_path, monkeypatch, capsys, flags):
-    (tmp_path / "gpu.py").write_text(
-        "import os\nfrom streamav_utils import metric\n\n@metric(per='whole')\ndef Gpu(clip):\n"
-        "    return int(os.environ['CUDA_VISIBLE_DEVICES'])\n"
+    (tmp_path / "mine.py").write_text(
+        "import os\nfrom streamav_utils import metric\n@metric(per='whole')\ndef Process(clip): return os.getpid()"
     )
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr("streamav_utils.cli.scoring.every_gpu", lambda _: ["0", "1"])
-    assert batches.score([*bench.arguments("gpus"), "--metrics", f"VQ,{tmp_path}/gpu.py:Gpu", *flags]) == 0
+    assert batches.score([*bench.arguments("gpus"), "--metrics", f"VQ,{tmp_path}/mine.py", *flags]) == 0
     assert "2 shards submitted, on GPUs 0, 1" in capsys.readouterr().err
     rows = load_results(tmp_path / "gpus").observations
-    assert sorted(rows.query("metric == 'Gpu'")["value"]) == [4, 4, 5, 5]
+    assert rows.query("metric == 'Process'")["value"].value_counts().tolist() == [2, 2]
     assert len(bench.server.requests) == rows.query("metric == 'VQ'")["value"].count() == CALLS
 
 
