@@ -51,8 +51,8 @@ def bare_decode(video: Path) -> float:
 
 def made_up_footage(path: Path) -> Path:
     """10 s of a moving pattern with grain, and noise for sound, which cost about as much to decode as real footage."""
-    picture, sound = "testsrc2=size=832x480:rate=16,noise=alls=6:allf=t", "anoisesrc=color=pink:seed=1"
-    ffmpeg("-f", "lavfi", "-i", picture, "-f", "lavfi", "-i", sound, "-ac", 2, "-t", 10, "-crf", 12, path)
+    picture, sound = "testsrc2=size=832x480:rate=16,noise=alls=4:allf=t", "anoisesrc=color=pink:seed=1"
+    ffmpeg("-f", "lavfi", "-i", picture, "-f", "lavfi", "-i", sound, "-ac", 2, "-t", 10, "-crf", 20, path)
     return path
 
 
