@@ -21,6 +21,7 @@ _PARTS = (
     "analyses",
 )
 _FOOTAGE = Path("../shared/media")
+_PICTURE, _SOUND = _FOOTAGE / "drift/LongLive/cloud.mp4", _FOOTAGE / "soundtracks/real/thunder.mp4"
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--only", nargs="+", choices=_PARTS, default=_PARTS)
@@ -39,12 +40,8 @@ with tempfile.TemporaryDirectory() as folder:
         measure = importlib.import_module(f"benchmarks.{name}").measure
         wanted = inspect.signature(measure).parameters
         if "video" in wanted and not video.exists():
-            if _FOOTAGE.is_dir():
-                picture, sound = (
-                    _FOOTAGE / "drift/LongLive/cloud.mp4",
-                    _FOOTAGE / "soundtracks/real/thunder.mp4",
-                )
-            else:
+            picture, sound = _PICTURE, _SOUND
+            if not (_FOOTAGE.is_dir() or (args.picture and args.sound)):
                 print(f"There is no {_FOOTAGE}, so footage that you have not named is made up.")
                 picture = sound = made_up_footage(Path(folder) / "made-up.mp4")
             make_case(args.picture or picture, args.sound or sound, video)

@@ -6,11 +6,12 @@ import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from imageio_ffmpeg import get_ffmpeg_exe
 
 CASE_S = 180
+CHECKLISTS: Any = {"video": {"scene": "Is it outdoors?"}, "audio": {"sound_source": "Is there thunder?"}}
 
 
 class Cost(NamedTuple):
@@ -47,6 +48,13 @@ def ffmpeg(*arguments: object) -> None:
 
 def bare_decode(video: Path) -> float:
     return min(cpu_seconds(lambda: ffmpeg("-i", video, "-f", "null", "-")) for _ in range(3))
+
+
+def write_copies(video: Path, folder: Path, count: int) -> None:
+    """Copy a video into a new folder, each time with a tag that makes it a different file to the cache."""
+    folder.mkdir(parents=True)
+    for number in range(count):
+        ffmpeg("-i", video, "-c", "copy", "-metadata", f"title={number}", folder / f"{number}.mp4")
 
 
 def made_up_footage(path: Path) -> Path:

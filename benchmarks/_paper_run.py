@@ -20,7 +20,7 @@ import torch
 from support.judge_server import KEY_VARIABLE, JudgeServer
 from support.weights import small_dreamsim
 
-from benchmarks._measure import cpu_clock, ffmpeg
+from benchmarks._measure import CHECKLISTS, cpu_clock, write_copies
 from streamav_utils import Scorer
 from streamav_utils.cases import Case
 from streamav_utils.errors import FAULTS
@@ -28,7 +28,6 @@ from streamav_utils.models.runner import Runner
 from streamav_utils.rollouts import ChunkLayout, Rollout
 from streamav_utils.scoring.run import Run
 
-_CHECKLISTS: Any = {"video": {"scene": "Is it outdoors?"}, "audio": {"sound_source": "Is there thunder?"}}
 _WAIT_S = 0.002
 _real_batch = Runner._batch
 
@@ -42,9 +41,7 @@ def paper_run(
     launcher: Sequence[object] = (),
 ) -> dict[str, Any]:
     """Return what `_timed` measured on copies of a video. With `waits`, a short wait replaces each forward pass."""
-    (scratch / "videos").mkdir(parents=True)
-    for number in range(cases + 1):  # a tag makes each a different file to the cache
-        ffmpeg("-i", video, "-c", "copy", "-metadata", f"title={number}", scratch / f"videos/{number}.mp4")
+    write_copies(video, scratch / "videos", cases + 1)
     with JudgeServer(lambda _: server.requests.clear()) as server:
         judge = {"base_url": server.url, "api_key_env": KEY_VARIABLE, "requests_per_minute": 60_000}
         settings = json.dumps([profile | {"extends": "paper", "judge": judge}, waits], default=str)
@@ -54,7 +51,7 @@ def paper_run(
 
 
 def _score(scorer: Scorer, videos: list[Path], out: Path) -> None:
-    cases = (Case(video.stem, "A storm.", checklists=_CHECKLISTS) for video in videos)
+    cases = (Case(video.stem, "A storm.", checklists=CHECKLISTS) for video in videos)
     rollouts = [Rollout("a", *pair, chunks=ChunkLayout(9, 12)) for pair in zip(cases, videos, strict=True)]
     run = Run(None, rollouts, scorer, out)
     scorer.prepare(run.work())
@@ -132,9 +129,8 @@ def main(scratch: Path, profile: dict[str, Any], waits: bool) -> None:
     batch, batches = _waiting() if waits else _real_batch, []
 
     def record(*arguments: Any) -> Any:
-        if (
-            threading.current_thread() is not threading.main_thread()
-        ):  # texts are embedded once, not for each case
+        # The main thread embeds texts, once and not for each case.
+        if threading.current_thread() is not threading.main_thread():
             batches.append(arguments)
         return batch(*arguments)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from benchmarks._measure import bare_decode, cpu_seconds, ffmpeg, python_cost
+from benchmarks._measure import bare_decode, cpu_seconds, python_cost, write_copies
 from streamav_utils import Scorer, cli
 from streamav_utils.models.runner import Runner
 from streamav_utils.scoring.workers import Workers
@@ -43,9 +43,7 @@ def _rerun_counts(arguments: list[str]) -> Counter[str]:
 
 def measure(video: Path, scratch: Path) -> dict[str, float]:
     source = scratch / "videos" / "LongLive"
-    source.mkdir(parents=True)
-    for number in range(_CASES):  # a tag makes each a different file to the cache
-        ffmpeg("-i", video, "-c", "copy", "-metadata", f"title={number}", source / f"{number}.mp4")
+    write_copies(video, source, _CASES)
     floor_s = _CASES * (_forward_passes(video, scratch / "forward") + 3.3 * bare_decode(video))
     options = {"--profile": "laptop", "--out": scratch / "results", "--cache": scratch / "cache"}
     arguments = ["score", str(source), *(f"{name}={value}" for name, value in options.items())]

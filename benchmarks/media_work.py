@@ -3,29 +3,33 @@
 from functools import partial
 from pathlib import Path
 
-from benchmarks._measure import bare_decode, cpu_seconds, ffmpeg
+from benchmarks._measure import CHECKLISTS, bare_decode, cpu_seconds, ffmpeg
 from streamav_utils import Scorer
 from streamav_utils.cases import Case
+from streamav_utils.errors import Unscored
 from streamav_utils.media import decode, mux
 from streamav_utils.metrics.definition import FOLLOWING
 from streamav_utils.metrics.table import family
 from streamav_utils.rollouts import Rollout
 
 _H264 = ("-c:v", "libx264", "-pix_fmt", "yuv420p")
-_CHECKLISTS = {"video": {"scene": "Is it outdoors?"}, "audio": {"sound_source": "Is there thunder?"}}
 
 
 def ours(video: Path, cache: Path, profile: str = "paper") -> None:
     """Hash, probe and decode; resize for every encoder; run the detector and diagnostics; make the judge's clips."""
-    case = Case("case", 'A storm. A man shouts "Run!"', duration_s=180, checklists=_CHECKLISTS)  # type: ignore[arg-type]
+    case = Case("case", 'A storm. A man shouts "Run!"', duration_s=180, checklists=CHECKLISTS)
     scorer = Scorer({"extends": profile, "device": "cpu", "metrics": family(FOLLOWING)}, cache=cache)
     job, planned = scorer.plan(Rollout("LongLive", case, video))
     features = {feature.key(job.media): feature for item in planned for feature in item.features}.values()
     modelless = [feature for feature in features if not feature.prepare and "model" not in feature.identity]
     with_sound = [feature.taps for feature in features if feature.verdict and len(feature.taps) == 2]
     needed = {tap for taps in (*with_sound, *(feature.taps for feature in modelless)) for tap in taps}
-    results = decode(job.media, (tap for feature in features for tap in feature.taps))
-    kept = {tap: result for tap, result in results if tap in needed}
+    kept = {}
+    for tap, result in decode(job.media, (tap for feature in features for tap in feature.taps)):
+        if isinstance(result, Unscored):  # a tap that failed would pass for a quick one
+            raise result
+        if tap in needed:
+            kept[tap] = result
     for feature in modelless:
         feature.compute(*(kept[tap] for tap in feature.taps))
     for picture, sound in with_sound:

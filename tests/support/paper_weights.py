@@ -17,7 +17,7 @@ _WORDS = ("<s>", "<pad>", "<eos>", "<unk>", "a", "photo", "good", "bad", "sharp"
 def _save_like(make, path):
     """Save synthetic tensors under the names and shapes of the module that `make` builds."""
     with warnings.catch_warnings(action="ignore"):
-        shapes = {name: tuple(tensor.shape) for name, tensor in make().state_dict().items()}
+        shapes = weights.shapes_of(make())
     safetensors.torch.save_file(weights.fill(shapes), path)
 
 
@@ -54,8 +54,7 @@ def write_multilingual_clip(folder):
 
     sizes = {"hidden_size": 64, "intermediate_size": 256, "num_hidden_layers": 2, "num_attention_heads": 1}
     config = XLMRobertaConfig(**sizes, vocab_size=len(_WORDS), max_position_embeddings=514, type_vocab_size=1)
-    text = XLMRobertaModel(config, add_pooling_layer=False).state_dict()
-    shapes = {f"text.transformer.{name}": tuple(tensor.shape) for name, tensor in text.items()}
+    shapes = weights.shapes_of(XLMRobertaModel(config, add_pooling_layer=False), "text.transformer.")
     shapes |= {"text.proj.0.weight": (48, 64), "text.proj.2.weight": (32, 48)}
     torch.save(weights.fill(weights.clip_shapes(32, 32) | shapes), folder / "xlm-roberta-clip-vit-b-32.bin")
     _write_tokenizer(folder / "xlm-roberta-tokenizer.json")

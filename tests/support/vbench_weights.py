@@ -6,7 +6,7 @@ They yield no meaningful score, but one that moves with the pictures and with ev
 import typing
 
 import torch
-from support.weights import fill
+from support.weights import fill, shapes_of
 
 
 def _conv(name, inputs, outputs, size=3):
@@ -69,7 +69,7 @@ def amt_state():
 
 def _shapes_of(make):
     with torch.device("meta"):
-        return {name: tuple(tensor.shape) for name, tensor in make().state_dict().items()}
+        return shapes_of(make())
 
 
 def _climb_correlations(state):

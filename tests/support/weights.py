@@ -34,6 +34,10 @@ def fill(shapes):
     }
 
 
+def shapes_of(module, prefix=""):
+    return {prefix + name: tuple(tensor.shape) for name, tensor in module.state_dict().items()}
+
+
 def _filled(name, shape):
     if not shape:
         return math.log(20)
